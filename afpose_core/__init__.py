@@ -1,0 +1,1 @@
+"""Markerless 6-DoF object pose from one RGB camera. This library never imports ROS."""

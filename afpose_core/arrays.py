@@ -1,0 +1,22 @@
+"""Names for the kinds of array that afpose passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+"""A numeric array. The docstring that goes with it gives its shape."""
+
+Image: TypeAlias = NDArray[Any]
+"""RGB `uint8`, height × width × 3."""
+
+Mask: TypeAlias = NDArray[np.bool_]
+"""Height × width."""
+
+Size: TypeAlias = tuple[int, int]
+"""Width and height in pixels."""
+
+
+def image_size(image: Array) -> Size:
+    return image.shape[1], image.shape[0]

@@ -1,0 +1,1 @@
+"""ROS 2 nodes, bags and the `afpose` command: thin adapters around `afpose_core`."""
