@@ -1,0 +1,84 @@
+"""The BOP layout: a folder for each split, and in it one for each scene."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from afpose_core.datasets import labels
+from afpose_core.datasets.frames import Frame, Instance
+from afpose_core.errors import DatasetError
+from afpose_core.files.documents import read_json, reading, write_json
+
+
+@dataclass(frozen=True)
+class BopLayout:
+    root: Path
+
+    @property
+    def info_path(self) -> Path:
+        return self._model_file("models_info.json")
+
+    def object_infos(self) -> dict[int, dict[str, Any]]:
+        with reading(self.info_path):
+            return {int(key): dict(info) for key, info in read_json(self.info_path).items()}
+
+    def mesh_path(self, object_id: int) -> Path:
+        return self._model_file(f"obj_{object_id:06}.ply")
+
+    def splits(self) -> list[str]:
+        return sorted({path.parents[1].name for path in self.root.glob("*/*/scene_gt.json")})
+
+    def scene_folders(self) -> list[Path]:
+        return sorted(path.parent for path in self.root.glob("*/*/rgb"))
+
+    @staticmethod
+    def remove_frames(folder: Path, numbers: Collection[int]) -> None:
+        """Take frames out of a scene's labels."""
+        for name in ("scene_gt.json", "scene_gt_info.json", "scene_camera.json"):
+            if (path := folder / name).is_file():
+                write_json(
+                    path, {k: v for k, v in read_json(path).items() if int(k) not in numbers}
+                )
+
+    def frames(self, split: str, object_ids: Collection[int]) -> Iterator[Frame]:
+        if split not in self.splits():
+            splits = ", ".join(self.splits()) or "none"
+            raise DatasetError(f"{self.root} has no split {split!r}; its splits are: {splits}")
+        for scene, folder in labels.numbered_folders(self.root / split).items():
+            yield from _scene_frames(scene, folder, object_ids)
+
+    def _model_file(self, name: str) -> Path:
+        """Prefer the coloured meshes to the plain ones."""
+        paths = [self.root / folder / name for folder in ("models", "models_cad", "models_eval")]
+        return next((path for path in paths if path.is_file()), paths[0])
+
+
+def _scene_frames(scene: int, folder: Path, object_ids: Collection[int]) -> Iterator[Frame]:
+    label_path, camera_path = folder / "scene_gt.json", folder / "scene_camera.json"
+    info_path = folder / "scene_gt_info.json"
+    records, cameras = read_json(label_path), read_json(camera_path)
+    infos = read_json(info_path) if info_path.is_file() else {}
+    images = labels.numbered_images(folder / "rgb")
+    with reading(label_path):
+        keys = sorted(records, key=int)
+    for key in keys:
+        number, instances = int(key), []
+        with reading(where := f"{label_path}, frame {number}"):
+            for index, record in enumerate(records[key]):
+                if int(record["obj_id"]) not in object_ids:
+                    continue
+                with reading(f"{info_path}, frame {number}"):
+                    info = infos[key][index] if key in infos else {}
+                    box_size = labels.parse_box_size(info.get("bbox_obj"))
+                    visible = float(info.get("visib_fract", 1.0))
+                name = f"{number:06}_{index:06}.png"
+                masks = [folder / kind / name for kind in ("mask_visib", "mask")]
+                mask = next((path for path in masks if path.is_file()), None)
+                pose = labels.parse_pose(record, where)
+                instances.append(Instance(int(record["obj_id"]), pose, mask, box_size, visible))
+        if instances:
+            image = labels.frame_image(images, number, folder / "rgb", where)
+            with reading(where := f"{camera_path}, frame {number}"):
+                camera = labels.parse_frame_camera(cameras[key], image, where)
+            yield Frame(scene, number, image, label_path, camera, tuple(instances))

@@ -1,0 +1,69 @@
+"""Writing labelled frames of one object in the BOP layout."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from afpose_core.arrays import Image
+from afpose_core.datasets.frames import KnownObject
+from afpose_core.datasets.labels import MILLIMETRE
+from afpose_core.files.documents import write_json
+from afpose_core.files.images import write_image
+from afpose_core.files.meshes import write_mesh
+from afpose_core.geometry import Camera, Pose
+
+
+class BopWriter:
+    """Frames go to disk as they come, and `finish` writes the labels. Cameras must be pinholes."""
+
+    def __init__(self, root: Path, known: KnownObject) -> None:
+        self._root, self._known = root, known
+        self._poses: dict[str, dict[int, Any]] = defaultdict(dict)
+        self._cameras: dict[str, dict[int, Any]] = defaultdict(dict)
+
+    def add(self, split: str, number: int, image: Image, camera: Camera, pose: Pose) -> None:
+        folder = self._scene(split) / "rgb"
+        folder.mkdir(parents=True, exist_ok=True)
+        write_image(folder / f"{number:06}.png", image)
+        self._cameras[split][number] = {"cam_K": camera.as_matrix().ravel().tolist()}
+        self._poses[split][number] = [
+            {
+                "cam_R_m2c": pose.rotation.ravel().tolist(),
+                "cam_t_m2c": (pose.translation / MILLIMETRE).tolist(),
+                "obj_id": self._known.id,
+            }
+        ]
+
+    def finish(self) -> dict[str, int]:
+        """Return the number of frames in each split."""
+        models, known = self._root / "models", self._known
+        models.mkdir(parents=True)
+        write_mesh(models / f"obj_{known.id:06}.ply", known.mesh, units="mm")
+        write_json(models / "models_info.json", {known.id: _info(known)})
+        for split, poses in self._poses.items():
+            write_json(self._scene(split) / "scene_gt.json", poses)
+            write_json(self._scene(split) / "scene_camera.json", self._cameras[split])
+        return {split: len(poses) for split, poses in self._poses.items()}
+
+    def _scene(self, split: str) -> Path:
+        return self._root / split / "000001"
+
+
+def _info(known: KnownObject) -> dict[str, Any]:
+    info: dict[str, Any] = {"name": known.name, "diameter": known.diameter / MILLIMETRE}
+    low, size = known.mesh.bounds[0] / MILLIMETRE, np.ptp(known.mesh.bounds, axis=0) / MILLIMETRE
+    for index, axis in enumerate("xyz"):
+        info |= {f"min_{axis}": float(low[index]), f"size_{axis}": float(size[index])}
+    if known.symmetries.discrete:
+        info["symmetries_discrete"] = [
+            Pose(pose.rotation, pose.translation / MILLIMETRE).as_matrix().ravel().tolist()
+            for pose in known.symmetries.discrete
+        ]
+    if known.symmetries.continuous:
+        info["symmetries_continuous"] = [
+            {"axis": axis.tolist(), "offset": (offset / MILLIMETRE).tolist()}
+            for axis, offset in known.symmetries.continuous
+        ]
+    return info

@@ -1,0 +1,101 @@
+"""The records that both layouts share: poses, cameras, objects and numbered image files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from afpose_core.datasets.frames import KnownObject
+from afpose_core.errors import CameraError, DatasetError
+from afpose_core.files.images import IMAGE_SUFFIXES, encoded_size
+from afpose_core.files.meshes import read_mesh
+from afpose_core.geometry import Camera, Pose, Symmetries
+from afpose_core.geometry.rotations import nearest_rotation
+
+MILLIMETRE = 0.001
+ROTATION_TOLERANCE = 0.02
+
+# Each LineMod object's name and diameter in mm. Other datasets reuse the ids, so both must match.
+LINEMOD_OBJECTS = {
+    1: ("ape", 102.1), 2: ("benchvise", 247.5), 3: ("bowl", 167.4), 4: ("camera", 172.5),
+    5: ("can", 201.4), 6: ("cat", 154.5), 7: ("cup", 124.3), 8: ("driller", 261.5),
+    9: ("duck", 109.0), 10: ("eggbox", 164.6), 11: ("glue", 175.9), 12: ("holepuncher", 145.5),
+    13: ("iron", 278.1), 14: ("lamp", 282.6), 15: ("phone", 212.4),
+}  # fmt: skip
+# Linemod_preprocessed lists no symmetries, but these two are scored with ADD-S by convention.
+LINEMOD_HALF_TURN_SYMMETRIC = ("eggbox", "glue")
+
+
+def parse_pose(record: dict[str, Any], where: str) -> Pose:
+    """Read a labelled pose, and mend a rotation that is only a little off."""
+    matrix = np.array(record["cam_R_m2c"], float).reshape(3, 3)
+    translation = np.array(record["cam_t_m2c"], float).reshape(3) * MILLIMETRE
+    if not (np.isfinite(matrix).all() and np.isfinite(translation).all()):
+        raise DatasetError(f"{where}: the pose holds a value that is not finite")
+    rotation = nearest_rotation(matrix)
+    offset = np.abs(rotation - matrix).max()
+    if offset > ROTATION_TOLERANCE:
+        fault = (
+            "it is a reflection"
+            if np.linalg.det(matrix) < 0
+            else f"an entry is {offset:.3g} from the nearest one, past {ROTATION_TOLERANCE}"
+        )
+        raise DatasetError(f"{where}: cam_R_m2c is not a rotation: {fault}")
+    return Pose(rotation, translation)
+
+
+def parse_frame_camera(record: dict[str, Any], image: Path, where: str) -> Camera:
+    try:
+        return Camera.from_matrix(record["cam_K"], size=encoded_size(image, str(image)))
+    except CameraError as error:
+        raise DatasetError(f"{where}: {error}") from error
+
+
+def parse_box_size(box: list[float] | None) -> tuple[float, float] | None:
+    """Read (x, y, width, height), where BOP writes -1 for an object that cannot be seen."""
+    return (float(box[2]), float(box[3])) if box and min(box[2:]) > 0 else None
+
+
+def parse_object(object_id: int, info: dict[str, Any], mesh_path: Path) -> KnownObject:
+    mesh = read_mesh(mesh_path, units="mm")
+    diameter = float(info["diameter"]) * MILLIMETRE if "diameter" in info else mesh.diameter
+    name = object_name(object_id, {**info, "diameter": diameter / MILLIMETRE})
+    matrices = [np.array(row, float).reshape(4, 4) for row in info.get("symmetries_discrete", [])]
+    discrete = [Pose(nearest_rotation(m[:3, :3]), m[:3, 3] * MILLIMETRE) for m in matrices]
+    continuous = [
+        (np.array(entry["axis"], float), np.array(entry["offset"], float) * MILLIMETRE)
+        for entry in info.get("symmetries_continuous", [])
+    ]
+    if not discrete and "name" not in info and name in LINEMOD_HALF_TURN_SYMMETRIC:
+        discrete = [Pose.from_rotation(np.diag([-1.0, -1.0, 1.0]))]
+    symmetries = Symmetries(tuple(discrete), tuple(continuous))
+    return KnownObject(object_id, name, mesh, mesh_path, diameter, symmetries)
+
+
+def object_name(object_id: int, info: dict[str, Any]) -> str:
+    """Return the name in an object's `models_info` entry, or LineMod's, or one from its id."""
+    if "name" in info:
+        return str(info["name"])
+    name, diameter_mm = LINEMOD_OBJECTS.get(object_id, ("", np.inf))
+    return name if abs(float(info.get("diameter", 0)) - diameter_mm) < 1 else f"object_{object_id}"
+
+
+def numbered_images(folder: Path) -> dict[int, Path]:
+    """Index a folder's images by the number in their names. PNG wins over a JPEG copy."""
+    paths = sorted(folder.glob("*"), key=lambda path: path.suffix.lower() == ".png")
+    return {
+        int(path.stem): path
+        for path in paths
+        if path.stem.isdecimal() and path.suffix.lower() in IMAGE_SUFFIXES
+    }
+
+
+def frame_image(images: dict[int, Path], number: int, folder: Path, where: str) -> Path:
+    if number not in images:
+        raise DatasetError(f"{where}: {folder} has no PNG or JPEG image with this number")
+    return images[number]
+
+
+def numbered_folders(folder: Path) -> dict[int, Path]:
+    paths = sorted(path for path in folder.glob("*") if path.name.isdecimal() and path.is_dir())
+    return {int(path.name): path for path in paths}

@@ -1,0 +1,76 @@
+"""Opening a dataset of either layout."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from afpose_core.datasets.bop import BopLayout
+from afpose_core.datasets.checks import check_labels
+from afpose_core.datasets.frames import Dataset, Frame
+from afpose_core.datasets.labels import object_name, parse_object
+from afpose_core.datasets.linemod import LinemodLayout
+from afpose_core.errors import DatasetError
+from afpose_core.files.documents import reading
+
+
+def find_layout(root: Path) -> LinemodLayout | BopLayout:
+    if not root.is_dir():
+        raise DatasetError(f"the dataset {root} is not a folder")
+    if any(root.glob("data/*/gt.yml")):
+        return LinemodLayout(root)
+    if BopLayout(root).splits():
+        return BopLayout(root)
+    raise DatasetError(
+        f"{root} is not a dataset: it has neither data/NN/gt.yml (Linemod_preprocessed) nor "
+        "SPLIT/NNNNNN/scene_gt.json (BOP)"
+    )
+
+
+def object_names(root: Path) -> dict[int, str]:
+    """Return the name of each object in a dataset, by id."""
+    layout = find_layout(root)
+    with reading(layout.info_path):
+        return {key: object_name(key, info) for key, info in layout.object_infos().items()}
+
+
+def object_ids(root: Path, objects: Sequence[str | int]) -> list[int]:
+    """Return the ids of objects given by id or name, or else of all."""
+    names = object_names(root)
+    return list(dict.fromkeys(_object_id(str(wanted), names, root) for wanted in objects or names))
+
+
+def load_every_split(root: Path, *, objects: Sequence[str | int] = ()) -> Dataset:
+    """Read all labelled frames, each once."""
+    layout, ids = find_layout(root), object_ids(root, objects)
+    frames = {f.image_path: f for split in layout.splits() for f in layout.frames(split, ids)}
+    return _checked(root, "all", ids, tuple(frames.values()), every_object=bool(objects))
+
+
+def load_dataset(root: Path, *, split: str, objects: Sequence[str | int] = ()) -> Dataset:
+    """Read and check one split's labels, for objects given by id or name, or else for all."""
+    ids = object_ids(root, objects)
+    frames = tuple(find_layout(root).frames(split, ids))
+    return _checked(root, split, ids, frames, every_object=bool(objects))
+
+
+def _checked(
+    root: Path, split: str, ids: Sequence[int], frames: tuple[Frame, ...], *, every_object: bool
+) -> Dataset:
+    layout, names = find_layout(root), object_names(root)
+    labelled = {instance.object_id for frame in frames for instance in frame.instances}
+    absent = [names[key] for key in ids if key not in labelled]
+    if absent and (every_object or not labelled):
+        raise DatasetError(f"the split {split!r} of {root} has no frame of {', '.join(absent)}")
+    infos = layout.object_infos()
+    with reading(layout.info_path):
+        known = {k: parse_object(k, infos[k], layout.mesh_path(k)) for k in ids if k in labelled}
+    dataset = Dataset(root, split, known, frames)
+    check_labels(dataset)
+    return dataset
+
+
+def _object_id(wanted: str, names: dict[int, str], root: Path) -> int:
+    for key, name in names.items():
+        if wanted == name or (wanted.isdecimal() and int(wanted) == key):
+            return key
+    listing = ", ".join(f"{key} ({name})" for key, name in names.items())
+    raise DatasetError(f"{root} has no object {wanted!r}; its objects are: {listing}")

@@ -1,0 +1,1 @@
+"""Reading and writing single files. Units and colour order are converted here."""

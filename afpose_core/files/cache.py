@@ -1,0 +1,35 @@
+"""The user's cache folder. Nothing in it is needed, so no fault in it is an error."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+
+from afpose_core.errors import OutputError
+from afpose_core.files.outputs import staged_output
+
+DIGEST_BYTES = 32
+
+logger = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "afpose"
+
+
+def read_cached(key: str) -> bytes | None:
+    """Return what was stored under a key, unless it is missing or damaged."""
+    try:
+        stored = (cache_folder() / key).read_bytes()
+    except OSError:
+        return None
+    data = stored[DIGEST_BYTES:]
+    return data if hashlib.sha256(data).digest() == stored[:DIGEST_BYTES] else None
+
+
+def write_cached(key: str, data: bytes) -> None:
+    try:
+        with staged_output(cache_folder() / key, overwrite=True) as staged:
+            staged.write_bytes(hashlib.sha256(data).digest() + data)
+    except (OSError, OutputError) as error:
+        logger.warning("Going on without the cache: %s", error)

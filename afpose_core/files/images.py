@@ -1,0 +1,67 @@
+"""Image files."""
+
+import io
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL.Image
+
+from afpose_core.arrays import Array, Image, Mask, Size
+from afpose_core.errors import ImageError, OutputError
+from afpose_core.files.documents import reading
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+MAX_PIXELS = 64_000_000
+
+
+def check_size(size: Size, name: str, limit: int = MAX_PIXELS) -> None:
+    if not 0 < size[0] * size[1] <= limit:
+        raise ImageError(
+            f"{name} is {size[0]} x {size[1]}: afpose takes images of 1 pixel to "
+            f"{limit / 1e6:g} megapixels"
+        )
+
+
+def encoded_size(source: Path | io.BytesIO, name: str) -> Size:
+    """Return an encoded image's size from its header alone, and refuse one past the limit."""
+    try:
+        with PIL.Image.open(source) as header:
+            size = header.size
+    except PIL.UnidentifiedImageError as error:
+        raise ImageError(f"{name} is not an image, or is damaged") from error
+    except (OSError, PIL.Image.DecompressionBombError) as error:
+        raise ImageError(f"cannot read {name}: {error}") from error
+    check_size(size, name)
+    return size
+
+
+def decode_pixels(data: bytes, name: str, flags: int) -> Array:
+    """Decode an image with OpenCV's `flags`, so colour comes out in its order."""
+    encoded_size(io.BytesIO(data), name)
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if pixels is None:
+        raise ImageError(f"{name} is truncated or damaged")
+    return pixels
+
+
+def read_image(path: Path) -> Image:
+    """Read the pixels as stored. EXIF orientation is ignored: calibration is in sensor order."""
+    with reading(path):
+        data = path.read_bytes()
+    return decode_pixels(data, str(path), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+def read_mask(path: Path) -> Mask:
+    return np.asarray(read_image(path).any(axis=2))
+
+
+def write_image(path: Path, image: Image) -> None:
+    """Write an RGB or single-channel image in the format that the suffix names."""
+    pixels = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    if not cv2.imwrite(str(path), pixels):
+        raise OutputError(f"cannot write {path}")
+
+
+def encode_png(image: Image) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()

@@ -1,0 +1,52 @@
+"""A rigid transform."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from afpose_core.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """A rotation (3, 3) and then a translation (3,) in metres.
+
+    An object's pose is `camera_from_object`, in the optical frame: x right, y down, z forward.
+    """
+
+    rotation: Array
+    translation: Array
+
+    @classmethod
+    def from_rotation(cls, rotation: Array) -> Pose:
+        return cls(rotation, np.zeros(3))
+
+    @classmethod
+    def from_quaternion_xyzw(cls, quaternion: ArrayLike, translation: ArrayLike) -> Pose:
+        rotation = Rotation.from_quat(np.array(quaternion, float)).as_matrix()
+        return cls(rotation, np.array(translation, float))
+
+    def as_quaternion_xyzw(self) -> Array:
+        """Return the unit quaternion whose w is not negative."""
+        return np.asarray(Rotation.from_matrix(np.array(self.rotation)).as_quat(canonical=True))
+
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> Pose:
+        return cls(matrix[:3, :3], matrix[:3, 3])
+
+    def as_matrix(self) -> Array:
+        return np.vstack([np.column_stack([self.rotation, self.translation]), [0, 0, 0, 1]])
+
+    def apply(self, points: Array) -> Array:
+        """Transform points (..., 3)."""
+        return np.asarray(points @ self.rotation.T + self.translation)
+
+    def inverse(self) -> Pose:
+        return Pose(self.rotation.T, -self.rotation.T @ self.translation)
+
+    def __matmul__(self, other: Pose) -> Pose:
+        return Pose(self.rotation @ other.rotation, self.apply(other.translation))

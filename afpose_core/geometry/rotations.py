@@ -1,0 +1,48 @@
+"""Operations on rotation matrices."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from afpose_core.arrays import Array
+
+
+def nearest_rotation(matrix: Array) -> Array:
+    """Return the rotation closest to a 3 × 3 matrix."""
+    left, _, right = np.linalg.svd(matrix)
+    left[:, 2] *= np.sign(np.linalg.det(left @ right))
+    return np.asarray(left @ right)
+
+
+def rotation_from_axis_angle(vector: Array) -> Array:
+    """Return the rotations (..., 3, 3) about vectors (..., 3) by their lengths."""
+    return np.asarray(Rotation.from_rotvec(np.array(vector, float)).as_matrix())
+
+
+def rotation_from_columns(columns: Array) -> Array:
+    """Return the rotation whose first two columns follow six numbers, by Gram-Schmidt."""
+    first = columns[:3] / np.linalg.norm(columns[:3])
+    second = columns[3:] - first * (first @ columns[3:])
+    second = second / np.linalg.norm(second)
+    return np.stack([first, second, np.cross(first, second)], axis=1)
+
+
+def rotation_towards(ray: Array) -> Array:
+    """Return the shortest rotation that turns the optical axis onto a ray."""
+    axis = np.array([-ray[1], ray[0], 0.0])
+    sine = float(np.linalg.norm(axis))
+    direction = axis / sine if sine > 0 else np.array([1.0, 0.0, 0.0])
+    return rotation_from_axis_angle(direction * np.arctan2(sine, ray[2]))
+
+
+def angle_between(first: Array, second: Array) -> float:
+    """Return the geodesic angle between two rotations."""
+    return float(Rotation.from_matrix(first.T @ second).magnitude())
+
+
+def rotation_about_z(angle: float) -> Array:
+    cosine, sine = np.cos(angle), np.sin(angle)
+    return np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
+
+
+def axis_angle_from_rotation(rotation: Array) -> Array:
+    return np.asarray(Rotation.from_matrix(rotation).as_rotvec())

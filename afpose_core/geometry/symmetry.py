@@ -1,0 +1,52 @@
+"""The transforms that leave an object looking the same."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry.pose import Pose
+from afpose_core.geometry.rotations import rotation_from_axis_angle
+
+
+@dataclass(frozen=True, eq=False)
+class Symmetries:
+    """BOP's two kinds, in the object's frame.
+
+    `discrete` leaves out the identity. Each of `continuous` is an axis and a point on it.
+    """
+
+    discrete: tuple[Pose, ...] = ()
+    continuous: tuple[tuple[Array, Array], ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.discrete or self.continuous)
+
+    def transforms(self, steps: int = 360) -> tuple[Array, Array]:
+        """Return every symmetry's rotation (n, 3, 3) and translation (n, 3), the identity first.
+
+        A continuous symmetry is sampled in `steps`.
+        """
+        turns = [np.eye(4)[None]]
+        for axis, point in self.continuous:
+            angles = np.arange(1, steps)[:, None] * 2 * np.pi / steps
+            turn = np.tile(np.eye(4), (steps - 1, 1, 1))
+            turn[:, :3, :3] = rotation_from_axis_angle(angles * axis / np.linalg.norm(axis))
+            turn[:, :3, 3] = point - turn[:, :3, :3] @ point
+            turns.append(turn)
+        flips = np.array([np.eye(4), *(pose.as_matrix() for pose in self.discrete)])
+        matrices = (np.concatenate(turns)[None] @ flips[:, None]).reshape(-1, 4, 4)
+        return matrices[:, :3, :3], matrices[:, :3, 3]
+
+    @cached_property
+    def _fine_transforms(self) -> tuple[Array, Array]:
+        return self.transforms(1440)
+
+    def closest(self, pose: Pose, reference: Pose) -> Pose:
+        """Return the pose that looks the same as `pose` and is turned least from `reference`."""
+        if not self:
+            return pose
+        rotations, translations = self._fine_transforms
+        best = np.einsum("ij,nji->n", reference.rotation.T @ pose.rotation, rotations).argmax()
+        return pose @ Pose(rotations[best], translations[best])

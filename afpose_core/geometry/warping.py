@@ -1,0 +1,60 @@
+"""What one camera's image looks like to another at the same place."""
+
+import cv2
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry.camera import Camera
+
+GRID_STEP = 4
+NOWHERE = -1e4
+
+
+def reproject(image: Array, source: Camera, target: Camera, source_from_target: Array) -> Array:
+    """Resample an image into a camera turned by a rotation. What the source cannot see is zero."""
+    if (ratio := target.fx / source.fx) < 2 / 3:
+        image, source = _prefiltered(image, source, target, source_from_target, ratio)
+    if source.lens.is_pinhole and target.lens.is_pinhole:
+        homography = source.as_matrix() @ source_from_target @ np.linalg.inv(target.as_matrix())
+        # A homography also maps rays behind the camera, which the general path leaves out.
+        if (_corners(target) @ homography[2] > 0).all():
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            return cv2.warpPerspective(image, homography, target.known_size, flags=flags)
+    return cv2.remap(image, _lookup(source, target, source_from_target), None, cv2.INTER_LINEAR)  # type: ignore[call-overload, no-any-return]
+
+
+def _corners(camera: Camera) -> Array:
+    width, height = camera.known_size
+    return np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]], float)
+
+
+def _prefiltered(
+    image: Array, source: Camera, target: Camera, source_from_target: Array, ratio: float
+) -> tuple[Array, Camera]:
+    """Shrink the part of the source that is needed, so that sampling it does not alias."""
+    size = np.array(source.known_size)
+    steps = np.linspace(0, 1, 5)
+    grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) * target.known_size
+    needed = source.project(target.unproject(grid) @ source_from_target.T)
+    if np.isfinite(needed).all():
+        margin = 0.02 * np.ptp(needed, axis=0) + 2 / ratio
+        left, top = np.clip(needed.min(axis=0) - margin, 0, size - 1).astype(int).tolist()
+        right, bottom = np.clip(needed.max(axis=0) + margin + 1, 1, size).astype(int).tolist()
+        image = image[top:bottom, left:right]
+        source = source.cropped(left, top, (right - left, bottom - top))
+    width, height = (max(1, round(side * ratio)) for side in source.known_size)
+    shrunk = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    return shrunk, source.resized((width, height))
+
+
+def _lookup(source: Camera, target: Camera, source_from_target: Array) -> Array:
+    """Return each target pixel's place in the source, interpolated from a coarse grid."""
+    width, height = target.known_size
+    x, y = (
+        (np.arange(-1, side // GRID_STEP + 2) + 0.5) * GRID_STEP - 0.5 for side in (width, height)
+    )
+    rays = target.unproject(np.stack(np.meshgrid(x, y), axis=-1))
+    coarse = source.project(rays @ source_from_target.T).astype(np.float32)
+    fine = cv2.resize(coarse, None, fx=GRID_STEP, fy=GRID_STEP, interpolation=cv2.INTER_LINEAR)
+    fine = fine[GRID_STEP : GRID_STEP + height, GRID_STEP : GRID_STEP + width]
+    return np.asarray(np.where(np.abs(fine) < 30_000, fine, np.float32(NOWHERE)))
