@@ -1,0 +1,39 @@
+"""Pictures side by side, with captions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageFont
+
+from afpose_core.arrays import Image
+
+CAPTION_HEIGHT, GAP = 24, 4
+PAPER = (24, 24, 28)
+
+
+def figure(panels: Sequence[tuple[str, Image]], *, columns: int, width: int = 480) -> Image:
+    """Lay out captioned pictures in rows. Each is fitted into a cell of the first one's shape."""
+    first = panels[0][1]
+    height = max(1, round(width * first.shape[0] / first.shape[1]))
+    columns = min(columns, len(panels))
+    across, down = width + GAP, height + CAPTION_HEIGHT
+    sheet = PIL.Image.new("RGB", (columns * across - GAP, -(-len(panels) // columns) * down), PAPER)
+    font = PIL.ImageFont.load_default(14)
+    for index, (caption, image) in enumerate(panels):
+        scale = min(width / image.shape[1], height / image.shape[0])
+        size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
+        cell = PIL.Image.new("RGB", (width, down), PAPER)
+        picture = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        cell.paste(PIL.Image.fromarray(picture), (0, CAPTION_HEIGHT))
+        PIL.ImageDraw.Draw(cell).text((4, 4), " ".join(caption.split()), "white", font)
+        sheet.paste(cell, (index % columns * across, index // columns * down))
+    return np.array(sheet)
+
+
+def write_animation(path: Path, frames: Sequence[Image], *, rate: float) -> None:
+    first, *rest = (PIL.Image.fromarray(frame) for frame in frames)
+    first.save(path, "GIF", save_all=True, append_images=rest, duration=1000 / rate, loop=0)

@@ -1,0 +1,1 @@
+"""Saved models, and estimating poses with them."""

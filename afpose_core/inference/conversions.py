@@ -1,0 +1,45 @@
+"""Models to and from other programs' files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from afpose_core.errors import SettingsError
+from afpose_core.files.documents import write_json
+from afpose_core.geometry import Camera
+from afpose_core.inference.manifest import CameraRecord, Manifest, ObjectRecord
+from afpose_core.inference.model import MANIFEST_NAME, SavedModel
+
+LINEMOD_CAMERA = Camera(572.4114, 573.57043, 325.2611, 242.04899, (640, 480))
+
+
+def import_weights(
+    path: Path, folder: Path, *, camera: Camera, names: Sequence[str] = ()
+) -> SavedModel:
+    """Make a model folder from one of the authors' `.h5` files. The weights keep their precision."""
+    from afpose_core.networks.authors_weights import read_authors_weights
+
+    architecture, weights = read_authors_weights(path)
+    names = names or [f"object_{number + 1}" for number in range(architecture.classes)]
+    if not all(names) or not len(set(names)) == len(names) == architecture.classes:
+        raise SettingsError(
+            f"{path} has {architecture.classes} classes, so --names needs that many different "
+            f"names, not: {','.join(names)}"
+        )
+    manifest = Manifest(
+        objects=tuple(ObjectRecord(name=name) for name in names),
+        camera=CameraRecord.from_camera(camera.as_pinhole()),
+        detector=architecture,
+        training={"recipe": "imported", "file": path.name},
+    )
+    return SavedModel.write(folder, manifest, {"detector": weights})
+
+
+def export_onnx(model: SavedModel, folder: Path) -> None:
+    """Write each network as an ONNX file, beside the manifest that tells how to decode it."""
+    from afpose_core.networks.onnx_graph import build_onnx
+
+    folder.mkdir()
+    for name, network in model.manifest.networks.items():
+        graph = build_onnx(network, model.weights(name))
+        (folder / f"{name}.onnx").write_bytes(graph.SerializeToString())
+    write_json(folder / MANIFEST_NAME, model.manifest.model_dump(mode="json"))

@@ -1,0 +1,145 @@
+"""The schema of `model.json`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from afpose_core.arrays import Array
+from afpose_core.errors import ModelError, SettingsError
+from afpose_core.files.documents import Record
+from afpose_core.geometry import Camera, Pose, Symmetries
+from afpose_core.networks.efficientpose import EfficientPose
+from afpose_core.networks.graph import Network
+from afpose_core.networks.refiner import Refiner
+
+if TYPE_CHECKING:
+    from afpose_core.datasets import KnownObject
+
+FORMAT_VERSION = 1
+
+Vector = tuple[float, float, float]
+Matrix = Annotated[tuple[float, ...], Field(min_length=16, max_length=16)]
+
+
+class CameraRecord(Record):
+    """The pinhole camera that the detector was trained for."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: PositiveInt
+    height: PositiveInt
+
+    @classmethod
+    def from_camera(cls, camera: Camera) -> CameraRecord:
+        width, height = camera.known_size
+        return cls(
+            fx=camera.fx, fy=camera.fy, cx=camera.cx, cy=camera.cy, width=width, height=height
+        )
+
+    def as_camera(self) -> Camera:
+        return Camera(self.fx, self.fy, self.cx, self.cy, (self.width, self.height))
+
+
+class AxisRecord(Record):
+    axis: Vector
+    offset_m: Vector
+
+
+class SymmetriesRecord(Record):
+    discrete: tuple[Matrix, ...] = ()
+    continuous: tuple[AxisRecord, ...] = ()
+
+    @classmethod
+    def from_symmetries(cls, symmetries: Symmetries) -> SymmetriesRecord:
+        return cls(
+            discrete=tuple(pose.as_matrix().ravel().tolist() for pose in symmetries.discrete),
+            continuous=tuple(
+                AxisRecord(axis=axis.tolist(), offset_m=offset.tolist())
+                for axis, offset in symmetries.continuous
+            ),
+        )
+
+    def as_symmetries(self) -> Symmetries:
+        return Symmetries(
+            tuple(Pose.from_matrix(np.reshape(matrix, (4, 4))) for matrix in self.discrete),
+            tuple((np.array(entry.axis), np.array(entry.offset_m)) for entry in self.continuous),
+        )
+
+
+class Calibration(Record):
+    """What the refiner's errors were on examples that it was not trained on.
+
+    `deviation_scales` widen PnP's deviations: sideways, in depth, in tilt and in roll.
+    """
+
+    distance_scale: PositiveFloat
+    deviation_scales: tuple[PositiveFloat, PositiveFloat, PositiveFloat, PositiveFloat]
+    frames: PositiveInt
+    source: str
+
+
+class ObjectRecord(Record):
+    """An object that the model knows. Imported weights do not tell its size."""
+
+    name: Annotated[str, Field(min_length=1)]
+    diameter_m: PositiveFloat | None = None
+    bounds_m: tuple[Vector, Vector] | None = None
+    symmetries: SymmetriesRecord = SymmetriesRecord()
+    calibration: Calibration | None = None
+
+    @classmethod
+    def from_known(cls, known: KnownObject) -> ObjectRecord:
+        return cls(
+            name=known.name,
+            diameter_m=known.diameter,
+            bounds_m=known.mesh.bounds.tolist(),
+            symmetries=SymmetriesRecord.from_symmetries(known.symmetries),
+        )
+
+    @property
+    def centre(self) -> Array:
+        return np.zeros(3) if self.bounds_m is None else np.asarray(np.mean(self.bounds_m, axis=0))
+
+    @property
+    def known_diameter(self) -> float:
+        if self.diameter_m is None:
+            raise ModelError(f"the model does not know the size of {self.name}")
+        return self.diameter_m
+
+
+class Manifest(Record):
+    format_version: Literal[1] = 1
+    objects: Annotated[tuple[ObjectRecord, ...], Field(min_length=1)]
+    camera: CameraRecord
+    detector: EfficientPose
+    refiner: Refiner | None = None
+    training: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _one_name_for_each_class(self) -> Manifest:
+        if len(set(self.names)) != len(self.names) or len(self.names) != self.detector.classes:
+            raise ValueError(
+                f"the network has {self.detector.classes} classes, and needs that many "
+                f"different names, not: {', '.join(self.names)}"
+            )
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        return [entry.name for entry in self.objects]
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        return {"detector": self.detector} | ({"refiner": self.refiner} if self.refiner else {})
+
+    def record(self, name: str) -> ObjectRecord:
+        if name not in self.names:
+            raise SettingsError(
+                f"the model has no object {name!r}; its objects are: {', '.join(self.names)}"
+            )
+        return self.objects[self.names.index(name)]

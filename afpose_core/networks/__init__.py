@@ -1,0 +1,10 @@
+"""EfficientPose and the refiner.
+
+Each network is described once, against `Graph`. `keras_graph` builds it for training and
+gradients, and `onnx_graph` for fast inference without TensorFlow.
+"""
+
+import os
+
+os.environ["KERAS_BACKEND"] = "tensorflow"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
