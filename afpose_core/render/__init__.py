@@ -1,0 +1,1 @@
+"""Pictures of meshes, made on the CPU with no OpenGL."""

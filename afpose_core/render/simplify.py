@@ -1,0 +1,27 @@
+"""Lighter meshes, for rendering many times a second."""
+
+import fast_simplification
+import numpy as np
+from scipy.spatial import KDTree
+
+from afpose_core.geometry import Mesh
+
+MAX_TRIANGLES = 12_000
+
+
+def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
+    """Return a mesh of about that many triangles at most. A texture becomes vertex colours."""
+    if len(mesh.faces) <= triangles * (1 if mesh.texture is None else 4):
+        return mesh
+    # Edges collapse only where triangles share vertices, which STL files and texture seams do not.
+    welded, inverse = np.unique(mesh.vertices, axis=0, return_inverse=True)
+    # The algorithm's thresholds are absolute, and suit a mesh of about unit size.
+    scale = float(np.ptp(mesh.bounds, axis=0).max())
+    vertices, faces = fast_simplification.simplify(
+        (welded - mesh.centre) / scale, inverse.reshape(-1)[mesh.faces], target_count=triangles
+    )
+    vertices = vertices * scale + mesh.centre
+    if mesh.colours is None:
+        return Mesh(vertices, faces.astype(np.int64))
+    _, nearest = KDTree(mesh.vertices).query(vertices)
+    return Mesh(vertices, faces.astype(np.int64), mesh.colours[nearest])

@@ -1,0 +1,1 @@
+"""Targets, losses, augmentation, the loop, and the recipes that combine them."""

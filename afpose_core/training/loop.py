@@ -1,0 +1,180 @@
+"""Training one network for a budget of time or steps, resumably."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from afpose_core.arrays import Array
+from afpose_core.errors import TrainingError
+from afpose_core.hardware import single_threaded_helpers
+from afpose_core.networks.graph import Tensor
+from afpose_core.progress import progress_bar
+from afpose_core.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from afpose_core.training.settings import Optimisation
+
+CHECKPOINT_SECONDS = 30.0
+LOG_STEPS = 20
+MAX_GRADIENT_NORM = 10.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A number of steps, or else of minutes."""
+
+    minutes: float
+    steps: int | None = None
+
+    def spent(self, progress: Progress) -> float:
+        if self.steps is not None:
+            return progress.steps / self.steps
+        return progress.seconds / (60 * self.minutes) if progress.steps else 0.0
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A network and how to train it. Layers named by `backbone_prefixes` have their own rate."""
+
+    name: str
+    network: keras.Model
+    backbone_prefixes: tuple[str, ...]
+    make_batch: Callable[[np.random.Generator], dict[str, Array]]
+    loss: Callable[[Mapping[str, Tensor], Mapping[str, Tensor]], dict[str, Tensor]]
+    optimisation: Optimisation
+
+
+def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Progress:
+    """Train until the budget is spent, going on from the checkpoint in `folder` if there is one."""
+    stepper, progress = _Stepper(stage), Progress()
+    checkpoint = folder / f"{stage.name}.npz"
+    if checkpoint.exists():
+        progress = load_checkpoint(checkpoint, stepper.variables)
+        logger.info("Resuming the %s at step %d", stage.name, progress.steps)
+    saved_steps, saved_at = progress.steps, progress.seconds
+    started = time.monotonic() - progress.seconds
+    writer = tf.summary.create_file_writer(str(folder / "logs" / stage.name))
+    bar = progress_bar(stage.name, total=1.0, initial=min(budget.spent(progress), 1.0), unit=None)
+    batches = _batches(stage, seed, progress.steps)
+    history: list[dict[str, float]] = []
+    try:
+        with closing(writer), bar, closing(batches), single_threaded_helpers():
+            while (spent := budget.spent(progress)) < 1:
+                rate = rate_factor(stage.optimisation, progress.steps, spent)
+                history.append(stepper.step(next(batches), rate))
+                progress = Progress(progress.steps + 1, time.monotonic() - started)
+                finished = budget.spent(progress) >= 1
+                if finished or progress.steps == 1 or len(history) == LOG_STEPS:
+                    _report(history, progress.steps, rate, writer, bar)
+                    history.clear()
+                bar.update(min(budget.spent(progress), 1.0) - bar.n)
+                if finished or not saved_steps or progress.seconds > saved_at + CHECKPOINT_SECONDS:
+                    save_checkpoint(checkpoint, stepper.variables, progress)
+                    saved_steps, saved_at = progress.steps, progress.seconds
+    except FloatingPointError as error:
+        kept = f"The last good checkpoint, of step {saved_steps}, is kept in {checkpoint}. "
+        raise TrainingError(
+            f"training the {stage.name} diverged at step {progress.steps + 1}: {error}. "
+            f"{kept if saved_steps else ''}Run again with a lower learning_rate"
+        ) from error
+    return progress
+
+
+def training_device() -> str:
+    return "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
+
+
+def rate_factor(settings: Optimisation, step: int, spent: float) -> float:
+    warm = min(1.0, (step + 1) / (settings.warmup_steps + 1))
+    return warm * (0.5 + 0.5 * math.cos(math.pi * spent) if settings.schedule == "cosine" else 1)
+
+
+def _batches(stage: Stage, seed: int, start: int) -> Generator[dict[str, Array], None, None]:
+    """Yield batches, one made ahead. Each depends only on its step, so resuming changes nothing."""
+    with ThreadPoolExecutor(1) as pool:
+        jobs: Iterator[np.random.Generator] = (
+            np.random.default_rng([seed, step]) for step in count(start)
+        )
+        upcoming = pool.submit(stage.make_batch, next(jobs))
+        for rng in jobs:
+            current, upcoming = upcoming, pool.submit(stage.make_batch, rng)
+            yield current.result()
+
+
+def _report(
+    history: Sequence[Mapping[str, float]],
+    step: int,
+    rate: float,
+    writer: tf.summary.SummaryWriter,
+    bar: "tqdm[None]",
+) -> None:
+    means = {name: float(np.mean([terms[name] for terms in history])) for name in history[0]}
+    with writer.as_default(step=step):
+        for name, value in {"total": sum(means.values()), **means}.items():
+            tf.summary.scalar(f"loss/{name}", value)
+        tf.summary.scalar("learning_rate_factor", rate)
+    bar.set_postfix_str(f"step {step}, loss {sum(means.values()):.3f}", refresh=False)
+
+
+class _Stepper:
+    """The compiled training step, and all the state that it changes."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage, settings = stage, stage.optimisation
+        self._groups = []
+        for backbone, rate in (
+            (True, settings.backbone_learning_rate),
+            (False, settings.learning_rate),
+        ):
+            weights = [
+                weight
+                for layer in stage.network.layers
+                if layer.name.startswith(stage.backbone_prefixes) == backbone
+                for weight in layer.trainable_weights
+            ]
+            if weights:
+                optimiser = keras.optimizers.AdamW(rate, weight_decay=settings.weight_decay)
+                optimiser.exclude_from_weight_decay([w for w in weights if len(w.shape) == 1])
+                optimiser.build(weights)
+                self._groups.append((optimiser, rate, weights))
+        self._compiled: Callable[..., dict[str, Tensor]] | None = None
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        state = [variable for optimiser, _, _ in self._groups for variable in optimiser.variables]
+        return [*self._stage.network.weights, *state]
+
+    def step(self, batch: Mapping[str, Array], rate: float) -> dict[str, float]:
+        if self._compiled is None:
+            specs = {key: tf.TensorSpec((None, *a.shape[1:]), a.dtype) for key, a in batch.items()}
+            specs["image"] = tf.TensorSpec(batch["image"].shape)
+            self._compiled = tf.function(
+                self._step, input_signature=[specs, tf.TensorSpec(())], autograph=False
+            )
+        terms = {name: float(value) for name, value in self._compiled(batch, rate).items()}
+        if not math.isfinite(sum(terms.values())):
+            raise FloatingPointError("the loss is NaN or infinite")
+        return terms
+
+    def _step(self, batch: Mapping[str, Tensor], rate: Tensor) -> dict[str, Tensor]:
+        with tf.GradientTape() as tape:
+            terms = self._stage.loss(self._stage.network(batch["image"], training=True), batch)
+            total = tf.add_n(list(terms.values()))
+        groups = tape.gradient(total, [weights for _, _, weights in self._groups])
+        norm = tf.linalg.global_norm(tf.nest.flatten(groups))
+        clip = MAX_GRADIENT_NORM / tf.maximum(norm, MAX_GRADIENT_NORM)
+        for (optimiser, peak, weights), gradients in zip(self._groups, groups, strict=True):
+            optimiser.learning_rate = peak * rate
+            optimiser.apply([gradient * clip for gradient in gradients], weights)
+        return terms

@@ -1,0 +1,30 @@
+"""The paper's recipe: EfficientPose on whole frames, scene and all."""
+
+import numpy as np
+
+from afpose_core.datasets import Dataset
+from afpose_core.inference.manifest import CameraRecord, Manifest, ObjectRecord
+from afpose_core.inference.model import SavedModel
+from afpose_core.training.detector import detector_architecture, detector_stage
+from afpose_core.training.examples import WholeFrames
+from afpose_core.training.run import Job, training_run
+
+
+def train_paper(dataset: Dataset, job: Job) -> SavedModel:
+    settings, camera, objects = job.settings.detector, dataset.usual_camera, dataset.objects
+    depths = [one.pose.translation[2] for frame in dataset.frames for one in frame.instances]
+    architecture = detector_architecture(
+        settings, camera, classes=len(objects), typical_depth=float(np.mean(depths))
+    )
+    data = {"recipe": "paper", "dataset": dataset.fingerprint()}
+    with training_run(job, data, [dataset.root]) as run:
+        source = WholeFrames(dataset, camera, settings.augmentation)
+        run.train(detector_stage(architecture, camera, objects, source, settings))
+        manifest = Manifest(
+            objects=tuple(ObjectRecord.from_known(known) for known in objects.values()),
+            camera=CameraRecord.from_camera(camera),
+            detector=architecture,
+            training={"recipe": "paper", **dataset.description(), **run.summary()},
+        )
+        run.save(manifest, [known.mesh for known in objects.values()])
+    return SavedModel.load(job.out)

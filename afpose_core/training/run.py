@@ -1,0 +1,89 @@
+"""One training run: its stages, their checkpoints, and the model folder that it ends in."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from afpose_core.arrays import Array
+from afpose_core.files.outputs import move_into_place, resumable_work
+from afpose_core.geometry import Mesh
+from afpose_core.inference.manifest import Manifest
+from afpose_core.inference.model import SavedModel, half_precision
+from afpose_core.networks.keras_graph import get_weights
+from afpose_core.render.simplify import simplified
+from afpose_core.training.checkpoint import Progress
+from afpose_core.training.loop import Budget, Stage, train_stage, training_device
+from afpose_core.training.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+MAX_SAVED_TRIANGLES = 200_000
+# These may change when a run resumes, which is the way on after a divergence.
+RATES = {"optimisation": {"learning_rate", "backbone_learning_rate"}}
+ADJUSTABLE: dict[str, Any] = {"minutes": True, "steps": True, "detector": RATES, "refiner": RATES}
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every recipe is told, apart from its data."""
+
+    out: Path
+    settings: Settings = field(default_factory=Settings)
+    seed: int = 0
+    include_meshes: bool = True
+    overwrite: bool = False
+
+
+class Run:
+    def __init__(self, job: Job, folder: Path) -> None:
+        self.job, self.folder = job, folder
+        self._progress: dict[str, Progress] = {}
+        self._weights: dict[str, dict[str, Array]] = {}
+
+    def train(self, stage: Stage, share: float = 1.0) -> None:
+        """Spend a share of the budget on a stage."""
+        minutes, steps = self.job.settings.minutes, self.job.settings.steps
+        budget = Budget(minutes * share, steps and max(1, round(steps * share)))
+        progress = train_stage(stage, budget, seed=self.job.seed, folder=self.folder)
+        self._progress[stage.name] = progress
+        self._weights[stage.name] = half_precision(get_weights(stage.network))
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "seed": self.job.seed,
+            "device": training_device(),
+            "minutes": round(sum(one.seconds for one in self._progress.values()) / 60, 1),
+            "steps": {name: one.steps for name, one in self._progress.items()},
+            "settings": self.job.settings.model_dump(mode="json"),
+        }
+
+    def save(self, manifest: Manifest, meshes: Sequence[Mesh]) -> SavedModel:
+        """Write the model, or write it again. It gets its real name when the run ends."""
+        shutil.rmtree(self.folder / "model", ignore_errors=True)
+        included = meshes if self.job.include_meshes else ()
+        included = [simplified(mesh, triangles=MAX_SAVED_TRIANGLES) for mesh in included]
+        return SavedModel.write(self.folder / "model", manifest, self._weights, included)
+
+
+@contextmanager
+def training_run(job: Job, data: Mapping[str, object], inputs: Sequence[Path]) -> Iterator[Run]:
+    """Start a run, or resume an unfinished one that had the same settings and `data`."""
+    settings = job.settings.model_dump(mode="json", exclude=ADJUSTABLE)
+    identity = {**data, "seed": job.seed, "settings": settings}
+    with resumable_work(job.out, identity, overwrite=job.overwrite, inputs=inputs) as folder:
+        keras.utils.set_random_seed(job.seed)
+        logger.info("Training on the %s. Watch it with:", training_device())
+        logger.info("  tensorboard --logdir %s", folder / "logs")
+        yield Run(job, folder)
+        shutil.copytree(folder / "logs", folder / "model" / "logs")
+        for sheet in folder.glob("*.png"):
+            shutil.copy(sheet, folder / "model" / "logs")
+        move_into_place(folder / "model", job.out)

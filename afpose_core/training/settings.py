@@ -1,0 +1,81 @@
+"""Training settings. The defaults suit two CPU cores."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from afpose_core.files.documents import Record, read_yaml, reading
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Optimisation(Record):
+    batch_size: PositiveInt = 4
+    learning_rate: PositiveFloat = 2e-3
+    backbone_learning_rate: PositiveFloat = 3e-4
+    schedule: Literal["cosine", "constant"] = "cosine"
+    warmup_steps: NonNegativeInt = 100
+    weight_decay: NonNegativeFloat = 0.01
+
+
+class Augmentation(Record):
+    roll_deg: Annotated[float, Field(ge=0, le=180)] = 25.0
+    pan_deg: Annotated[float, Field(ge=0, le=30)] = 8.0
+    scale: tuple[PositiveFloat, PositiveFloat] = (0.8, 1.25)
+    crop_probability: Probability = 0.25
+    colour_strength: Probability = 0.6
+    grey_probability: Probability = 0.1
+
+
+class DetectorSettings(Record):
+    phi: Annotated[int, Field(ge=0, le=6)] = 0
+    input_side: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = 320
+    square_input: bool = False
+    levels: tuple[int, ...] = (3,)
+    anchors_per_cell: Literal[1, 9] = 1
+    rotation: Literal["axis_angle", "two_columns"] = "two_columns"
+    relative_depth: bool = True
+    start: Literal["imagenet", "random"] = "imagenet"
+    freeze_up_to_c3: bool = True
+    pose_loss: Literal["split", "joint"] = "split"
+    loss_points: Annotated[int, Field(ge=4, le=5000)] = 200
+    optimisation: Optimisation = Optimisation()
+    augmentation: Augmentation = Augmentation()
+
+
+class RefinerSettings(Record):
+    crop_pixels: Annotated[int, Field(ge=32, le=512, multiple_of=16)] = 128
+    start: Literal["imagenet", "random"] = "imagenet"
+    pose_weight: NonNegativeFloat = 1.0
+    optimisation: Optimisation = Optimisation(
+        batch_size=16, learning_rate=2e-3, backbone_learning_rate=1e-3, weight_decay=0.05
+    )
+
+
+class RobustSettings(Record):
+    """What the robust recipe adds. Of `detector.augmentation` it uses all but `pan_deg`."""
+
+    detector_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    real_share: Probability = 0.45
+    occlusion_probability: Probability = 0.4
+    held_out_share: Annotated[float, Field(ge=0, le=0.5)] = 0.15
+    scenery_stock: Annotated[int, Field(ge=2, le=5000)] = 400
+
+
+class Settings(Record):
+    """What a settings file may hold. `--minutes` and `--steps` replace its budget."""
+
+    minutes: PositiveFloat = 60.0
+    steps: PositiveInt | None = None
+    detector: DetectorSettings = DetectorSettings()
+    refiner: RefinerSettings = RefinerSettings()
+    robust: RobustSettings = RobustSettings()
+
+    @classmethod
+    def from_file(cls, path: Path) -> Settings:
+        document = read_yaml(path)
+        with reading(path):
+            return cls.model_validate(document)

@@ -1,0 +1,191 @@
+"""An object on its own, free of any scene: cut out of a real frame, or rendered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from afpose_core.arrays import Array, Image, image_size
+from afpose_core.datasets import Dataset, Frame, Instance, KnownObject
+from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.rotations import (
+    rotation_about_z,
+    rotation_from_axis_angle,
+    rotation_towards,
+)
+from afpose_core.geometry.warping import reproject
+from afpose_core.render.layers import Layer, smooth_noise
+from afpose_core.render.rasteriser import Raster, rasterise
+from afpose_core.render.scenery import shrunk_photograph
+from afpose_core.render.shading import shade
+from afpose_core.render.simplify import simplified
+
+MIN_VISIBLE_FRACTION = 0.7
+MAX_CUTOUTS = 3000
+MAX_HALO_DIAMETERS = 0.12
+VIEW_SPREAD = np.radians(11)
+
+
+class Viewpoints(Protocol):
+    def draw(self, rng: np.random.Generator) -> tuple[Array, float]:
+        """Return the object's rotation as seen along the ray to it, and its centre's distance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cutout:
+    """The part of a real frame around one instance. `mask` is 255 where the instance shows."""
+
+    image: Image
+    mask: Array
+    camera: Camera
+    pose: Pose
+
+    @classmethod
+    def from_instance(
+        cls, dataset: Dataset, frame: Frame, instance: Instance, image: Image
+    ) -> Cutout | None:
+        mask = dataset.mask(frame, instance).astype(np.uint8) * 255
+        left, top, width, height = cv2.boundingRect(mask)
+        if min(width, height) < 4 or instance.visible_fraction < MIN_VISIBLE_FRACTION:
+            return None
+        margin = max(width, height) // 3
+        rows = slice(max(top - margin, 0), top + height + margin)
+        columns = slice(max(left - margin, 0), left + width + margin)
+        part = image[rows, columns].copy()
+        camera = frame.camera.cropped(columns.start, rows.start, image_size(part))
+        return cls(part, mask[rows, columns].copy(), camera, instance.pose)
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A way to see an object: its rotation along the ray to it, its distance, and its picture."""
+
+    known: KnownObject
+    rotation: Array
+    distance: float
+    cutout: Cutout | None
+
+    def pose(self, direction: Array) -> Pose:
+        """Return the pose that puts the object's centre in a direction from the camera."""
+        aim = rotation_towards(direction)
+        rotation = aim @ self.rotation
+        return Pose(rotation, aim[:, 2] * self.distance - rotation @ self.known.mesh.centre)
+
+    def draw(
+        self, pose: Pose, camera: Camera, rng: np.random.Generator
+    ) -> tuple[Layer, Array, Raster]:
+        """Return the picture, how much of each pixel shows the object, and the mesh's raster."""
+        raster = rasterise(self.known.mesh, pose, camera)
+        silhouette = raster.mask.astype(np.float32)
+        if self.cutout is None:
+            return shade(self.known.mesh, pose, raster, rng), silhouette, raster
+        layer, shown = self._paste(self.cutout, pose, camera, rng)
+        return layer, silhouette * shown, raster
+
+    def _paste(
+        self, cutout: Cutout, pose: Pose, camera: Camera, rng: np.random.Generator
+    ) -> tuple[Layer, Array]:
+        """Warp a cutout, with a ragged halo of its surroundings.
+
+        Cutting along the mask would draw the label's outline into the picture, and the network
+        would learn to read that instead of the object's own edge.
+        """
+        centre = self.known.mesh.centre
+        old, new = cutout.pose.apply(centre), pose.apply(centre)
+        aim, zoom = rotation_towards(new), np.linalg.norm(new) / np.linalg.norm(old)
+        unzoom = aim @ np.diag([zoom, zoom, 1]) @ aim.T
+        old_from_new = cutout.pose.rotation @ pose.rotation.T @ unzoom
+        image = reproject(cutout.image, cutout.camera, camera, old_from_new)
+        mask = reproject(cutout.mask, cutout.camera, camera, old_from_new)
+        outside = cv2.distanceTransform((mask < 128).view(np.uint8), cv2.DIST_L2, 3)
+        span = camera.fx * self.known.diameter / self.distance
+        reach = (smooth_noise(rng, camera.known_size, 9) + 0.7).clip(0)
+        halo = span * (0.008 + MAX_HALO_DIAMETERS * rng.random() ** 2 * reach)
+        alpha = (1 + (halo - outside) / (span * rng.uniform(0.008, 0.04))).clip(0, 1)
+        return Layer(image, alpha.astype(np.float32)), outside < 0.02 * span
+
+
+@dataclass(frozen=True, eq=False)
+class NearbyViewpoints:
+    """The viewpoints of real frames, and those between them."""
+
+    rotations: Sequence[Array]
+    distances: Sequence[float]
+    roll: float
+
+    def draw(self, rng: np.random.Generator) -> tuple[Array, float]:
+        index = rng.integers(len(self.rotations))
+        tilt = rotation_from_axis_angle(rng.normal(0, VIEW_SPREAD, 3) * (1, 1, 0))
+        roll = rotation_about_z(rng.uniform(-1, 1) * self.roll)
+        distance = self.distances[index] * float(np.exp(rng.uniform(-0.25, 0.25)))
+        return roll @ tilt @ self.rotations[index], distance
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """Every way that training can show one object."""
+
+    original: KnownObject
+    viewpoints: Viewpoints
+    cutouts: Sequence[Cutout] = ()
+    roll: float = 0.0
+
+    @cached_property
+    def known(self) -> KnownObject:
+        """The object with a mesh that is light enough to render."""
+        return replace(self.original, mesh=simplified(self.original.mesh))
+
+    def sighting(self, rng: np.random.Generator, *, real_share: float) -> Sighting:
+        if not self.cutouts or rng.random() >= real_share:
+            return Sighting(self.known, *self.viewpoints.draw(rng), None)
+        cutout = self.cutouts[rng.integers(len(self.cutouts))]
+        rotation, distance = along_the_ray(cutout.pose, self.known)
+        roll = rotation_about_z(rng.uniform(-1, 1) * self.roll)
+        return Sighting(self.known, roll @ rotation, distance, cutout)
+
+    def look_alike_colour(self, rng: np.random.Generator) -> Array | None:
+        """Sometimes return one of the object's colours, so that colour alone cannot find it."""
+        colours = self.known.mesh.colours
+        if colours is None or rng.random() > 0.25:
+            return None
+        return np.asarray(colours[rng.integers(len(colours))], float)
+
+
+def along_the_ray(pose: Pose, known: KnownObject) -> tuple[Array, float]:
+    centre = pose.apply(known.mesh.centre)
+    return rotation_towards(centre).T @ pose.rotation, float(np.linalg.norm(centre))
+
+
+def subjects_from_dataset(dataset: Dataset, *, roll: float) -> list[Subject]:
+    cutouts: dict[int, list[Cutout]] = {key: [] for key in dataset.objects}
+    total = sum(len(frame.instances) for frame in dataset.frames)
+    for frame in dataset.frames[:: -(-total // MAX_CUTOUTS)]:
+        image = frame.read_image()
+        for instance in frame.instances:
+            if cutout := Cutout.from_instance(dataset, frame, instance, image):
+                cutouts[instance.object_id].append(cutout)
+    subjects = []
+    for key, known in dataset.objects.items():
+        poses = [i.pose for frame in dataset.frames for i in frame.instances if i.object_id == key]
+        rotations, distances = zip(*(along_the_ray(pose, known) for pose in poses), strict=True)
+        viewpoints = NearbyViewpoints(rotations, distances, roll)
+        subjects.append(Subject(known, viewpoints, cutouts[key], roll))
+    return subjects
+
+
+def empty_scenes(dataset: Dataset, *, limit: int = 200) -> list[Image]:
+    """Return frames with their objects patched over, as backgrounds that resemble the real ones."""
+    scenes = []
+    for frame in dataset.frames[:: -(-len(dataset.frames) // limit)]:
+        image = frame.read_image()
+        covered = dataset.object_pixels(frame).view(np.uint8)
+        hole = cv2.dilate(covered, np.ones((max(image.shape) // 40,) * 2, np.uint8)) > 0
+        image[hole] = 128
+        image[hole] = np.roll(image, (image.shape[0] // 3, image.shape[1] // 3), (0, 1))[hole]
+        scenes.append(shrunk_photograph(image))
+    return scenes
