@@ -1,0 +1,1 @@
+"""Finding fiducial markers, and removing them from frames and datasets."""

@@ -1,0 +1,177 @@
+"""The inpainter that sends frames to Google's Gemini image model."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+import cv2
+import numpy as np
+import tenacity
+from google import genai
+from google.genai import errors, types
+
+from afpose_core.arrays import Image, Mask
+from afpose_core.errors import FrameRefusedError, ImageError, InpaintError
+from afpose_core.files.cache import read_cached, write_cached
+from afpose_core.files.images import decode_pixels, encode_png
+from afpose_core.markers.options import GeminiOptions
+from afpose_core.markers.sheets import Sheet
+
+PROMPT = (
+    "Edit this photograph. It contains printed fiducial markers: black squares with white "
+    "patterns, on white paper. Replace every one of them, even if partly hidden, and the white "
+    "paper around them, with flat everyday clutter that suits the rest of the scene, such as "
+    "magazines, leaflets or cloth, in the same perspective and light. Draw nothing that resembles "
+    "a marker, a QR code or a grid. Change nothing else: every object keeps its exact position, "
+    "size, shape and colour, including objects in front of the markers. Do not crop, zoom, rotate "
+    "or shift the picture."
+)
+ASPECT_RATIOS = ("1:1", "2:3", "3:2", "3:4", "4:3", "4:5", "5:4", "9:16", "16:9", "21:9")
+KEY_VARIABLES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+REFUSAL = b"refused: "
+
+
+class _PassingError(InpaintError):
+    """The service may answer if it is asked again."""
+
+
+class GeminiInpainter:
+    name = "gemini"
+    attempts = 2
+    exact = False
+
+    def __init__(self, options: GeminiOptions) -> None:
+        self.options, self.workers = options, options.concurrency
+        self._requests = self._cache_hits = 0
+        self._lock = threading.Lock()
+        self._client: genai.Client | None = None
+        self._frame_locks = [threading.Lock() for _ in range(256)]
+
+    def needs_request(self, image: Image) -> bool:
+        return read_cached(self._cache_key(image, 0)) is None
+
+    def paint(self, image: Image, sheets: Sequence[Sheet], mask: Mask, attempt: int) -> Image:
+        key = self._cache_key(image, attempt)
+        # Identical frames wait for each other, so that the later finds the earlier's answer.
+        with self._frame_locks[int(key[-2:], 16)]:
+            answer = read_cached(key)
+            if answer is None:
+                answer = self._ask_patiently(image)
+                write_cached(key, answer)
+            else:
+                with self._lock:
+                    self._cache_hits += 1
+        if answer.startswith(REFUSAL):
+            raise FrameRefusedError(answer.removeprefix(REFUSAL).decode())
+        try:
+            return decode_pixels(answer, "Gemini's image", cv2.IMREAD_COLOR_RGB)
+        except ImageError as error:
+            raise FrameRefusedError(str(error)) from error
+
+    def summary(self) -> dict[str, object]:
+        return {"model": self.options.model, "requests": self._requests, "cached": self._cache_hits}
+
+    def _cache_key(self, image: Image, attempt: int) -> str:
+        facts = repr((self.options.model, PROMPT, attempt, image.shape)).encode()
+        return f"gemini/{hashlib.sha256(facts + image.tobytes()).hexdigest()}"
+
+    def _ask_patiently(self, image: Image) -> bytes:
+        """Retry here and not in the SDK, so that every try counts against `max_requests`."""
+        pause = self.options.backoff_seconds
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_PassingError),
+            stop=tenacity.stop_after_attempt(self.options.tries),
+            wait=tenacity.wait_exponential(pause, max=60) + tenacity.wait_random(0, pause),
+            reraise=True,
+        )
+        try:
+            return retrying(self._ask, image)
+        except _PassingError as error:
+            raise InpaintError(
+                f"Gemini failed {self.options.tries} times ({error}). Run the same command later "
+                "to go on from here"
+            ) from None
+
+    def _ask(self, image: Image) -> bytes:
+        client = self._admit()
+        config = types.GenerateContentConfig(
+            response_modalities=["IMAGE"],
+            image_config=types.ImageConfig(aspect_ratio=nearest_aspect_ratio(image)),
+            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+        )
+        contents: Any = [
+            types.Part.from_bytes(data=encode_png(image), mime_type="image/png"),
+            PROMPT,
+        ]
+        # No cause is chained, because the SDK's errors hold the request and so the key.
+        try:
+            response = client.models.generate_content(
+                model=self.options.model, contents=contents, config=config
+            )
+        except errors.APIError as error:
+            raise self._explain(error) from None
+        except Exception as error:
+            if not type(error).__module__.startswith("http"):
+                raise
+            raise _PassingError(f"no answer: {type(error).__name__}") from None
+        return _answer(response)
+
+    def _admit(self) -> genai.Client:
+        with self._lock:
+            limit = self.options.max_requests
+            if limit is not None and self._requests >= limit:
+                raise InpaintError(
+                    f"stopped at the limit of {limit} requests. Run the same command to go on"
+                )
+            if self._client is None:
+                timeout = types.HttpOptions(timeout=round(self.options.timeout_seconds * 1000))
+                self._client = genai.Client(vertexai=False, api_key=api_key(), http_options=timeout)
+            self._requests += 1
+            return self._client
+
+    def _explain(self, error: errors.APIError) -> InpaintError:
+        said = " ".join(f"{error.code} {error.message}".replace(api_key(), "[key]").split())
+        if (
+            error.code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+            or error.code >= 500
+        ):
+            return _PassingError(said)
+        if error.code == HTTPStatus.NOT_FOUND:
+            return InpaintError(
+                f"the model {self.options.model} is retired or unknown: name another with "
+                f"--gemini-model ({said})"
+            )
+        if error.code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) or "API key" in said:
+            return InpaintError(f"Gemini refused the key in {' or '.join(KEY_VARIABLES)} ({said})")
+        return InpaintError(f"Gemini refused the request ({said})")
+
+
+def api_key() -> str:
+    for variable in KEY_VARIABLES:
+        if key := os.environ.get(variable, "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise InpaintError(f"the key in {variable} holds characters that no key has")
+            return key
+    raise InpaintError(f"the gemini backend needs a key in {' or '.join(KEY_VARIABLES)}")
+
+
+def nearest_aspect_ratio(image: Image) -> str:
+    def misfit(ratio: str) -> float:
+        across, down = map(int, ratio.split(":"))
+        return float(abs(np.log(across / down * image.shape[0] / image.shape[1])))
+
+    return min(ASPECT_RATIOS, key=misfit)
+
+
+def _answer(response: types.GenerateContentResponse) -> bytes:
+    """Return the image's bytes, or the reason for there being none. Both were paid for."""
+    for part in reversed(response.parts or []):
+        if not part.thought and part.inline_data and part.inline_data.data:
+            return part.inline_data.data
+    if response.prompt_feedback and (block := response.prompt_feedback.block_reason):
+        return REFUSAL + f"Gemini blocked the request: {block.name}".encode()
+    reason = response.candidates[0].finish_reason if response.candidates else None
+    return REFUSAL + f"Gemini returned no image: {reason.name if reason else 'no reason'}".encode()

@@ -1,0 +1,63 @@
+"""The inpainter that needs no network: new clutter in each marker's plane and light."""
+
+import hashlib
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from afpose_core.arrays import Array, Image, Mask, image_size
+from afpose_core.geometry.board import grown, mean_side
+from afpose_core.markers.masks import MARGIN, polygon_mask
+from afpose_core.markers.sheets import Sheet
+from afpose_core.render.clutter import flat_clutter
+
+TEXTURE_SIDES = (64, 384)
+PIXELS_PER_SHAPE = 700
+
+
+class LocalInpainter:
+    name = "local"
+    workers = 2
+    attempts = 4
+    exact = True
+
+    def paint(self, image: Image, sheets: Sequence[Sheet], mask: Mask, attempt: int) -> Image:
+        """Return the image with clutter over each sheet. The same frame gets the same clutter."""
+        rng = np.random.default_rng([attempt, *np.frombuffer(_digest(image), np.uint32)])
+        result, size = image.copy(), image_size(image)
+        light = _paper_colour(image, mask)
+        for sheet in sheets:
+            squares = grown(sheet.squares, MARGIN + 0.05)
+            low, extent = squares.min(axis=(0, 1)), float(np.ptp(squares, axis=(0, 1)).max())
+            side = int(np.clip(40 * extent / mean_side(sheet.squares), *TEXTURE_SIDES))
+            texture = flat_clutter(rng, side, shapes=side**2 // PIXELS_PER_SHAPE + 20)
+            plane_from_texture = np.array([[extent, 0, low[0] * side], [0, extent, low[1] * side]])
+            homography = sheet.image_from_plane @ np.vstack([plane_from_texture / side, [0, 0, 1]])
+            flat = cv2.warpPerspective(texture, homography, size, borderMode=cv2.BORDER_REFLECT)
+            lit = cv2.multiply(cv2.GaussianBlur(flat, (3, 3), 0.6), light, scale=1 / 255)
+            cv2.copyTo(lit, polygon_mask(sheet.in_image(squares), size).view(np.uint8), result)
+        return result
+
+    def needs_request(self, image: Image) -> bool:
+        return False
+
+    def summary(self) -> dict[str, object]:
+        return {}
+
+
+def _digest(image: Image) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(image)).digest()
+
+
+def _paper_colour(image: Image, mask: Mask) -> Array:
+    """Spread the colour of the white paper over the image, as the light that falls there."""
+    size = image_size(image)
+    coarse = max(1, size[0] // 16), max(1, size[1] // 16)
+    paper = cv2.dilate(cv2.copyTo(image, mask.view(np.uint8)), np.ones((9, 9), np.uint8))
+    colours = cv2.resize(paper, coarse, interpolation=cv2.INTER_NEAREST).astype(np.float32)
+    # Weighting by a power of the brightness lets the paper outvote the ink.
+    weights = (colours.mean(axis=2) / 255) ** 4 + 1e-12
+    total = cv2.GaussianBlur(colours * weights[..., None], (0, 0), 1.5)
+    light = total / cv2.GaussianBlur(weights, (0, 0), 1.5)[..., None]
+    return cv2.resize(light.clip(0, 255).astype(np.uint8), size)

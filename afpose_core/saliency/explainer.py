@@ -1,0 +1,79 @@
+"""Saliency maps for a detection, in the camera's frame."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from afpose_core.arrays import Array, Image
+from afpose_core.drawing.heatmaps import full_range
+from afpose_core.errors import SettingsError
+from afpose_core.geometry import Camera
+from afpose_core.inference.detection import Detection
+from afpose_core.inference.estimator import PoseEstimator, checked_camera
+from afpose_core.saliency import DETECTOR_TASKS, METHODS, TASKS, Method, perturbation
+from afpose_core.saliency.probes import Probe, detector_origin, detector_probe, refiner_probe
+
+if TYPE_CHECKING:
+    from afpose_core.saliency.gradients import Gradients
+
+PERTURBATIONS = {
+    "occlusion": perturbation.occlusion,
+    "lime": perturbation.lime,
+    "kernel-shap": perturbation.kernel_shap,
+}
+
+
+class Explainer:
+    """TensorFlow is loaded when a gradient is first asked for."""
+
+    def __init__(self, estimator: PoseEstimator) -> None:
+        self.estimator = estimator
+        self._gradients: dict[str, Gradients] = {}
+
+    def explain(
+        self,
+        image: Image,
+        camera: Camera,
+        detection: Detection,
+        *,
+        method: Method = "grad-cam",
+        tasks: Collection[str] = TASKS,
+    ) -> dict[str, Array]:
+        """Return a `uint8` map of the image's size for each task that the model has."""
+        if method not in METHODS:
+            raise SettingsError(f"the method {method!r} is not one of: {', '.join(METHODS)}")
+        camera = checked_camera(image, camera)
+        return {
+            task: full_range(probe.to_frame(values, camera))
+            for probe in self.probes(image, camera, detection, tasks)
+            for task, values in self.raw_maps(probe, method).items()
+        }
+
+    def probes(
+        self, image: Image, camera: Camera, detection: Detection, tasks: Collection[str]
+    ) -> Iterator[Probe]:
+        wanted = [task for task in DETECTOR_TASKS if task in tasks]
+        if wanted and (origin := detector_origin(self.estimator, image, camera, detection)):
+            probe = detector_probe(self.estimator, image, camera, origin)
+            yield replace(probe, readouts={task: probe.readouts[task] for task in wanted})
+        if "refiner" in tasks and self.estimator.refiners:
+            yield refiner_probe(self.estimator, image, camera, detection)
+
+    def raw_maps(self, probe: Probe, method: Method) -> dict[str, Array]:
+        """Return unscaled maps over the network's input."""
+        if method in PERTURBATIONS:
+            return PERTURBATIONS[method](probe)
+        if probe.network not in self._gradients:
+            from afpose_core.networks.keras_graph import build_keras
+            from afpose_core.saliency.gradients import Gradients
+
+            model = self.estimator.model
+            built = build_keras(
+                model.manifest.networks[probe.network], model.weights(probe.network)
+            )
+            self._gradients[probe.network] = Gradients(built)
+        gradients = self._gradients[probe.network]
+        run = gradients.grad_cam if method == "grad-cam" else gradients.input_gradient
+        return run(probe.input, probe.readouts)
