@@ -1,0 +1,1 @@
+"""Metrics, reports, the audit and the study."""

@@ -1,0 +1,120 @@
+"""Running an estimator over labelled frames."""
+
+import heapq
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from afpose_core.arrays import Image
+from afpose_core.datasets import Dataset, KnownObject, load_dataset
+from afpose_core.datasets.loading import object_names
+from afpose_core.drawing.overlay import ESTIMATE_COLOUR, TRUTH_COLOUR, draw_box
+from afpose_core.errors import SettingsError
+from afpose_core.evaluation.scoring import Row, Sample, score_sample, summarise
+from afpose_core.geometry import Camera
+from afpose_core.inference.detection import Detection
+from afpose_core.inference.manifest import Manifest
+from afpose_core.progress import progress_bar
+
+WORST_FRAMES = 8
+
+Estimate = Callable[[Image, Camera], list[Detection]]
+
+
+@dataclass
+class Evaluation:
+    """A row for every true instance, the worst ones' frames, and counts of what was not scored."""
+
+    objects: Mapping[str, KnownObject]
+    rows: list[Row] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    _worst: list[tuple[float, int, Sample]] = field(default_factory=list)
+
+    def add(self, sample: Sample, detections: Sequence[Detection]) -> None:
+        for row in score_sample(sample, detections, self.objects):
+            if sample.read_image is not None:
+                heapq.heappush(self._worst, (row.distance, -len(self.rows), sample))
+                if len(self._worst) > WORST_FRAMES:
+                    heapq.heappop(self._worst)
+            self.rows.append(row)
+
+    def summary(self) -> dict[str, Any]:
+        by_object = {
+            name: summarise([row for row in self.rows if row.known.name == name])
+            for name in self.objects
+        }
+        return {**summarise(self.rows), **self.counts, "objects": by_object}
+
+    def worst_pictures(self) -> list[tuple[str, Image]]:
+        """Return captioned frames, worst first, with the truth in white and the estimate in yellow."""
+        pictures = []
+        for _, index, sample in sorted(self._worst, reverse=True):
+            if sample.read_image is None or sample.camera is None:
+                continue
+            row, canvas = self.rows[-index], sample.read_image().copy()
+            draw_box(canvas, sample.camera, row.truth, row.known.mesh.bounds, TRUTH_COLOUR)
+            verdict = "missed"
+            if row.detection and row.errors:
+                draw_box(
+                    canvas,
+                    sample.camera,
+                    row.detection.pose,
+                    row.known.mesh.bounds,
+                    ESTIMATE_COLOUR,
+                )
+                verdict = f"{row.errors.translation_mm:.0f} mm, {row.errors.rotation_deg:.1f} deg"
+            pictures.append((f"{row.known.name} {verdict}: {row.frame}", canvas))
+        return pictures
+
+
+def evaluate_samples(
+    estimate: Estimate, samples: Iterable[Sample], objects: Mapping[str, KnownObject], *, total: int
+) -> Evaluation:
+    """Estimate each frame by itself, with no tracking."""
+    evaluation = Evaluation(objects)
+    with progress_bar("evaluate", total=total) as bar:
+        for sample in samples:
+            if sample.read_image is not None and sample.camera is not None:
+                image, started = sample.read_image(), time.perf_counter()
+                detections = estimate(image, sample.camera)
+                evaluation.seconds[sample.name] = time.perf_counter() - started
+                evaluation.add(sample, detections)
+            bar.update()
+    return evaluation
+
+
+def evaluate_dataset(estimate: Estimate, dataset: Dataset) -> Evaluation:
+    samples = (Sample.from_frame(dataset, frame) for frame in dataset.frames)
+    objects = {known.name: known for known in dataset.objects.values()}
+    return evaluate_samples(estimate, samples, objects, total=len(dataset.frames))
+
+
+def dataset_for_model(
+    root: Path, manifest: Manifest, *, split: str, objects: Sequence[str] = ()
+) -> Dataset:
+    """Load the objects that a model knows, under the model's names for them."""
+    names = object_names(root)
+    shared = [name for name in manifest.names if name in names.values()]
+    dataset = load_dataset(root, split=split, objects=objects or shared)
+    renamed = {}
+    for key, known in dataset.objects.items():
+        if known.name in manifest.names:
+            renamed[key] = known
+            continue
+        # Another name is fine if the size agrees, or if imported weights have just one object.
+        alike = [
+            record.name
+            for record in manifest.objects
+            if (len(manifest.objects) == len(dataset.objects) == 1 and record.diameter_m is None)
+            or abs((record.diameter_m or 0) / known.diameter - 1) < 0.005
+        ]
+        if len(alike) != 1:
+            raise SettingsError(
+                f"the model knows {', '.join(manifest.names)}, and not the dataset's {known.name}: "
+                "choose one of its objects with --object"
+            )
+        renamed[key] = replace(known, name=alike[0])
+    return replace(dataset, objects=renamed)

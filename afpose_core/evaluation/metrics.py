@@ -1,0 +1,64 @@
+"""Errors between an estimated and a true pose, in metres, radians and pixels."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from afpose_core.arrays import Array
+from afpose_core.geometry import Camera, Pose, Symmetries
+from afpose_core.geometry.rotations import angle_between
+
+# BOP samples a continuous symmetry so that no vertex moves over 1% of the diameter in a step.
+BOP_SYMMETRY_STEPS = 315
+
+
+def add(estimate: Pose, truth: Pose, points: Array) -> float:
+    """The mean distance between each point's two places."""
+    return float(_distances(estimate.apply(points), truth.apply(points)).mean())
+
+
+def add_s(estimate: Pose, truth: Pose, points: Array) -> float:
+    """The mean distance from each true point to the nearest estimated one."""
+    return float(KDTree(estimate.apply(points)).query(truth.apply(points))[0].mean())
+
+
+def translation_error(estimate: Pose, truth: Pose) -> float:
+    return float(np.linalg.norm(estimate.translation - truth.translation))
+
+
+def rotation_error(estimate: Pose, truth: Pose) -> float:
+    return angle_between(estimate.rotation, truth.rotation)
+
+
+def projection_error(estimate: Pose, truth: Pose, points: Array, camera: Camera) -> float:
+    """The mean distance in the image between each point's two places."""
+    first, second = (camera.project(pose.apply(points)) for pose in (estimate, truth))
+    return float(_distances(first, second).mean())
+
+
+def mssd(estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries) -> float:
+    """BOP's maximum surface distance, under the symmetry that makes it least."""
+    placed = estimate.apply(points)
+    return min(float(_distances(placed, t.apply(points)).max()) for t in _twins(truth, symmetries))
+
+
+def mspd(
+    estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries, camera: Camera
+) -> float:
+    """BOP's maximum projection distance, under the symmetry that makes it least."""
+    pixels = camera.project(estimate.apply(points))
+    return min(
+        float(_distances(pixels, camera.project(twin.apply(points))).max())
+        for twin in _twins(truth, symmetries)
+    )
+
+
+def _twins(pose: Pose, symmetries: Symmetries) -> list[Pose]:
+    return [
+        pose @ Pose(*pair) for pair in zip(*symmetries.transforms(BOP_SYMMETRY_STEPS), strict=True)
+    ]
+
+
+def _distances(first: Array, second: Array) -> Array:
+    """A point that the camera cannot see is infinitely far off."""
+    distances = np.linalg.norm(first - second, axis=1)
+    return np.where(np.isnan(distances), np.inf, distances)

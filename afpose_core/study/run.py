@@ -1,0 +1,141 @@
+"""The whole study, from a dataset to its tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from afpose_core.datasets import Dataset, load_dataset
+from afpose_core.datasets.loading import load_every_split
+from afpose_core.drawing.figures import figure
+from afpose_core.drawing.heatmaps import coloured, full_range
+from afpose_core.errors import SettingsError
+from afpose_core.files.documents import write_json
+from afpose_core.files.images import read_image, write_image
+from afpose_core.files.outputs import move_into_place, resumable_work
+from afpose_core.inference.model import SavedModel
+from afpose_core.markers.board_file import read_board
+from afpose_core.markers.cleaning import Inpainter
+from afpose_core.markers.conversion import report_path
+from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
+from afpose_core.markers.survey import marker_density, posed_frames
+from afpose_core.study.cluster import connect, run_all
+from afpose_core.study.folds import stratified_folds, viewpoint
+from afpose_core.study.jobs import VARIANTS, StudyJob, frame_names, run_job
+from afpose_core.study.tables import aggregate, study_tables, write_chart
+from afpose_core.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class Study:
+    """With no `folds`, the dataset's own split is used. `models` replace some of the trainings."""
+
+    root: Path
+    objects: Sequence[str]
+    out: Path
+    settings: Settings = field(default_factory=Settings)
+    folds: int | None = None
+    seed: int = 0
+    models: Mapping[str, Path] = field(default_factory=dict)
+    marker_free: Path | None = None
+    scheduler: str | None = None
+    workers: int = 1
+    overwrite: bool = False
+
+
+def run_study(study: Study, inpainter: Inpainter) -> str:
+    """Run or resume a study, and return its tables."""
+    dataset = load_every_split(study.root, objects=study.objects)
+    _check(study, dataset)
+    identity = {
+        "dataset": dataset.fingerprint(),
+        "settings": study.settings.model_dump(mode="json"),
+        "folds": study.folds,
+        "seed": study.seed,
+        "models": {name: str(path.resolve()) for name, path in study.models.items()},
+        "marker_free": str(study.marker_free or inpainter.name),
+    }
+    inputs = [study.root, *study.models.values(), *filter(None, [study.marker_free])]
+    with resumable_work(study.out, identity, overwrite=study.overwrite, inputs=inputs) as work:
+        folder = work.resolve() / "study"
+        clean = study.marker_free or folder / "marker_free"
+        if not clean.exists() and study.marker_free is None:
+            inpaint_dataset(MarkedDataset(study.root, study.objects), clean, inpainter)
+        jobs = _jobs(study, dataset, clean.resolve(), folder)
+        with connect(study.scheduler, study.workers) as client:
+            results = run_all(client, run_job, jobs)
+        tables = _write_results(folder, dataset, jobs, results)
+        move_into_place(folder, study.out)
+    return tables
+
+
+def _check(study: Study, dataset: Dataset) -> None:
+    if len(dataset.objects) != 1:
+        raise SettingsError("a study is of one object: choose it with --object")
+    if study.folds is not None and study.models:
+        raise SettingsError("a trained model has seen some of every fold: drop --reuse or --folds")
+    for name, path in study.models.items():
+        if name not in VARIANTS:
+            raise SettingsError(f"--reuse takes {', '.join(VARIANTS)}, not {name!r}")
+        SavedModel.load(path).manifest.record(next(iter(dataset.objects.values())).name)
+
+
+def _jobs(study: Study, dataset: Dataset, clean: Path, folder: Path) -> list[StudyJob]:
+    (object_id,) = dataset.objects
+    in_both = frozenset(frame_names(load_every_split(clean, objects=[object_id])))
+    if study.folds is None:
+        train, test = (
+            in_both.intersection(
+                frame_names(load_dataset(study.root, split=s, objects=[object_id]))
+            )
+            for s in ("train", "test")
+        )
+        splits = [(train, test)]
+    else:
+        pairs = zip(frame_names(dataset), map(viewpoint, dataset.frames), strict=True)
+        directions = {name: direction for name, direction in pairs if name in in_both}
+        folds = stratified_folds(list(directions.values()), study.folds, seed=study.seed)
+        names = np.array(list(directions))
+        splits = [
+            (frozenset(names[folds != k].tolist()), frozenset(names[folds == k].tolist()))
+            for k in range(study.folds)
+        ]
+    boards = sorted(report_path(clean).glob("board_*.yaml"))
+    return [
+        StudyJob(
+            variant=variant,
+            fold=fold,
+            roots={"original": study.root.resolve(), "marker-free": clean},
+            object_id=object_id,
+            train=train,
+            test=test,
+            board=read_board(boards[0]) if boards else None,
+            settings=study.settings,
+            seed=study.seed,
+            folder=folder / f"fold_{fold}" / variant,
+            model=study.models[variant].resolve() if variant in study.models else None,
+        )
+        for fold, (train, test) in enumerate(splits, start=1)
+        for variant in VARIANTS
+    ]
+
+
+def _write_results(
+    folder: Path, dataset: Dataset, jobs: Sequence[StudyJob], results: Sequence[dict[str, Any]]
+) -> str:
+    variants, first = aggregate(results), jobs[0]
+    tables = study_tables(variants)
+    (folder / "study.md").write_text(tables, encoding="utf-8")
+    write_json(folder / "study.json", {"variants": variants, "runs": results})
+    write_chart(folder / "study.png", variants)
+    panels = [
+        ("", read_image(j.figure_path)) for j in jobs if j.fold == 1 and j.figure_path.exists()
+    ]
+    if first.board is not None:
+        density = marker_density(first.board, posed_frames(dataset.frames, first.object_id))
+        panels.append(("Marker density", coloured(full_range(density))))
+    if panels:
+        write_image(folder / "mean_maps.png", figure(panels, columns=2, width=804))
+    return tables
