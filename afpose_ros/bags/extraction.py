@@ -1,0 +1,52 @@
+"""A training set from a bag with true poses."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from afpose_core.datasets import KnownObject
+from afpose_core.datasets.bop_writer import BopWriter
+from afpose_core.datasets.loading import load_every_split
+from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.warping import reproject
+from afpose_core.progress import progress_bar
+from afpose_ros.bags.recording import Recording
+
+# Neighbouring frames are nearly the same, so test frames are taken in this many long runs.
+TEST_RUNS = 4
+
+
+def extract_dataset(
+    recording: Recording, known: KnownObject, folder: Path, *, every: int, test_share: float
+) -> dict[str, int]:
+    """Write a BOP dataset of undistorted frames. Return the counts of what was kept and not."""
+    total, writer = recording.bag.count([recording.image_topic]), BopWriter(folder, known)
+    skipped: Counter[str] = Counter()
+    with progress_bar("make-dataset", total=total) as bar:
+        for sample, _ in recording.samples():
+            bar.update(sample.number + 1 - bar.n)
+            if sample.number % every or sample.camera is None or sample.read_image is None:
+                continue
+            image, camera, (_, pose) = (
+                sample.read_image(),
+                sample.camera.as_pinhole(),
+                sample.truths[0],
+            )
+            if not _in_view(known, pose, camera):
+                skipped["frames_without_object"] += 1
+                continue
+            if camera != sample.camera:
+                image = reproject(image, sample.camera, camera, np.eye(3))
+            is_test = (sample.number + 0.5) * TEST_RUNS / total % 1 > 1 - test_share
+            writer.add("test" if is_test else "train", sample.number, image, camera, pose)
+    splits = writer.finish()
+    if not splits:
+        raise recording.bag.error(f"never shows {known.name}: check --units and the true poses")
+    load_every_split(folder)
+    return {**splits, **recording.counts, **skipped}
+
+
+def _in_view(known: KnownObject, pose: Pose, camera: Camera) -> bool:
+    pixels = camera.project(pose.apply(known.mesh.hull))
+    return bool(np.isfinite(pixels).all() and camera.contains(pixels).any())

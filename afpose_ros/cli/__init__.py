@@ -1,0 +1,1 @@
+"""The `afpose` command, with a module for each subcommand."""

@@ -1,0 +1,60 @@
+"""Choosing a subcommand, and turning a user's mistake into one line."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from afpose_core.errors import AfposeError
+
+USER_ERROR, INTERRUPTED = 2, 130
+COMMANDS = {
+    "demo": "stream a rendered part through the pose node, and write an animation",
+    "predict": "estimate poses in image files",
+    "train": "train a model from a dataset, or from meshes alone",
+    "import-weights": "make a model from an .h5 file of EfficientPose's authors",
+    "evaluate": "score a model, or recorded poses, on a dataset or a bag",
+    "make-bag": "write a dataset as a bag with images, CameraInfo and true poses",
+    "make-dataset": "turn a bag with true poses into a training set",
+    "explain": "draw where a model looked",
+    "board": "find a dataset's marker board",
+    "inpaint": "remove the markers from a dataset or a bag",
+    "audit": "test whether a model reads the object or the scene",
+    "study": "train with and without markers, and test each model on both",
+    "export": "write a model's networks as ONNX",
+    "bench": "time a model",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="afpose", description="6-DoF object pose from one RGB camera."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        # Only the chosen command's module is imported, which keeps the others' libraries out.
+        if words[:1] == [name]:
+            module = importlib.import_module(f"afpose_ros.cli.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    library, handler = logging.getLogger("afpose_core"), logging.StreamHandler()
+    library.addHandler(handler)
+    library.setLevel(logging.INFO)
+    library.propagate = False
+    try:
+        arguments.run(arguments)
+    except (AfposeError, OSError) as error:
+        print(f"afpose: error: {' '.join(str(error).split())}", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        print("afpose: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        library.removeHandler(handler)
+    return 0

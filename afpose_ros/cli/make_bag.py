@@ -1,0 +1,28 @@
+"""`afpose make-bag`."""
+
+from argparse import ArgumentParser, Namespace
+
+from afpose_core.datasets import load_dataset
+from afpose_core.files.outputs import staged_output
+from afpose_ros.bags.writing import write_bag
+from afpose_ros.cli import options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_dataset(parser)
+    options.add_out(parser, "BAG", "the bag's folder, or a bare file if it ends in .mcap")
+    parser.add_argument(
+        "--rate", type=options.number(float, 0.01, 1000), default=10.0, help="frames a second"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    dataset = load_dataset(arguments.dataset, split=arguments.split, objects=arguments.objects)
+    with staged_output(
+        arguments.out, overwrite=arguments.overwrite, inputs=[dataset.root]
+    ) as staged:
+        folder = staged.with_suffix("") if staged.suffix == ".mcap" else staged
+        topics = write_bag(dataset, folder, rate=arguments.rate)
+        if folder != staged:
+            next(folder.glob("*.mcap")).rename(staged)
+    print(f"Wrote {len(dataset.frames)} frames to {arguments.out}, on {', '.join(topics)}")

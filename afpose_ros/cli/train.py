@@ -1,0 +1,136 @@
+"""`afpose train`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from afpose_core.datasets import load_dataset
+from afpose_core.errors import SettingsError
+from afpose_core.evaluation.evaluate import evaluate_samples
+from afpose_core.evaluation.reports import summary_table
+from afpose_core.files.calibration import parse_camera
+from afpose_core.files.outputs import check_output
+from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.training.parts import describe_part, distance_range, load_part
+from afpose_ros.cli import options
+
+if TYPE_CHECKING:
+    from afpose_core.training.run import Job
+
+MESH_OPTIONS = ("units", "camera", "name", "distance", "elevation", "roll", "up", "symmetry")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "dataset", type=Path, nargs="?", metavar="DATASET", help="Linemod_preprocessed or BOP"
+    )
+    options.add_objects(parser)
+    parser.add_argument("--split", default="train", help="default: %(default)s")
+    options.add_out(parser, "MODEL", "the model's folder; run the same command again to resume")
+    parser.add_argument("--recipe", choices=("robust", "paper"), default="robust")
+    options.add_budget(parser)
+    parser.add_argument(
+        "--backgrounds", type=Path, metavar="DIR", help="photographs without the object"
+    )
+    parser.add_argument(
+        "--no-mesh", action="store_true", help="keep the mesh out of the model's folder"
+    )
+    group = parser.add_argument_group(
+        "from meshes alone", "Give --name and --symmetry once for each mesh."
+    )
+    group.add_argument(
+        "--mesh", type=Path, nargs="+", action="extend", metavar="FILE", help="PLY, OBJ, STL or GLB"
+    )
+    options.add_units(group)
+    options.add_camera(group)
+    group.add_argument(
+        "--name", type=options.words, action="extend", default=[], help="default: the file's"
+    )
+    group.add_argument(
+        "--distance", type=options.number_range(0.001), metavar="NEAR,FAR", help="in metres"
+    )
+    group.add_argument(
+        "--elevation",
+        type=options.number_range(-90, 90),
+        metavar="LOW,HIGH",
+        help="the camera's angle above the object's horizon, in degrees (default: all round)",
+    )
+    group.add_argument(
+        "--roll", type=options.number(float, 0, 180), metavar="DEGREES", help="default: 180"
+    )
+    group.add_argument("--up", choices=UP_AXES, help="the mesh's axis that points up (default: z)")
+    options.add_symmetry(group, "auto")
+
+
+def run(arguments: Namespace) -> None:
+    if bool(arguments.dataset) == bool(arguments.mesh):
+        raise SettingsError("give either a dataset or --mesh")
+    if arguments.recipe == "paper" and (arguments.mesh or arguments.backgrounds):
+        raise SettingsError(
+            "--recipe paper trains on a dataset's own frames, without --mesh or --backgrounds"
+        )
+    check_output(arguments.out, overwrite=arguments.overwrite)
+    (_from_meshes if arguments.mesh else _from_dataset)(arguments)
+    print(f"Wrote {arguments.out}")
+
+
+def _job(arguments: Namespace) -> "Job":
+    settings = options.settings(arguments)
+    from afpose_core.training.run import Job
+
+    return Job(arguments.out, settings, arguments.seed, not arguments.no_mesh, arguments.overwrite)
+
+
+def _from_dataset(arguments: Namespace) -> None:
+    if given := [name for name in MESH_OPTIONS if getattr(arguments, name) not in (None, [])]:
+        raise SettingsError(f"--{given[0]} is for training from --mesh; a dataset describes itself")
+    dataset = load_dataset(arguments.dataset, split=arguments.split, objects=arguments.objects)
+    job = _job(arguments)
+    from afpose_core.training.paper import train_paper
+    from afpose_core.training.robust import train_robust
+
+    if arguments.recipe == "paper":
+        train_paper(dataset, job)
+    else:
+        train_robust(dataset, job, backgrounds=arguments.backgrounds)
+
+
+def _from_meshes(arguments: Namespace) -> None:
+    if not arguments.camera:
+        raise SettingsError("training from a mesh needs --camera")
+    camera, paths, parts = parse_camera(arguments.camera).as_pinhole(), arguments.mesh, []
+    names = _for_each(paths, arguments.name, "--name", None)
+    symmetries = _for_each(paths, arguments.symmetry, "--symmetry", ["auto"])
+    low, high = np.radians(arguments.elevation or (-90, 90)).tolist()
+    roll = float(np.radians(180 if arguments.roll is None else arguments.roll))
+    for number, (path, name, symmetry) in enumerate(zip(paths, names, symmetries, strict=True), 1):
+        part = load_part(
+            path, units=arguments.units, name=name, symmetry=symmetry, object_id=number
+        )
+        views = ViewRange(
+            distance_range(part, camera, arguments.distance), (low, high), roll, arguments.up or "z"
+        )
+        print(describe_part(part, views.distance), flush=True)
+        parts.append((part, views))
+    job = _job(arguments)
+    from afpose_core.training.from_mesh import TEST_RENDERS, train_from_meshes
+
+    model, samples = train_from_meshes(parts, camera, job, backgrounds=arguments.backgrounds)
+    objects, total = {part.name: part for part, _ in parts}, TEST_RENDERS * len(parts)
+    evaluation = evaluate_samples(PoseEstimator(model).estimate, samples, objects, total=total)
+    print("Accuracy on fresh synthetic renders. Real images will score lower.\n")
+    print(summary_table(evaluation.summary()))
+
+
+def _for_each(
+    paths: Sequence[Path], values: Sequence[Any], option: str, default: Any
+) -> Sequence[Any]:
+    if values and len(values) != len(paths):
+        raise SettingsError(
+            f"give {option} once for each of the {len(paths)} meshes, not {len(values)} times"
+        )
+    return values or [default] * len(paths)

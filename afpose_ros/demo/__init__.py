@@ -1,0 +1,1 @@
+"""A rendered stream through the real node, with the model in `model/`."""

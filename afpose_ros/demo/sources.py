@@ -1,0 +1,94 @@
+"""Getting each demo frame's pose and pictures: from the node over DDS, or with no ROS."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from afpose_core.arrays import Image
+from afpose_core.drawing.heatmaps import heat_over
+from afpose_core.drawing.overlay import draw_detections
+from afpose_core.errors import AfposeError
+from afpose_core.geometry import Camera, Pose
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.tracker import Tracker
+from afpose_ros.encodings import decode_image
+from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
+
+RATE = 15
+SHOWN_TASKS = ("rotation", "refiner")
+# The first map waits for TensorFlow to load.
+MAP_SECONDS = 120
+
+
+class Answer(NamedTuple):
+    pose: Pose | None
+    overlay: Image
+    maps: dict[str, Image]
+
+
+def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[Answer]:
+    """Send each frame once the last is answered, so that a slow computer misses none."""
+    from geometry_msgs.msg import PoseStamped
+    from sensor_msgs.msg import Image as ImageMessage
+
+    from afpose_ros.nodes.harness import Peer, isolate, node_process
+
+    isolate()
+    namespace, parameters = f"/demo_{os.getpid()}", {"model": str(model), "saliency_rate": 1000.0}
+    with (
+        TemporaryDirectory() as folder,
+        node_process(
+            "pose_node", namespace, parameters, log := Path(folder, "node.log")
+        ) as process,
+        closing(Peer(namespace)) as peer,
+    ):
+        peer.listen(PoseStamped, "afpose/pose")
+        for topic in ("overlay", *(f"saliency/{task}" for task in SHOWN_TASKS)):
+            peer.listen(ImageMessage, f"afpose/{topic}")
+        peer.wait_for_node(process, log)
+
+        def reply(topic: str, stamp: int, seconds: float) -> Any:
+            messages = peer.received[f"afpose/{topic}"]
+            if peer.spin_until(lambda: messages and stamp_ns(messages[-1]) == stamp, seconds):
+                del messages[:-1]
+                return messages[-1]
+            return None
+
+        def ask(image: Image, stamp: int, seconds: float) -> Answer | None:
+            peer.send(image, camera, stamp)
+            if (overlay := reply("overlay", stamp, 2)) is None:
+                return None
+            if (found := reply("pose", stamp, 0.5)) is None:
+                return Answer(None, decode_image(overlay), {})
+            maps = {task: reply(f"saliency/{task}", stamp, seconds) for task in SHOWN_TASKS}
+            if all(message is None for message in maps.values()):
+                return None
+            pictures = {task: decode_image(one) for task, one in maps.items() if one is not None}
+            pose = pose_from_parts(found.pose.position, found.pose.orientation)
+            return Answer(pose, decode_image(overlay), pictures)
+
+        for index, image in enumerate(images):
+            stamp = SECOND + index * SECOND // RATE
+            # A frame is repeated while discovery finishes, or while the last map is being sent.
+            tries = (ask(image, stamp + again, 1) for again in range(MAP_SECONDS // 2))
+            if (answer := next(filter(None, tries), None)) is None:
+                raise AfposeError(f"the node does not answer: {' '.join(log.read_text().split())}")
+            yield answer
+
+
+def in_process(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[Answer]:
+    from afpose_core.saliency.explainer import Explainer
+
+    estimator = PoseEstimator.load(model)
+    tracker, explainer = Tracker(estimator), Explainer(estimator)
+    for index, image in enumerate(images):
+        found = tracker.update(image, camera, index / RATE)
+        maps = explainer.explain(image, camera, found[0], tasks=SHOWN_TASKS) if found else {}
+        yield Answer(
+            found[0].pose if found else None,
+            draw_detections(image, camera, found, estimator.model.manifest),
+            {task: heat_over(image, heatmap) for task, heatmap in maps.items()},
+        )

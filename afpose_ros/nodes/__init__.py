@@ -1,0 +1,1 @@
+"""The pose, inpaint and evaluate nodes."""

@@ -1,0 +1,83 @@
+"""The pose node's `/diagnostics`, and the log lines that go with them."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+
+from afpose_core.inference.detection import Detection
+
+REPEAT_SECONDS = 10.0
+
+
+class Health:
+    """Any thread may count. `publish` reports on the time since it was last called."""
+
+    def __init__(self, node: Any) -> None:
+        self._node, self._lock = node, threading.Lock()
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._latencies: list[float] = []
+        self._since = time.monotonic()
+        self._said: dict[str, float] = {}
+        self._held: list[str] = []
+        self._fault = ""
+        self.dropped = self.refused = 0
+
+    def processed(self, received: float, detections: Sequence[Detection]) -> None:
+        with self._lock:
+            self._latencies.append(time.monotonic() - received)
+            self._held, self._fault = [f"{one.object}_{one.instance}" for one in detections], ""
+
+    def failed(self, fault: str) -> None:
+        with self._lock:
+            self.refused += 1
+            self._held, self._fault = [], fault
+        if self._is_news(fault):
+            self._node.get_logger().error(f"Skipping a frame: {fault}")
+
+    def note(self, text: str) -> None:
+        if self._is_news(text):
+            self._node.get_logger().warning(text)
+
+    def publish(self, waiting_for: str) -> None:
+        now = time.monotonic()
+        with self._lock:
+            latencies, self._latencies, held, fault = self._latencies, [], self._held, self._fault
+        held = [] if waiting_for else held
+        level, text = DiagnosticStatus.OK, f"Tracking {', '.join(held)}" if held else "Searching"
+        if waiting_for:
+            level, text = DiagnosticStatus.WARN, f"Waiting for {waiting_for}"
+            self.note(text)
+        elif fault:
+            level, text = DiagnosticStatus.ERROR, fault
+        values = {
+            "rate_hz": f"{len(latencies) / (now - self._since):.1f}",
+            "latency_ms": f"{1000 * np.mean(latencies):.1f}" if latencies else "",
+            "max_latency_ms": f"{1000 * max(latencies):.1f}" if latencies else "",
+            "dropped_frames": self.dropped,
+            "refused_frames": self.refused,
+            "tracking_state": "waiting" if waiting_for else "tracking" if held else "searching",
+            "instances": " ".join(held),
+            "waiting_for": waiting_for,
+        }
+        self._since, name = now, self._node.get_fully_qualified_name()
+        status = DiagnosticStatus(
+            level=level, name=f"{name[1:]}: pose", message=text, hardware_id=name
+        )
+        status.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+        array = DiagnosticArray(status=[status])
+        array.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(array)
+
+    def _is_news(self, text: str) -> bool:
+        """Let a text through once in a while, and only a few different ones at a time."""
+        now = time.monotonic()
+        with self._lock:
+            self._said = {said: at for said, at in self._said.items() if now - at < REPEAT_SECONDS}
+            is_news = text not in self._said and len(self._said) < 20
+            if is_news:
+                self._said[text] = now
+        return is_news

@@ -1,0 +1,46 @@
+"""Work off the executor, behind a queue of one."""
+
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+ItemT = TypeVar("ItemT")
+
+
+class NewestOnly(Generic[ItemT]):
+    """A thread that always takes the latest item offered, so that lag cannot build up."""
+
+    def __init__(self, work: Callable[[ItemT], None]) -> None:
+        self._work, self._changed = work, threading.Condition()
+        self._waiting: ItemT | None = None
+        self._busy = self._closed = False
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    @property
+    def idle(self) -> bool:
+        return not self._busy and self._waiting is None
+
+    def offer(self, item: ItemT) -> bool:
+        """Hand over an item, and tell whether it displaced one that was waiting."""
+        with self._changed:
+            displaced, self._waiting = self._waiting is not None, item
+            self._changed.notify()
+        return displaced
+
+    def close(self) -> None:
+        """Drop what is waiting, and let the current item finish."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._busy = False
+                self._changed.wait_for(lambda: self._closed or self._waiting is not None)
+                if self._closed or self._waiting is None:
+                    return
+                item, self._waiting, self._busy = self._waiting, None, True
+            self._work(item)

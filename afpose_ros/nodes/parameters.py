@@ -1,0 +1,53 @@
+"""Declaring a node's parameters from a pydantic model, which gives their types and ranges."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import pydantic
+from rcl_interfaces.msg import ParameterDescriptor
+
+from afpose_core.errors import SettingsError
+from afpose_core.files.documents import Record, describe_faults
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+def parameter(default: Any, description: str, *, live: bool = False, **limits: Any) -> Any:
+    """Describe a parameter. Only a `live` one can be set while the node runs."""
+    return pydantic.Field(default, description=description, frozen=not live, **limits)
+
+
+class Parameters(Record):
+    # On a command line, `object:=6` is a number and `rate:=5` an integer.
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
+
+
+def declare_parameters(node: Any, kind: type[RecordT]) -> RecordT:
+    schemas, values = kind.model_json_schema()["properties"], {}
+    for name, field in kind.model_fields.items():
+        limits = {
+            k: v for k, v in schemas[name].items() if k not in ("title", "description", "default")
+        }
+        descriptor = ParameterDescriptor(
+            description=field.description,
+            additional_constraints=", ".join(f"{key}: {value}" for key, value in limits.items()),
+            read_only=bool(field.frozen),
+            dynamic_typing=True,
+        )
+        values[name] = node.declare_parameter(name, field.default, descriptor).value
+    return _validated(kind, values)
+
+
+def with_changes(current: RecordT, changes: Iterable[Any]) -> RecordT:
+    """Apply rclpy parameters to a copy. Those of ROS itself, such as `use_sim_time`, pass by."""
+    values = current.model_dump()
+    return _validated(
+        type(current), values | {p.name: p.value for p in changes if p.name in values}
+    )
+
+
+def _validated(kind: type[RecordT], values: Mapping[str, Any]) -> RecordT:
+    try:
+        return kind.model_validate(values)
+    except pydantic.ValidationError as error:
+        raise SettingsError(f"bad parameter {describe_faults(error)}") from error

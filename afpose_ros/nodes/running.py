@@ -1,0 +1,63 @@
+"""What every node's executable does around its node."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import rclpy
+from rclpy.exceptions import ParameterException
+from rclpy.logging import get_logger
+from rclpy.signals import SignalHandlerOptions
+
+from afpose_core.errors import AfposeError
+
+USER_ERROR, INTERRUPTED = 2, 130
+
+
+class _RosLog(logging.Handler):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._logger = get_logger(name)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self._logger.warning(record.getMessage())
+        else:
+            self._logger.info(record.getMessage())
+
+
+def _interrupt(*_: object) -> None:
+    """Stop once. Under launch, Ctrl-C arrives twice, and the second must not break the clean-up."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def run_node(name: str, work: Callable[[], None], *, interrupted_status: int = 0) -> None:
+    """Run `work` inside ROS. A user's mistake ends it with one line and exit status 2."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    library = logging.getLogger("afpose_core")
+    library.addHandler(_RosLog(name))
+    library.setLevel(logging.INFO)
+    try:
+        work()
+    except KeyboardInterrupt:
+        sys.exit(interrupted_status)
+    except (AfposeError, ParameterException) as error:
+        get_logger(name).error(str(error))
+        sys.exit(USER_ERROR)
+    finally:
+        rclpy.try_shutdown()
+
+
+@contextmanager
+def destroying(node: Any) -> Iterator[Any]:
+    try:
+        yield node
+    finally:
+        node.destroy_node()

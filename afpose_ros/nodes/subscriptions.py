@@ -1,0 +1,62 @@
+"""A subscription whose QoS follows its publishers'."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+
+class MatchedSubscription:
+    """Reliable when every publisher is, since best effort loses most large frames.
+
+    A reliable subscription would hear nothing from a best-effort camera, so `refresh` must be
+    called regularly. With `latched`, it also asks for a message that was published earlier.
+    """
+
+    def __init__(
+        self,
+        node: Any,
+        kind: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        *,
+        depth: int = 1,
+        latched: bool = False,
+    ) -> None:
+        self._node, self._kind, self._callback = node, kind, callback
+        self._name, self._depth, self._latched = topic, depth, latched
+        self.topic: str = node.resolve_topic_name(topic)
+        self._subscription: Any = None
+        self._policies = ReliabilityPolicy.RELIABLE, DurabilityPolicy.VOLATILE
+
+    def publishers(self) -> list[Any]:
+        return list(self._node.get_publishers_info_by_topic(self.topic, no_mangle=False))
+
+    def refresh(self) -> None:
+        policies = self._policies
+        if offers := [publisher.qos_profile for publisher in self.publishers()]:
+            reliable = all(one.reliability == ReliabilityPolicy.RELIABLE for one in offers)
+            kept = all(one.durability == DurabilityPolicy.TRANSIENT_LOCAL for one in offers)
+            policies = (
+                ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+                DurabilityPolicy.TRANSIENT_LOCAL
+                if kept and self._latched
+                else DurabilityPolicy.VOLATILE,
+            )
+        if self._subscription is None or policies != self._policies:
+            self.close()
+            self._policies = policies
+            self._subscription = self._node.create_subscription(
+                self._kind,
+                self._name,
+                self._callback,
+                QoSProfile(depth=self._depth, reliability=policies[0], durability=policies[1]),
+                # A mismatch lasts only until the next refresh, and is not worth rclpy's warning.
+                event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
+            )
+
+    def close(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None

@@ -1,0 +1,40 @@
+# The pose node's parameters, as the launch files load them. "Live" ones can be set while it runs.
+/**/afpose:
+  ros__parameters:
+    # The model's folder. Live: a model that fails to load leaves the old one working.
+    model: ""
+    # The object of ~/pose and of saliency. Empty means the model's first. Live.
+    object: ""
+    # The lowest score that is published, above 0 and up to 1. Live.
+    min_score: 0.5
+    # Refine from the last pose, and detect only to find new or lost objects. Live.
+    track: true
+
+    # A ROS calibration file, or "fx,fy,cx,cy". Empty means the camera_info topic.
+    calibration: ""
+    # raw, compressed, or auto: raw if anything publishes it, and else compressed.
+    transport: auto
+    # true if the images are undistorted already. auto looks for "rect" in the topic's name.
+    rectified: auto
+    # A larger image is refused before it is decoded. At most 64.
+    max_megapixels: 36.0
+
+    # These need tf2_msgs and vision_msgs, so the node's own default for both is false.
+    publish_tf: true
+    publish_detections: true
+    # TF frames are PREFIX + OBJECT_INSTANCE. Empty means the node's name, as in afpose/cat_0.
+    frame_prefix: ""
+
+    # grad-cam, input-gradient, occlusion, lime or kernel-shap. Live.
+    saliency_method: grad-cam
+    # The most maps a second, while anything subscribes. 0 turns them off. Live.
+    saliency_rate: 4.0
+
+    # openvino, or tensorflow, which uses a GPU if there is one.
+    engine: openvino
+    # float32, or auto: bfloat16 on a CPU that has it.
+    precision: auto
+    # The most threads for the networks. 0 means all cores.
+    threads: 0
+    # false leaves the node unconfigured, for a lifecycle manager.
+    autostart: true

@@ -1,0 +1,15 @@
+"""Score a model on a bag, or poses in a bag or on a live topic."""
+
+from afpose_ros.launching import job_launch
+
+
+def generate_launch_description():
+    return job_launch(
+        "evaluate_node",
+        {
+            "model": "The model's folder",
+            "split": "A dataset's split",
+            "estimate_topic": "Score this PoseStamped topic instead of running the model",
+            "symmetry": "The mesh's symmetries, such as z or x:2,y:2",
+        },
+    )
