@@ -1,0 +1,45 @@
+import numpy as np
+from hypothesis import given
+
+from afpose_core.geometry import Pose
+from afpose_core.geometry.rotations import nearest_rotation, rotation_from_columns, rotation_towards
+from afpose_core.geometry.viewpoints import UP_AXES, ViewRange, orbit_rotation
+from support.poses import pose_of, poses
+
+
+@given(poses, poses)
+def test_composition_and_inverse_match_matrices(first, second):
+    assert np.allclose((first @ second).as_matrix(), first.as_matrix() @ second.as_matrix())
+    assert np.allclose(first.inverse().as_matrix(), np.linalg.inv(first.as_matrix()))
+
+
+@given(poses)
+def test_representations_round_trip(pose):
+    again = Pose.from_quaternion_xyzw(pose.as_quaternion_xyzw(), pose.translation)
+    assert np.allclose(again.as_matrix(), pose.as_matrix())
+    assert np.allclose(rotation_from_columns(pose.rotation.T[:2].ravel() * 3), pose.rotation)
+    assert np.allclose(nearest_rotation(pose.rotation * 1.01), pose.rotation)
+
+
+def test_quaternions_are_xyzw():
+    assert np.allclose(pose_of((0, 0, 90)).as_quaternion_xyzw(), [0, 0, 0.5**0.5, 0.5**0.5])
+
+
+@given(poses)
+def test_rotation_towards_turns_the_axis_onto_any_ray(pose):
+    ray = pose.rotation[0]
+    assert np.allclose(rotation_towards(3 * ray)[:, 2], ray)
+
+
+def test_the_up_axis_points_up_in_the_image_and_towards_a_high_camera():
+    for name in UP_AXES:
+        up = np.eye(3)["xyz".index(name[-1])] * (-1 if name[0] == "-" else 1)
+        assert np.allclose(orbit_rotation(1.0, 0, up=name) @ up, (0, -1, 0))
+        assert np.allclose(orbit_rotation(1.0, np.pi / 2, up=name) @ up, (0, 0, -1))
+
+
+def test_a_view_range_keeps_to_its_limits():
+    views, rng = ViewRange((0.3, 0.5), (0.2, 0.9), roll=0.1), np.random.default_rng(0)
+    for rotation, distance in (views.draw(rng) for _ in range(200)):
+        assert 0.3 <= distance <= 0.5
+        assert 0.2 <= np.arcsin(-rotation[2, 2]) <= 0.9

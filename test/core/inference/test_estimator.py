@@ -1,0 +1,106 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from afpose_core.errors import ImageError
+from afpose_core.evaluation.evaluate import evaluate_dataset
+from afpose_core.evaluation.scene_edits import erased
+from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.lens import Lens
+from afpose_core.geometry.warping import reproject
+from afpose_core.inference.conversions import LINEMOD_CAMERA
+from afpose_core.inference.views import covering_views
+from support.poses import pose_of
+
+STRONG = Lens("plumb_bob", (-0.362, 0.1105, 0.001, 0.0005, 0.0))
+RATIONAL = Lens("rational_polynomial", (0.5, -0.1, 0.002, -0.001, 0.01, 0.8, -0.05, 0.02))
+# Other cameras, each with a turn that puts the scene far from the middle of the wide ones.
+CAMERAS = [
+    (Camera(1144.8, 1147.1, 651, 484.6, (1280, 960)), (0, 0, 0)),
+    (Camera(700, 700, 330, 310, (720, 560)), (0, 0, 0)),
+    (Camera(560, 560, 900, 380, (1280, 720)), (0, 35, 0)),
+    (Camera(438.8, 437.3, 305.6, 243.7, (640, 480), STRONG), (0, 12, 0)),
+    (Camera(600, 600, 640, 400, (1280, 800), RATIONAL), (8, -25, 0)),
+    (
+        Camera(520, 520, 640, 480, (1280, 960), Lens("equidistant", (-0.02, 0.01, 0, 0))),
+        (-10, 42, 0),
+    ),
+]
+
+
+def seen_by(camera, degrees, estimator):
+    """Wrap an estimator so that it sees each frame through another, turned camera."""
+    turn = pose_of(degrees).rotation
+
+    def estimate(image, original):
+        found = estimator.estimate(reproject(image, original, camera, turn), camera)
+        return [replace(one, pose=Pose.from_rotation(turn) @ one.pose) for one in found]
+
+    return estimate
+
+
+def test_the_paper_model_meets_its_target(paper_estimator, cat_frames):
+    assert evaluate_dataset(paper_estimator.estimate, cat_frames).summary()["add"] >= 0.88
+
+
+def test_the_default_model_is_accurate_and_its_covariance_honest(cat_estimator, cat_frames):
+    summary = evaluate_dataset(cat_estimator.estimate, cat_frames).summary()
+    assert summary["add"] >= 0.9
+    assert summary["mre_deg"] <= 2
+    assert 0.9 <= summary["inside_95_ellipsoid"] <= 0.99
+
+
+@pytest.mark.parametrize(("camera", "degrees"), CAMERAS)
+@pytest.mark.parametrize("kind", ["paper_estimator", "cat_estimator"])
+def test_another_camera_gives_the_right_pose(request, kind, cat_frames, camera, degrees):
+    few = replace(cat_frames, frames=cat_frames.frames[10::80])
+    summary = evaluate_dataset(
+        seen_by(camera, degrees, request.getfixturevalue(kind)), few
+    ).summary()
+    assert summary["missed"] == 0
+    assert summary["mte_mm"] < 18
+    assert summary["mre_deg"] < 7
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        *(c for c, _ in CAMERAS),
+        Camera(190, 190, 320, 240, (640, 480), Lens("equidistant", (0,) * 4)),
+    ],
+)
+def test_the_views_cover_the_whole_field(camera):
+    rays = camera.unproject(camera.pixel_grid()[::7, ::7].reshape(-1, 2))
+    views = covering_views(camera, LINEMOD_CAMERA)
+    seen = [v.camera.contains(v.camera.project(rays @ v.camera_from_view), margin=7) for v in views]
+    assert np.any(seen, axis=0).all()
+
+
+def test_there_is_no_pose_without_the_object(cat_estimator, cat_frames):
+    for frame in cat_frames.frames[::25]:
+        image = erased(frame.read_image(), cat_frames.object_pixels(frame))
+        assert cat_estimator.estimate(image, frame.camera) == []
+    assert cat_estimator.estimate(np.zeros((480, 640, 3), np.uint8), LINEMOD_CAMERA) == []
+
+
+def test_a_grey_frame_gives_the_pose_too(cat_estimator, cat_frames):
+    def estimate(image, camera):
+        return cat_estimator.estimate(
+            cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, 2), camera
+        )
+
+    summary = evaluate_dataset(
+        estimate, replace(cat_frames, frames=cat_frames.frames[::25])
+    ).summary()
+    assert summary["missed"] <= 5
+    assert summary["mte_mm"] < 20
+
+
+@pytest.mark.parametrize(
+    "image", [np.zeros((48, 64), np.uint8), np.zeros((48, 64, 3)), "frame.png"]
+)
+def test_an_image_of_the_wrong_kind_is_refused(cat_estimator, image):
+    with pytest.raises(ImageError, match="RGB uint8"):
+        cat_estimator.estimate(image, Camera(500, 500, 32, 24))

@@ -1,0 +1,139 @@
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from afpose_core.drawing.heatmaps import full_range
+from afpose_core.evaluation.deletion import deletion_errors
+from afpose_core.geometry import Camera
+from afpose_core.geometry.lens import Lens
+from afpose_core.geometry.view import View
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.networks.inputs import network_input
+from afpose_core.networks.keras_graph import keras
+from afpose_core.saliency import DETECTOR_TASKS
+from afpose_core.saliency.explainer import PERTURBATIONS, Explainer
+from afpose_core.saliency.gradients import Gradients
+from afpose_core.saliency.probes import Probe, Readout
+from afpose_core.saliency.regions import region_scores
+from support import DEMO_MODEL
+from support.poses import pose_of
+from support.synthetic import CAMERA, board_frame, view_of
+
+READOUT = {"task": Readout("out", np.array([0]), np.arange(2), ("first", "second"))}
+
+
+def tiny_network(mix, last):
+    """Two 1 × 1 layers on a 2 × 2 image, and two outputs that weigh each place of the second."""
+    image = keras.Input((2, 2, 3))
+    first = keras.layers.Activation("tanh", name="first")(image)
+    second = keras.layers.Dense(2, use_bias=False, name="second")(first)
+    output = keras.layers.Dense(2, use_bias=False, name="last")(
+        keras.layers.Reshape((1, 8))(second)
+    )
+    model = keras.Model(image, {"out": output})
+    model.set_weights([mix, last.reshape(8, 2)])
+    return Gradients(model)
+
+
+@pytest.mark.parametrize("cancelling", [False, True])
+def test_grad_cam_matches_a_calculation_by_hand(cancelling):
+    rng = np.random.default_rng(0)
+    image, mix, last = (
+        rng.normal(size=shape).astype("f") for shape in ((2, 2, 3), (3, 2), (2, 2, 2, 2))
+    )
+    if cancelling:
+        # The gradient then averages to zero over the places, and over the two components too.
+        last[1], last[..., 1] = -last[0], -np.stack([last[0], -last[0]])[..., 0]
+        assert np.allclose(last.sum(axis=(0, 1)), 0, atol=1e-6)
+        assert np.allclose(last.sum(axis=3), 0)
+    features = np.concatenate([np.tanh(image), np.tanh(image) @ mix], axis=2)
+    slopes = np.concatenate([np.einsum("km,ijmc->ijkc", mix, last), last], axis=2)
+    expected = np.abs(features * np.sqrt((slopes**2).sum(axis=(0, 1, 3)))).sum(axis=2)
+    assert np.allclose(
+        tiny_network(mix, last).grad_cam(image, READOUT)["task"], expected, rtol=1e-5
+    )
+
+
+def test_a_gradient_of_zero_gives_a_blank_map_and_no_scores():
+    gradients, image = tiny_network(np.ones((3, 2)), np.zeros(16)), np.ones((2, 2, 3), "f")
+    for method in (gradients.grad_cam, gradients.input_gradient):
+        with np.errstate(all="raise"):
+            assert not full_range(method(image, READOUT)["task"]).any()
+    assert region_scores(np.zeros((2, 2)), {"all": np.ones((2, 2), bool)}) == {}
+
+
+def test_region_scores_do_not_depend_on_a_regions_size():
+    labels = np.array([0, 1, 1, 1])
+    regions = {"small": labels == 0, "large": labels == 1, "empty": labels == 2}
+    assert region_scores(np.array([30, 5, 10, 15]), regions) == {"small": 0.75, "large": 0.25}
+
+
+@pytest.mark.parametrize("method", PERTURBATIONS)
+def test_a_method_without_gradients_finds_the_only_patch_that_matters(method):
+    def run(image):
+        return {"out": np.array([[image[8:14, 40:46].sum(), 0]])}
+
+    image = network_input(np.full((48, 64, 3), 220, np.uint8), (64, 64))
+    probe = Probe("test", run, image, View(Camera(60, 60, 32, 24, (64, 48)), np.eye(3)), READOUT)
+    values = PERTURBATIONS[method](probe)["task"]
+    row, column = np.unravel_index(values.argmax(), values.shape)
+    assert abs(row - 11) < 9
+    assert abs(column - 43) < 9
+    assert np.abs(values[28:, :28]).max() < 0.1 * values.max()
+
+
+@pytest.mark.parametrize("stride", [1, 8])
+def test_a_map_lines_up_with_a_distorted_frame_through_a_turned_padded_view(stride):
+    camera = Camera(400, 400, 410, 290, (800, 600), Lens("plumb_bob", (-0.3, 0.1, 0, 0, 0)))
+    view, spot = View(CAMERA, pose_of((5, 20, 0)).rotation), np.array([600.0, 330.0])
+    image = np.exp(-np.square(camera.pixel_grid() - spot).sum(axis=2) / 400)[..., None].repeat(3, 2)
+    seen = network_input(view.from_frame((image * 255).astype(np.uint8), camera), (320, 320))
+    values = (seen[..., 0] + 2).clip(0) * (np.arange(320) < 240)[:, None]
+    values = values.reshape(320 // stride, stride, -1, stride).mean(axis=(1, 3))
+    back = Probe("test", None, seen, view, {}).to_frame(values, camera)
+    assert np.allclose(
+        (back[..., None] * camera.pixel_grid()).sum(axis=(0, 1)) / back.sum(), spot, atol=1
+    )
+
+
+@pytest.fixture(scope="module")
+def explained():
+    estimator, image = PoseEstimator.load(DEMO_MODEL), board_frame(view_of(0))
+    detection = estimator.estimate(image, CAMERA)[0]
+    return estimator, image, detection, Explainer(estimator).explain(image, CAMERA, detection)
+
+
+def test_every_task_gets_a_full_range_map_of_the_frames_size(explained):
+    *_, maps = explained
+    assert list(maps) == ["rotation", "translation", "refiner"]
+    assert all((x.shape, x.min(), x.max()) == ((480, 640), 0, 255) for x in maps.values())
+
+
+def test_randomising_the_heads_changes_the_maps(explained, tmp_path):
+    _, image, detection, maps = explained
+    path = shutil.copytree(DEMO_MODEL, tmp_path / "model") / "detector.safetensors"
+    weights, rng = safetensors.numpy.load_file(path), np.random.default_rng(0)
+    for name, array in weights.items():
+        if name.startswith(("rotation", "translation", "iterative")) and "kernel" in name:
+            weights[name] = rng.normal(0, array.std(dtype=float), array.shape).astype(array.dtype)
+    safetensors.numpy.save_file(weights, path)
+    others = Explainer(PoseEstimator.load(path.parent)).explain(
+        image, CAMERA, detection, tasks=DETECTOR_TASKS
+    )
+    for task in DETECTOR_TASKS:
+        assert np.corrcoef(maps[task].ravel(), others[task].ravel())[0, 1] < 0.9
+
+
+def test_deletion_ranks_a_map_of_the_object_above_chance_and_its_inverse_below(explained):
+    estimator, image, detection, _ = explained
+    centre = CAMERA.project(detection.pose.apply(estimator.refiners["bracket"].centre))
+    nearness = full_range(-np.linalg.norm(CAMERA.pixel_grid() - centre, axis=2))
+    good, bad = (
+        deletion_errors(
+            estimator, image, CAMERA, detection.origin, dict.fromkeys(DETECTOR_TASKS, heatmap)
+        )
+        for heatmap in (nearness, 255 - nearness)
+    )
+    assert good["rotation_deg"] > good["rotation_random_deg"] > bad["rotation_deg"]

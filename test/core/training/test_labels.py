@@ -1,0 +1,158 @@
+"""The pictures, the targets and the losses must describe the same pose."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from afpose_core.datasets import Instance, load_dataset
+from afpose_core.geometry import Pose
+from afpose_core.geometry.rotations import axis_angle_from_rotation
+from afpose_core.geometry.symmetry_search import parse_symmetries
+from afpose_core.inference.decoding import Decoder
+from afpose_core.inference.pnp import solve_pnp
+from afpose_core.networks import refiner
+from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
+from afpose_core.networks.keras_graph import tf
+from afpose_core.render.rasteriser import rasterise
+from afpose_core.render.scenery import Scenery
+from afpose_core.training.crops import Crops
+from afpose_core.training.examples import Example, ViewChange
+from afpose_core.training.losses import DetectorLoss
+from afpose_core.training.refiner_loss import RefinerLoss
+from afpose_core.training.settings import Augmentation, DetectorSettings, Settings
+from afpose_core.training.subjects import subjects_from_dataset
+from afpose_core.training.targets import DetectorTargets
+from support.poses import assert_near, pose_of
+from support.synthetic import CAMERA, PART, view_of
+
+ARCHITECTURES = [
+    EfficientPose(0, 1, (320, 256), (3,), 1, "two_columns", 0.7),
+    EfficientPose(0, 1, (512, 512)),
+]
+
+
+def overlap(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+def as_tensors(arrays):
+    return {key: tf.constant(array, tf.float32) for key, array in arrays.items()}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_6d_augmentation_keeps_the_label_on_the_object(seed):
+    change, pose = (
+        ViewChange.random(np.random.default_rng(seed), Augmentation(roll_deg=180)),
+        view_of(seed),
+    )
+    warped = change.apply_to_image(
+        rasterise(PART.mesh, pose, CAMERA).mask.astype("f"), CAMERA, CAMERA
+    )
+    moved = change.apply_to_pose(pose, PART.mesh.centre)
+    assert overlap(warped > 0.5, rasterise(PART.mesh, moved, CAMERA).mask) > 0.94
+
+
+def perfect_outputs(architecture, batch, count):
+    anchors, true = batch["index"][:, 1].astype(int), batch["translation"]
+    seen = batch["ray_rotation"][0].T @ batch["rotation"][0]
+    six = architecture.rotation == "two_columns"
+    depth = np.log(true[:, 2] / 0.7) / LOG_DEPTH_UNIT if six else true[:, 2]
+    offset = (true[:, :2] / true[:, 2:] - batch["anchor_ray"]) / batch["ray_per_stride"]
+    rotation = seen.T[:2].ravel() if six else axis_angle_from_rotation(seen.astype(float)) / np.pi
+    outputs = {"logits": batch["labels"][0] * 40 - 20, "rotation": np.tile(rotation, (count, 1))}
+    outputs |= {"box": np.zeros((count, 4)), "translation": np.zeros((count, 3))}
+    outputs["box"][anchors], outputs["translation"][anchors] = (
+        batch["box"],
+        np.column_stack([offset, depth]),
+    )
+    return outputs
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("pose_loss", ["split", "joint"])
+def test_outputs_with_no_loss_decode_to_the_label(architecture, pose_loss):
+    pose, decoder = (
+        Pose(view_of(1).rotation, np.array([0.15, -0.1, 0.6])),
+        Decoder(architecture, CAMERA),
+    )
+    example = Example(np.zeros((480, 640, 3), np.uint8), (Instance(1, pose),))
+    batch = DetectorTargets(architecture, CAMERA, {1: PART}).batch([example])
+    outputs = perfect_outputs(architecture, batch, len(decoder.anchors))
+    ((_, _, anchor),) = decoder.winners(outputs, 0.5)
+    assert_near(decoder.pose(outputs, anchor), pose, mm=0.01, degrees=0.01)
+
+    def loss(known, batch):
+        function = DetectorLoss(architecture, [known], DetectorSettings(pose_loss=pose_loss))
+        return float(
+            sum(
+                function(
+                    as_tensors({k: v[None] for k, v in outputs.items()}), as_tensors(batch)
+                ).values()
+            )
+        )
+
+    assert loss(PART, batch) < 1e-3
+    turned = batch | {"rotation": batch["rotation"] @ pose_of((0, 0, 180)).rotation}
+    symmetric = replace(PART, symmetries=parse_symmetries(["z:2"], PART.mesh))
+    assert loss(PART, turned) > 2 * loss(symmetric, turned) > 0.1
+
+
+@pytest.fixture(scope="module")
+def crops(board_dataset):
+    subjects = subjects_from_dataset(load_dataset(board_dataset, split="train"), roll=0.5)
+    return Crops(subjects, Scenery(0, stock=4), CAMERA, refiner.Refiner(1), Settings())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pasted_cutout_lies_where_its_new_pose_says(crops, seed):
+    rng, (subject,) = np.random.default_rng(seed), crops.subjects
+    sighting = subject.sighting(rng, real_share=1)
+    sighting = replace(sighting, distance=sighting.distance * 1.1)
+    _, shown, raster = sighting.draw(sighting.pose(np.array([0.3, -0.2, 1])), CAMERA, rng)
+    assert overlap(shown > 0, raster.mask) > 0.98
+
+
+def test_pnp_on_a_crops_labels_gives_its_pose(crops):
+    batch = crops.batch(np.random.default_rng(0))
+    shown = [index for index, visible in enumerate(batch["visible"]) if visible.sum() > 50]
+    assert len(shown) > 10
+    for index in shown:
+        cells = batch["visible"][index] > 0.5
+        points, rays = (batch[key][index][cells].astype(float) for key in ("coordinates", "rays"))
+        found = solve_pnp(points, rays, np.full(len(rays), 0.01), np.ones(len(rays))).pose
+        assert_near(
+            found,
+            Pose(batch["rotation"][index].astype(float), batch["centre"][index]),
+            mm=1,
+            degrees=0.1,
+        )
+
+
+def refiner_terms(known, batch, coordinates):
+    rest = np.stack(
+        [(batch["visible"] > 0.05) * 20.0 - 10, np.zeros_like(batch["visible"])], axis=-1
+    )
+    dense = np.concatenate([coordinates / refiner.COORDINATE_UNIT, rest], axis=-1)
+    terms = RefinerLoss([known], pose_weight=1)(as_tensors({"dense": dense}), as_tensors(batch))
+    return {name: float(value) for name, value in terms.items()}
+
+
+@pytest.mark.parametrize(("words", "degrees"), [(["z:4"], 90), (["z", "x:2"], 50)])
+def test_the_refiners_loss_accepts_a_symmetric_twin_and_nothing_else(crops, words, degrees):
+    batch, symmetries = crops.batch(np.random.default_rng(1)), parse_symmetries(words, PART.mesh)
+    pivot = (parse_symmetries(["z"], PART.mesh).continuous[0][1] - PART.mesh.centre) / PART.diameter
+    twin = (batch["coordinates"] - pivot) @ pose_of((0, 0, degrees)).rotation.T + pivot
+    assert refiner_terms(PART, batch, twin)["coordinates"] > 1
+    assert refiner_terms(replace(PART, symmetries=symmetries), batch, twin)["coordinates"] < 0.15
+
+
+def test_the_pose_term_sees_a_shared_error_more_than_noise_of_the_same_size(crops):
+    batch = crops.batch(np.random.default_rng(2))
+    error = 0.03 * batch["coordinates"]
+    noise = error * np.random.default_rng(0).choice([-1, 1], error.shape)
+    exact, shared, noisy = (
+        refiner_terms(PART, batch, batch["coordinates"] + e)["pose"] for e in (0, error, noise)
+    )
+    assert exact < 1e-3
+    assert shared > 4 * noisy

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from afpose_core.errors import TrainingError
+from afpose_core.networks.keras_graph import keras, tf
+from afpose_core.training import loop
+from afpose_core.training.loop import Budget, Stage, train_stage
+from afpose_core.training.settings import Optimisation, Settings
+from support import REPOSITORY
+
+
+def line_fitting(trouble=lambda step, target: target):
+    """A stage that learns y = 3x. `trouble` may spoil a step's targets, or raise."""
+    image, calls = keras.Input((1,)), iter(range(10**6))
+    network = keras.Model(image, {"y": keras.layers.Dense(1, kernel_initializer="zeros")(image)})
+
+    def make_batch(rng):
+        x = rng.normal(size=(8, 1)).astype(np.float32)
+        return {"image": x, "y": trouble(next(calls), 3 * x)}
+
+    def loss(outputs, batch):
+        return {"fit": tf.reduce_mean((outputs["y"] - batch["y"]) ** 2)}
+
+    settings = Optimisation(learning_rate=0.2, warmup_steps=3, weight_decay=0)
+    return Stage("line", network, ("none",), make_batch, loss, settings)
+
+
+def slope(stage):
+    return stage.network.get_weights()[0].item()
+
+
+def stop_at_twenty(step, target):
+    if step == 20:
+        raise KeyboardInterrupt
+    return target
+
+
+def test_an_interrupted_run_ends_exactly_as_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    budget, whole, resumed, other = Budget(1, 60), line_fitting(), line_fitting(), line_fitting()
+    train_stage(whole, budget, seed=1, folder=tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train_stage(line_fitting(stop_at_twenty), budget, seed=1, folder=tmp_path / "broken")
+    assert int(np.load(tmp_path / "broken" / "line.npz")["steps"]) == 20
+    train_stage(resumed, budget, seed=1, folder=tmp_path / "broken")
+    train_stage(other, budget, seed=2, folder=tmp_path / "other")
+    assert slope(whole) == slope(resumed) != slope(other)
+    assert slope(whole) == pytest.approx(3, abs=0.2)
+    log = EventAccumulator(str(tmp_path / "whole" / "logs" / "line")).Reload()
+    assert log.Tensors("loss/fit")[-1].step == 60
+
+
+def test_a_nan_stops_training_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    stage = line_fitting(lambda step, target: target * np.float32("nan") if step == 7 else target)
+    with pytest.raises(TrainingError, match=r"step 8: the loss is NaN.*of step 7"):
+        train_stage(stage, Budget(1, 60), seed=0, folder=tmp_path)
+    assert all(np.isfinite(array).all() for array in np.load(tmp_path / "line.npz").values())
+
+
+def test_a_budget_in_minutes_is_kept(tmp_path):
+    assert 1.2 <= train_stage(line_fitting(), Budget(0.02), seed=0, folder=tmp_path).seconds < 15
+
+
+def test_the_authors_settings_load():
+    settings = Settings.from_file(REPOSITORY / "config" / "train_authors.yaml")
+    assert (settings.steps, settings.detector.optimisation.learning_rate) == (895_000, 1e-4)

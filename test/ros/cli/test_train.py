@@ -1,0 +1,87 @@
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import trimesh
+
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.model import SavedModel
+from support import TINY_SETTINGS
+from support.synthetic import CAMERA, board_frame, view_of
+
+CAMERA_OPTION = "--camera", "150,150,79.5,59.5"
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    (tmp_path / "tiny.yaml").write_text(TINY_SETTINGS)
+    return "--config", tmp_path / "tiny.yaml", "--out", tmp_path / "model"
+
+
+@pytest.fixture
+def brick(tmp_path):
+    trimesh.creation.box(bounds=[(0, 0, 0), (80, 50, 20)]).export(tmp_path / "brick.stl")
+    return tmp_path / "brick.stl"
+
+
+def test_the_paper_recipe_resumes_after_a_kill(afpose, board_dataset, tiny, tmp_path):
+    words = ["train", board_dataset, "--recipe", "paper", *tiny]
+    command = [sys.executable, "-m", "afpose_ros.cli", *words, "--minutes", "5"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (tmp_path / "model.partial" / "detector.npz").exists():
+            time.sleep(0.05)
+        process.kill()
+    assert not (tmp_path / "model").exists()
+    saved = dict(np.load(tmp_path / "model.partial" / "detector.npz"))
+    assert "differs in: seed" in afpose(*words, "--seed", 1, status=2)
+    afpose(*words, "--steps", int(saved["steps"]))
+    model = SavedModel.load(tmp_path / "model")
+    assert np.array_equal(
+        model.weights("detector")["stem_conv/kernel"], saved["arr_0"].astype(np.float16)
+    )
+    assert not (tmp_path / "model.partial").exists()
+    assert PoseEstimator(model).estimate(board_frame(view_of(0)), CAMERA) == []
+
+
+def test_the_default_recipe_trains_two_stages_on_many_objects(afpose, data, tiny, tmp_path):
+    objects = "--object", "cat,eggbox", "--backgrounds", data / "backgrounds"
+    afpose("train", data / "lmo", "--split", "test", *objects, *tiny, "--steps", 4)
+    manifest = SavedModel.load(tmp_path / "model").manifest
+    assert (manifest.names, manifest.training["recipe"]) == (["cat", "eggbox"], "robust")
+    assert manifest.training["steps"].keys() == manifest.networks.keys() == {"detector", "refiner"}
+    assert len(manifest.record("eggbox").symmetries.discrete) == 1
+
+
+def test_a_plain_mesh_trains_with_the_symmetry_that_it_has(afpose, brick, tiny, tmp_path):
+    printed = afpose("train", "--mesh", brick, "--units", "mm", *CAMERA_OPTION, *tiny, "--steps", 2)
+    assert "brick: 80.0 x 50.0 x 20.0 mm" in printed
+    assert "any colour, symmetry: 4 poses look alike" in printed
+    assert "synthetic" in printed
+    assert np.allclose(
+        SavedModel.load(tmp_path / "model").mesh("brick").bounds, [(0, 0, 0), (0.08, 0.05, 0.02)]
+    )
+    assert (tmp_path / "model" / "logs" / "training_images.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "fault"),
+    [
+        (CAMERA_OPTION, "needs --units"),
+        (("--units", "m", *CAMERA_OPTION), "Plausible units: cm, mm, in"),
+        (("--units", "mm"), "needs --camera"),
+        (("--units", "mm", *CAMERA_OPTION, "--distance", "300,900"), "which is in metres"),
+        (("--units", "mm", *CAMERA_OPTION, "--name", "a,b"), "once for each"),
+    ],
+)
+def test_a_wrong_mesh_run_is_refused_before_it_starts(afpose, brick, tmp_path, options, fault):
+    assert fault in afpose(
+        "train", "--mesh", brick, *options, "--out", tmp_path / "model", status=2
+    )
+
+
+def test_a_typo_in_the_settings_is_named(afpose, board_dataset, tmp_path):
+    (tmp_path / "c.yaml").write_text("detector: {input_size: 320}")
+    words = "train", board_dataset, "--config", tmp_path / "c.yaml", "--out", tmp_path / "model"
+    assert "detector.input_size" in afpose(*words, status=2)

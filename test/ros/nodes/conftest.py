@@ -1,0 +1,84 @@
+import os
+from contextlib import ExitStack, closing
+from itertools import count
+
+import pytest
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped
+
+from afpose_ros.messages import pose_from_parts, stamp_ns
+from afpose_ros.nodes.harness import Peer, isolate, node_process
+from support import DEMO_MODEL
+
+NUMBERS = count()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_domain():
+    isolate()
+
+
+@pytest.fixture
+def namespace():
+    return f"/test_{os.getpid()}_{next(NUMBERS)}"
+
+
+class Rig(Peer):
+    """A pose node in its own process, and the other end of its topics."""
+
+    def __init__(self, namespace, log, **options):
+        super().__init__(namespace, **options)
+        self.namespace, self.log = namespace, log
+        self.poses = self.listen(PoseStamped, "afpose/pose")
+        self.reports = self.listen(DiagnosticArray, "/diagnostics")
+
+    def pose_at(self, stamp):
+        found = [one.pose for one in self.poses if stamp_ns(one) == stamp]
+        return pose_from_parts(found[-1].position, found[-1].orientation) if found else None
+
+    def ask(self, image, camera, stamp):
+        return self.repeat(lambda: self.send(image, camera, stamp), lambda: self.pose_at(stamp))
+
+    def repeat(self, send, done, seconds=30):
+        """Send again and again, as a camera does, until something comes back."""
+        for _ in range(seconds * 2):
+            send()
+            if self.spin_until(done, 0.5):
+                return done()
+        pytest.fail(f"no answer from the node:\n{self.log.read_text()}")
+
+    def status(self, text):
+        """Return the latest diagnostic status that holds a text, if any does."""
+        own = (
+            s
+            for r in reversed(self.reports)
+            for s in r.status
+            if s.hardware_id.startswith(f"{self.namespace}/")
+        )
+        return next((status for status in own if text in status.message), None)
+
+    def call(self, kind, service, request):
+        client = self.node.create_client(kind, f"afpose/{service}")
+        assert client.wait_for_service(30)
+        # The service may not have discovered the way back yet.
+        self.spin_until(lambda: False, 0.3)
+        future = client.call_async(request)
+        assert self.spin_until(future.done, 30)
+        return future.result()
+
+
+@pytest.fixture
+def start(namespace, tmp_path):
+    with ExitStack() as stack:
+
+        def start(*arguments, image_qos=5, wait=True, **parameters):
+            log, parameters = tmp_path / "node.log", {"model": str(DEMO_MODEL), **parameters}
+            rig = stack.enter_context(closing(Rig(namespace, log, image_qos=image_qos)))
+            rig.process = stack.enter_context(
+                node_process("pose_node", namespace, parameters, log, *arguments)
+            )
+            if wait:
+                rig.wait_for_node(rig.process, log)
+            return rig
+
+        yield start

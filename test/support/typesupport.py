@@ -1,0 +1,62 @@
+"""Real type support for the two message packages that have no wheels."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CMAKE = """
+cmake_minimum_required(VERSION 3.20)
+project({name})
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(std_msgs REQUIRED)
+# In the wheels, these targets name folders of the computer that built them.
+foreach(package geometry_msgs std_msgs builtin_interfaces)
+  set_target_properties(${{package}}::${{package}}__rosidl_generator_py PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES "" INTERFACE_LINK_LIBRARIES "")
+endforeach()
+file(GLOB messages RELATIVE ${{CMAKE_CURRENT_SOURCE_DIR}} msg/*.msg)
+rosidl_generate_interfaces({name} ${{messages}} DEPENDENCIES geometry_msgs std_msgs)
+ament_package()
+"""
+MANIFEST = """<package format="3">
+  <name>{name}</name><version>0.0.0</version><description>For tests</description>
+  <maintainer email="maintainers@afpose.example">The afpose project</maintainer>
+  <license>Apache-2.0</license>
+  <member_of_group>rosidl_interface_packages</member_of_group>
+  <export><build_type>ament_cmake</build_type></export>
+</package>
+"""
+
+
+def colcon(workspace, *arguments):
+    """Run `colcon build` inside this virtual environment, and return the install folder."""
+    prefixes = dict.fromkeys(("AMENT_PREFIX_PATH", "CMAKE_PREFIX_PATH"), sys.prefix)
+    environment = prefixes | dict(os.environ)
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = [sys.executable, "-m", "colcon", "build", *arguments]
+    result = subprocess.run(command, cwd=workspace, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return workspace / "install"
+
+
+def build_messages(workspace):
+    """Return the environment variables under which tf2_msgs and vision_msgs import."""
+    for name in ("tf2_msgs", "vision_msgs"):
+        package = shutil.copytree(
+            Path(__file__).with_name("messages") / name, workspace / "src" / name
+        )
+        (package / "CMakeLists.txt").write_text(CMAKE.format(name=name))
+        (package / "package.xml").write_text(MANIFEST.format(name=name))
+    install = colcon(workspace, "--merge-install", "--cmake-args", "-DBUILD_TESTING=OFF")
+    added = {
+        "PYTHONPATH": next(install.glob("lib/python*/site-packages")),
+        "LD_LIBRARY_PATH": install / "lib",
+    }
+    return {
+        key: os.pathsep.join(filter(None, [str(path), os.environ.get(key)]))
+        for key, path in added.items()
+    }
