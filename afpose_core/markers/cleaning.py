@@ -90,7 +90,7 @@ def _attempt(
     cv2.copyTo(painted, mask.view(np.uint8), result)
     markers = polygon_mask(np.concatenate([s.in_image(s.squares) for s in sheets]), size)
     details = validation.fine_detail(image), validation.fine_detail(result)
-    remaining = validation.remaining_markers(result, details, sheets, mask)
+    remaining = validation.remaining_markers(image, result, sheets, mask)
     differences = validation.pixel_differences(image, result, markers)
     measures = {
         **{f"difference_{name}": value for name, value in differences.items()},

@@ -127,8 +127,9 @@ class GeminiInpainter:
                     f"stopped at the limit of {limit} requests. Run the same command to go on"
                 )
             if self._client is None:
-                timeout = types.HttpOptions(timeout=round(self.options.timeout_seconds * 1000))
-                self._client = genai.Client(vertexai=False, api_key=api_key(), http_options=timeout)
+                milliseconds = round(self.options.timeout_seconds * 1000)
+                http = types.HttpOptions(api_version="v1beta", timeout=milliseconds)
+                self._client = genai.Client(vertexai=False, api_key=api_key(), http_options=http)
             self._requests += 1
             return self._client
 

@@ -21,7 +21,8 @@ class Ledger:
         self._database = sqlite3.connect(path, isolation_level=None)
         self._database.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
-            "CREATE TABLE IF NOT EXISTS frames (key PRIMARY KEY, name, attempts, failure, measures);"
+            "CREATE TABLE IF NOT EXISTS frames "
+            "(key PRIMARY KEY, name, attempts, failure, measures);"
             "CREATE TABLE IF NOT EXISTS payloads (key PRIMARY KEY, payload)"
         )
 

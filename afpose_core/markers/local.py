@@ -47,7 +47,7 @@ class LocalInpainter:
 
 
 def _digest(image: Image) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(image)).digest()
+    return hashlib.sha256(image.tobytes()).digest()
 
 
 def _paper_colour(image: Image, mask: Mask) -> Array:
@@ -60,4 +60,4 @@ def _paper_colour(image: Image, mask: Mask) -> Array:
     weights = (colours.mean(axis=2) / 255) ** 4 + 1e-12
     total = cv2.GaussianBlur(colours * weights[..., None], (0, 0), 1.5)
     light = total / cv2.GaussianBlur(weights, (0, 0), 1.5)[..., None]
-    return cv2.resize(light.clip(0, 255).astype(np.uint8), size)
+    return np.asarray(cv2.resize(light.clip(0, 255).astype(np.uint8), size))

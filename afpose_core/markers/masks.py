@@ -64,7 +64,7 @@ def paintable(image: Image, sheets: Sequence[Sheet], protected: Mask | None = No
                 if min(right - left, bottom - top) > 2:
                     window = np.s_[top:bottom, left:right]
                     covered[window] |= _covering(image[window], sheet, square, (left, top))
-    return mask & ~covered if protected is None else mask & ~covered & ~protected
+    return np.asarray(mask & ~(covered if protected is None else covered | protected))
 
 
 def _outline_mask(sheet: Sheet, size: Size) -> Mask:
@@ -118,7 +118,7 @@ def _covering(patch: Image, sheet: Sheet, square: Array, corner: tuple[int, int]
         # A pale thing cannot be told from the paper beside the marker, so keep that paper too.
         beside = cv2.dilate(pale.view(np.uint8), kernel, iterations=6) > 0
         found |= pale | (beside & ~inked & (tone > 0.25))
-        found |= _joined(solid(~inked & (tone < 0.35)), seeds[1])
+        found |= _joined(solid(~inked & (tone < 0.75)), seeds[1])
     return cv2.morphologyEx(found.view(np.uint8), cv2.MORPH_CLOSE, kernel) > 0
 
 

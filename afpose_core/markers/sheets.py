@@ -17,6 +17,8 @@ from afpose_core.markers.squares import FRAME_RING, MIN_CONTRAST, PAPER_RING, re
 SAME_SHAPE = 0.2
 PITCH_RANGE = (1.05, 2.1)
 LATTICE_REACH = 3
+# How far a detected marker may be from where the label puts it, in sides, in each round.
+SNAP_REACHES = (0.6, 0.3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +39,23 @@ class Sheet:
 
     def snapped(self, detected: Array) -> tuple[Sheet, Array]:
         """Correct the label's error with detected markers, and return those that are not ours."""
-        flat = transformed(np.linalg.inv(self.image_from_plane), detected)
-        gaps = np.linalg.norm(flat.mean(axis=1)[:, None] - self.squares.mean(axis=1), axis=2)
-        ours = (gaps < 0.3 * mean_side(self.squares)).any(axis=1)
-        if ours.sum() < 3:
-            return self, detected[~ours]
-        known = self.squares[gaps[ours].argmin(axis=1)]
-        order = np.linalg.norm(flat[ours][:, :, None] - known[:, None], axis=3).argmin(axis=2)
-        matched = np.take_along_axis(known, order[..., None], axis=1).reshape(-1, 2)
-        homography = cv2.findHomography(matched, detected[ours].reshape(-1, 2))[0]
-        homography *= np.sign(homography[2] @ homogeneous(matched[0]))
-        return replace(self, image_from_plane=homography), detected[~ours]
+        sheet = self
+        for reach in SNAP_REACHES:
+            flat = transformed(np.linalg.inv(sheet.image_from_plane), detected)
+            centres = flat.mean(axis=1, keepdims=True)
+            gaps = np.linalg.norm(centres - self.squares.mean(axis=1), axis=2)
+            ours = (gaps < reach * mean_side(self.squares)).any(axis=1)
+            if ours.sum() < 3:
+                break
+            known = self.squares[gaps[ours].argmin(axis=1)]
+            moved = (flat - centres)[ours] + known.mean(axis=1, keepdims=True)
+            order = np.linalg.norm(moved[:, :, None] - known[:, None], axis=3).argmin(axis=2)
+            matched = np.take_along_axis(known, order[..., None], axis=1).reshape(-1, 2)
+            fitted = cv2.findHomography(matched, detected[ours].reshape(-1, 2), cv2.RANSAC, 4)[0]
+            if fitted is not None:
+                sign = np.sign(fitted[2] @ homogeneous(matched[0]))
+                sheet = replace(self, image_from_plane=fitted * sign)
+        return sheet, detected[~ours]
 
 
 def find_sheets(image: Image, squares: Array) -> list[Sheet]:
@@ -55,7 +63,7 @@ def find_sheets(image: Image, squares: Array) -> list[Sheet]:
     sheets, left = [], list(squares)
     while left:
         members = [left.pop(0)]
-        homography = cv2.getPerspectiveTransform(*np.float32([UNIT_SQUARE, members[0]]))  # type: ignore[misc]
+        homography = cv2.getPerspectiveTransform(*np.array([UNIT_SQUARE, members[0]], np.float32))
         while (joined := _next_member(homography, members, left)) is not None:
             members.append(joined[1])
             left.pop(joined[0])
@@ -133,8 +141,11 @@ def _completed(image: Image, sheet: Sheet) -> Sheet:
         in_view = (corners.max(axis=0) > 0).all() and (
             corners.min(axis=0) < image_size(image)
         ).all()
-        # A gap between whole markers is likely one too, even if glare has made its black pale.
-        darkness = 0.85 if (low <= place).all() and (place <= high).all() else 0.45
+        # A gap in a row of whole markers is likely one too, even if glare has made its black pale.
+        inside = (low <= place).all() and (place <= high).all()
+        on_rim = ((low == place) | (high == place)).any()
+        flanked = any({(*(place + step),), (*(place - step),)} <= taken for step in np.eye(2))
+        darkness = 0.85 if inside and (on_rim or flanked) else 0.45
         if place not in taken and in_view and _shows_an_edge(grey, valid, corners, darkness):
             squares.append(square)
     return Sheet(homography, np.array(squares))

@@ -56,6 +56,9 @@ def is_marker(patch: Image) -> bool:
     inside, bright = tone[INSIDE], tone[INSIDE] > 0.6
     if (tone[FRAME_RING] < 0.35).mean() < 0.9 or (tone[PAPER_RING] > 0.5).mean() < 0.7:
         return False
+    # A letter such as B has no straight edge on one side.
+    if (tone[PAPER_RING] > 0.5).reshape(4, -1).mean(axis=1).min() < 0.5:
+        return False
     if not 0.05 < bright.mean() < 0.75 or ((inside < 0.3) | bright).mean() < 0.65:
         return False
     # A dark window, screen or tile with something in it is not printed in black on one paper.

@@ -49,7 +49,7 @@ def posed_frames(frames: Sequence[Frame], object_id: int) -> list[Posed]:
 
 
 def find_board(frames: Sequence[Posed]) -> Board:
-    """Find the plane in which the markers of all frames coincide, then their squares, then its edge."""
+    """Find the plane in which all frames' markers coincide, then their squares and its edge."""
     frames = _thinned(frames)
     seen = _sightings(frames)
     normal = _normal(seen)

@@ -10,7 +10,7 @@ from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.squares import find_squares, rectified
 
 DETAIL_SIGMA = 5.0
-MAX_MARKER_CORRELATION = 0.6
+MAX_MARKER_CORRELATION = 0.75
 
 
 def pixel_differences(before: Image, after: Image, markers: Mask) -> dict[str, float]:
@@ -33,15 +33,13 @@ def correlation(first: Array, second: Array) -> float:
     return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
 
 
-def remaining_markers(
-    after: Image, details: tuple[Array, Array], sheets: Sequence[Sheet], painted: Mask
-) -> int:
+def remaining_markers(before: Image, after: Image, sheets: Sequence[Sheet], painted: Mask) -> int:
     """Count markers that can still be detected, or else whose pattern shows through the paint."""
-    showing = 0
+    showing, greys = 0, [cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (before, after)]
     for sheet in sheets:
         for corners in sheet.in_image(sheet.squares):
             if np.isfinite(corners).all():
-                inside = rectified(painted.view(np.uint8), corners) > 0
-                old, new = (rectified(detail, corners)[inside] for detail in details)
+                inside = rectified(painted * np.uint8(255), corners) == 255
+                old, new = (rectified(grey, corners)[inside] for grey in greys)
                 showing += inside.mean() > 0.3 and correlation(old, new) > MAX_MARKER_CORRELATION
     return max(int(showing), len(find_squares(after)))

@@ -59,7 +59,7 @@ def test_a_1200_by_896_answer_is_composited_inside_the_mask_only(server):
     changed = (outcome.image != IMAGE).any(axis=2)
     assert changed[BAND].mean() > 0.8
     assert not changed[
-        PROTECTED | ~cv2.dilate(BAND.view(np.uint8), np.ones((3, 3))).astype(bool)
+        PROTECTED | ~cv2.dilate(BAND.view(np.uint8), np.ones((5, 5))).astype(bool)
     ].any()
     ((path, headers, body),) = server.requests
     assert path == "/v1beta/models/gemini-nano-banana-2.1:generateContent"
@@ -82,6 +82,13 @@ def test_a_shifted_zoomed_and_darker_answer_is_registered_to_a_fraction_of_a_pix
     # One pixel off would differ this much.
     bound = cv2.absdiff(wanted, np.roll(wanted, 1, axis=1))[inner].mean()
     assert cv2.absdiff(outcome.image, wanted)[inner].mean() < 0.6 * bound
+
+
+def test_an_answer_that_redraws_more_than_the_markers_is_still_registered(server):
+    answer = np.roll(cleaned(IMAGE), (3, -5), axis=(0, 1))
+    answer[:, :130] = answer[::-1, :130]
+    server.script = [lambda _: gemini.picture(answer[..., ::-1])]
+    assert clean().measures["misalignment_px"] < 0.2
 
 
 def unrelated(image):

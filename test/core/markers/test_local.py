@@ -15,6 +15,7 @@ from afpose_core.markers.masks import band, polygon_mask
 from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.squares import find_squares
 from afpose_core.markers.validation import correlation, fine_detail, pixel_differences
+from support.poses import pose_of
 from support.synthetic import BOARD, CAMERA, board_frame, view_of
 
 SHEET = Sheet.from_board(BOARD, view_of(0), CAMERA)
@@ -57,7 +58,9 @@ def test_a_thing_that_lies_over_a_marker_survives(board, colour):
     )
     image[thing] = colour
     changed = (clean_frame(MarkedFrame(image, board), LocalInpainter()).image != image).any(axis=2)
-    assert changed[thing].mean() < 0.1
+    # Where a white thing lies on the white paper, nothing can tell them apart.
+    visible = thing & polygon_mask(corners[None], CAMERA.size) if min(colour) > 200 else thing
+    assert changed[visible].mean() < 0.1
     assert changed[polygon_mask(corners[None], CAMERA.size) & ~thing].mean() > 0.5
 
 
@@ -144,3 +147,9 @@ def test_a_conversion_resumes_and_leaves_out_a_frame_that_it_cannot_read(board_d
     ]
     report = json.loads((tmp_path / "clean.report" / "report.json").read_text())
     assert list(report["left_out"]) == ["train/000001/rgb/000011.png"]
+
+
+def test_a_label_that_is_half_a_marker_off_is_corrected():
+    pose = view_of(0) @ pose_of((0, 0, 0), (0.02, 0.012, 0))
+    (sheet,) = MarkedFrame(board_frame(view_of(0)), Sheet.from_board(BOARD, pose, CAMERA)).sheets()
+    assert np.abs(sheet.in_image(BOARD.markers) - SHEET.in_image(BOARD.markers)).max() < 1
