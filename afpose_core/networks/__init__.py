@@ -3,8 +3,3 @@
 Each network is described once, against `Graph`. `keras_graph` builds it for training and
 gradients, and `onnx_graph` for fast inference without TensorFlow.
 """
-
-import os
-
-os.environ["KERAS_BACKEND"] = "tensorflow"
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")

@@ -28,7 +28,7 @@ class Refiner:
     """
 
     classes: int
-    crop_pixels: int = 128
+    crop_pixels: int = 96
     crop_diameters: float = 1.1
 
     def __post_init__(self) -> None:

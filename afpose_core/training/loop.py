@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Never
 
 import keras
 import numpy as np
@@ -17,7 +18,7 @@ from tqdm import tqdm
 
 from afpose_core.arrays import Array
 from afpose_core.errors import TrainingError
-from afpose_core.hardware import single_threaded_helpers
+from afpose_core.hardware import keep_freed_memory, single_threaded_helpers
 from afpose_core.networks.graph import Tensor
 from afpose_core.progress import progress_bar
 from afpose_core.training.checkpoint import Progress, load_checkpoint, save_checkpoint
@@ -57,6 +58,7 @@ class Stage:
 
 def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Progress:
     """Train until the budget is spent, going on from the checkpoint in `folder` if there is one."""
+    keep_freed_memory()
     stepper, progress = _Stepper(stage), Progress()
     checkpoint = folder / f"{stage.name}.npz"
     if checkpoint.exists():
@@ -117,7 +119,7 @@ def _report(
     step: int,
     rate: float,
     writer: tf.summary.SummaryWriter,
-    bar: "tqdm[None]",
+    bar: "tqdm[Never]",
 ) -> None:
     means = {name: float(np.mean([terms[name] for terms in history])) for name in history[0]}
     with writer.as_default(step=step):

@@ -56,7 +56,8 @@ def distance_range(
         return near, max(far, 2 * near)
     if wanted[0] < 0.8 * part.diameter or wanted[1] > filling / MIN_SPAN:
         raise SettingsError(
-            f"this camera can see {part.name} whole and large enough from {0.8 * part.diameter:.2f} "
+            f"this camera can see {part.name} whole and large enough "
+            f"from {0.8 * part.diameter:.2f} "
             f"to {filling / MIN_SPAN:.2f} m, not from {wanted[0]:g} to {wanted[1]:g} m: "
             "check --distance, which is in metres, and --units"
         )
@@ -72,5 +73,6 @@ def describe_part(part: KnownObject, distance: tuple[float, float]) -> str:
         f"{part.name}: {sides} mm, {part.diameter * 1000:.1f} mm across, "
         f"{len(part.mesh.faces)} triangles, "
         f"{'any colour' if part.mesh.colours is None else 'in its own colours'}, "
-        f"symmetry: {', '.join(kinds) or 'none'}, seen from {distance[0]:.2f} to {distance[1]:.2f} m"
+        f"symmetry: {', '.join(kinds) or 'none'}, "
+        f"seen from {distance[0]:.2f} to {distance[1]:.2f} m"
     )

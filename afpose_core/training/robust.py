@@ -122,7 +122,7 @@ def train_stages(
 
 
 def fresh_renders(scenes: DecoupledScenes, count: int, *, stream: int) -> Iterator[Example]:
-    """Yield scenes with one rendered, unoccluded object each, from seeds that training never uses."""
+    """Yield scenes of one unoccluded render each, from seeds that training never uses."""
     robust = scenes.settings.robust.model_copy(update={"real_share": 0, "occlusion_probability": 0})
     clean = replace(scenes, settings=scenes.settings.model_copy(update={"robust": robust}))
     for index in range(count):

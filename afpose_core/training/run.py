@@ -22,6 +22,7 @@ from afpose_core.render.simplify import simplified
 from afpose_core.training.checkpoint import Progress
 from afpose_core.training.loop import Budget, Stage, train_stage, training_device
 from afpose_core.training.settings import Settings
+from afpose_core.training.warm_start import start_from
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Job:
     seed: int = 0
     include_meshes: bool = True
     overwrite: bool = False
+    start_from: SavedModel | None = None
 
 
 class Run:
@@ -52,12 +54,16 @@ class Run:
         """Spend a share of the budget on a stage."""
         minutes, steps = self.job.settings.minutes, self.job.settings.steps
         budget = Budget(minutes * share, steps and max(1, round(steps * share)))
+        if self.job.start_from:
+            start_from(self.job.start_from, stage.name, stage.network)
         progress = train_stage(stage, budget, seed=self.job.seed, folder=self.folder)
         self._progress[stage.name] = progress
         self._weights[stage.name] = half_precision(get_weights(stage.network))
 
     def summary(self) -> dict[str, Any]:
+        earlier = self.job.start_from
         return {
+            **({"started_from": earlier.manifest.training} if earlier else {}),
             "seed": self.job.seed,
             "device": training_device(),
             "minutes": round(sum(one.seconds for one in self._progress.values()) / 60, 1),
@@ -77,7 +83,9 @@ class Run:
 def training_run(job: Job, data: Mapping[str, object], inputs: Sequence[Path]) -> Iterator[Run]:
     """Start a run, or resume an unfinished one that had the same settings and `data`."""
     settings = job.settings.model_dump(mode="json", exclude=ADJUSTABLE)
-    identity = {**data, "seed": job.seed, "settings": settings}
+    earlier = job.start_from and job.start_from.manifest.model_dump(mode="json")
+    identity = {**data, "seed": job.seed, "settings": settings, "start_from": earlier}
+    inputs = [*inputs, job.start_from.folder] if job.start_from else inputs
     with resumable_work(job.out, identity, overwrite=job.overwrite, inputs=inputs) as folder:
         keras.utils.set_random_seed(job.seed)
         logger.info("Training on the %s. Watch it with:", training_device())

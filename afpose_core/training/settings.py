@@ -47,11 +47,11 @@ class DetectorSettings(Record):
 
 
 class RefinerSettings(Record):
-    crop_pixels: Annotated[int, Field(ge=32, le=512, multiple_of=16)] = 128
+    crop_pixels: Annotated[int, Field(ge=32, le=512, multiple_of=16)] = 96
     start: Literal["imagenet", "random"] = "imagenet"
     pose_weight: NonNegativeFloat = 1.0
     optimisation: Optimisation = Optimisation(
-        batch_size=16, learning_rate=2e-3, backbone_learning_rate=1e-3, weight_decay=0.05
+        batch_size=8, learning_rate=1.5e-3, backbone_learning_rate=7e-4, weight_decay=0.05
     )
 
 

@@ -15,6 +15,7 @@ from afpose_core.files.calibration import parse_camera
 from afpose_core.files.outputs import check_output
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.model import SavedModel
 from afpose_core.training.parts import describe_part, distance_range, load_part
 from afpose_ros.cli import options
 
@@ -35,6 +36,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_budget(parser)
     parser.add_argument(
         "--backgrounds", type=Path, metavar="DIR", help="photographs without the object"
+    )
+    parser.add_argument(
+        "--start-from", type=Path, metavar="MODEL", help="go on from this model's weights"
     )
     parser.add_argument(
         "--no-mesh", action="store_true", help="keep the mesh out of the model's folder"
@@ -80,9 +84,17 @@ def run(arguments: Namespace) -> None:
 
 def _job(arguments: Namespace) -> "Job":
     settings = options.settings(arguments)
+    earlier = SavedModel.load(arguments.start_from) if arguments.start_from else None
     from afpose_core.training.run import Job
 
-    return Job(arguments.out, settings, arguments.seed, not arguments.no_mesh, arguments.overwrite)
+    return Job(
+        arguments.out,
+        settings,
+        arguments.seed,
+        include_meshes=not arguments.no_mesh,
+        overwrite=arguments.overwrite,
+        start_from=earlier,
+    )
 
 
 def _from_dataset(arguments: Namespace) -> None:
