@@ -65,6 +65,7 @@ setup(
         "huggingface-hub",
         "jinja2",
         "keras>=3.16,<4",
+        "lz4",
         "matplotlib>=3.7",
         "mcap>=1.3",
         "numba>=0.60",

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+from typing import Never
 
 from tqdm import tqdm
 
 
 def progress_bar(
     description: str, *, total: float | None, initial: float = 0, unit: str | None = "frame"
-) -> tqdm[None]:
+) -> tqdm[Never]:
     """Return a bar that shows the time left. In a log it is redrawn only every few seconds.
 
     With no `unit`, it shows a percentage alone.

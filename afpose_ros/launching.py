@@ -1,4 +1,4 @@
-"""What the launch files of the inpaint and evaluate nodes share. Only `ros2 launch` imports this."""
+"""What the inpaint and evaluate launch files share. Only `ros2 launch` imports this."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -27,7 +27,7 @@ def pose_from_parts(position: Any, orientation: Any) -> Pose:
 
 
 def is_rectified(topic: str) -> bool:
-    """Tell by image_pipeline's naming, such as `image_rect_color`, whether a topic is undistorted."""
+    """Tell by image_pipeline's naming, as in `image_rect_color`, if a topic is undistorted."""
     return bool(re.search(r"(^|[/_])rect(ified)?([/_]|$)", topic))
 
 

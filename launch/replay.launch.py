@@ -1,4 +1,4 @@
-"""The pose node on a bag that `ros2 bag play` replays. It takes camera.launch.py's arguments too."""
+"""The pose node on a bag that `ros2 bag play` replays. It takes camera.launch.py's arguments."""
 
 from pathlib import Path
 

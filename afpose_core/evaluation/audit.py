@@ -93,8 +93,8 @@ def verdict(accuracy: dict[str, Any], following: dict[str, Any]) -> dict[str, An
     for name, change in zip(
         CONDITIONS[1:], ("markers removed", "background replaced"), strict=True
     ):
-        after = accuracy.get(name)
-        dropped = after and original["add"] - after["add"] > MAX_ADD_DROP
+        after = accuracy.get(name, original)
+        dropped = original["add"] - after["add"] > MAX_ADD_DROP
         if dropped and after["add_interval"][1] < original["add_interval"][0]:
             reasons.append(
                 f"With the {change}, ADD falls from {original['add']:.2f} to {after['add']:.2f}."
@@ -122,7 +122,8 @@ class _Auditor:
     def add(self, frame: Frame, pose: Pose) -> None:
         known, camera, image = self._known, frame.camera, frame.read_image()
         parts = frame_regions(self._dataset, frame, pose, self._board)
-        mask, sheet = parts["object"], self._board and Sheet.from_board(self._board, pose, camera)
+        mask = parts["object"]
+        sheet = Sheet.from_board(self._board, pose, camera) if self._board else None
         cleaned = clean_frame(MarkedFrame(image, sheet, mask), LocalInpainter()).image
         pasted = over_background(
             image, mask, self._scenery.background(self._rng, camera.known_size)

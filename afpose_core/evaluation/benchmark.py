@@ -114,7 +114,13 @@ def _saliency_paths(
         estimator.model.manifest.detector.input_size,
     )
     explainer = Explainer(estimator)
+
+    def grad_cam(image: Image, camera: Camera) -> object:
+        return explainer.explain(image, camera, detection, tasks=DETECTOR_TASKS)
+
     return {
         "forward": lambda image, _: plain(network_input(image, size)),
-        "grad_cam": lambda *frame: explainer.explain(*frame, detection, tasks=DETECTOR_TASKS),
+        "grad_cam": lambda image, camera: explainer.explain(
+            image, camera, detection, tasks=DETECTOR_TASKS
+        ),
     }

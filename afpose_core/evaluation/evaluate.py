@@ -49,7 +49,7 @@ class Evaluation:
         return {**summarise(self.rows), **self.counts, "objects": by_object}
 
     def worst_pictures(self) -> list[tuple[str, Image]]:
-        """Return captioned frames, worst first, with the truth in white and the estimate in yellow."""
+        """Return captioned frames, worst first: the truth in white, the estimate in yellow."""
         pictures = []
         for _, index, sample in sorted(self._worst, reverse=True):
             if sample.read_image is None or sample.camera is None:

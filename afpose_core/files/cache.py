@@ -14,7 +14,9 @@ logger = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "afpose"
+    # `Path.home` raises for a user without a home, as in some containers.
+    default = os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(os.environ.get("XDG_CACHE_HOME") or default) / "afpose"
 
 
 def read_cached(key: str) -> bytes | None:

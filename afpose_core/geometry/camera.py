@@ -102,4 +102,4 @@ class Camera:
     def pixel_grid(self) -> Array:
         """Return every pixel's coordinates, as height × width × 2."""
         width, height = self.known_size
-        return np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).astype(float)
+        return np.asarray(np.dstack(np.meshgrid(np.arange(width), np.arange(height))), float)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -72,7 +73,7 @@ class Lens:
         return np.concatenate([direction * np.sin(angle)[..., None], np.cos(angle)[..., None]], -1)
 
     def _radius(self, angle: Array) -> Array:
-        polynomial = np.polynomial.polynomial.polyval
+        polynomial: Callable[..., Array] = np.polynomial.polynomial.polyval
         if self.model == "equidistant":
             return np.asarray(angle * polynomial(angle**2, (1, *self.coefficients)))
         k1, k2, _, _, k3, *divisor = self.coefficients

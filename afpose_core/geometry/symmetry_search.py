@@ -62,7 +62,7 @@ def _centroid(mesh: Mesh) -> Array:
 
 
 def _candidate_axes(mesh: Mesh, surface: Array) -> Iterator[Array]:
-    """Yield the file's axes, the normals of large faces, their bisectors, and the principal axes."""
+    """Yield the file's axes, large faces' normals, their bisectors, and the principal axes."""
     areas = np.linalg.norm(mesh.face_normals, axis=1)
     normals = [mesh.face_normals[index] / areas[index] for index in np.argsort(-areas)[:12]]
     bisectors = [a + sign * b for a, b in combinations(normals, 2) for sign in (1, -1)]

@@ -15,7 +15,7 @@ LINEMOD_CAMERA = Camera(572.4114, 573.57043, 325.2611, 242.04899, (640, 480))
 def import_weights(
     path: Path, folder: Path, *, camera: Camera, names: Sequence[str] = ()
 ) -> SavedModel:
-    """Make a model folder from one of the authors' `.h5` files. The weights keep their precision."""
+    """Make a model folder from one of the authors' `.h5` files, at the same precision."""
     from afpose_core.networks.authors_weights import read_authors_weights
 
     architecture, weights = read_authors_weights(path)

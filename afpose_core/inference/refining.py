@@ -72,8 +72,8 @@ class ObjectRefiner:
         # Points can agree with each other and still be guesses, so predicted errors count too.
         support = 0.5 ** ((solution.residuals**2 + errors**2) / AGREEMENT**2)
         turn = view.camera_from_view
-        rotation, centre = turn @ solution.pose.rotation, turn @ solution.pose.translation
-        centre *= self.diameter
+        rotation = turn @ solution.pose.rotation
+        centre = turn @ solution.pose.translation * self.diameter
         to_camera = np.kron(np.diag([self.diameter, 1]), turn)
         return Fit(
             Pose(rotation, centre - rotation @ self.centre),

@@ -19,7 +19,7 @@ Precision = Literal["auto", "float32"]
 
 @dataclass(frozen=True)
 class Runtime:
-    """`auto` precision is bfloat16 where OpenVINO has a CPU for it. No `threads` means all cores."""
+    """`auto` precision is bfloat16 on a CPU that has it. No `threads` means all cores."""
 
     engine: Engine = "openvino"
     precision: Precision = "auto"

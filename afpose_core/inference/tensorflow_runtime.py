@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 
+import tensorflow as tf
+
 from afpose_core.arrays import Array
 from afpose_core.inference.model import SavedModel
 from afpose_core.inference.runtimes import Precision, Runner
-from afpose_core.networks.keras_graph import build_keras, tf
+from afpose_core.networks.keras_graph import build_keras
 
 
 def limit_threads(threads: int) -> None:

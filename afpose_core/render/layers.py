@@ -43,6 +43,6 @@ class Layer:
 
 
 def smooth_noise(rng: np.random.Generator, size: Size, cells: int, channels: int = 1) -> Array:
-    """Return a field from about -1 to 1 that varies `cells` times across, with no channel axis if 1."""
+    """Return noise from about -1 to 1 that varies `cells` times across. One channel has no axis."""
     coarse = rng.uniform(-1, 1, (cells, cells, channels)).astype(np.float32)
     return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)

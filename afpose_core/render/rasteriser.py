@@ -48,7 +48,7 @@ def rasterise(mesh: Mesh, pose: Pose, camera: Camera) -> Raster:
     return Raster(mask, depth, faces[mask], weights[mask])
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _fill(pixels: Array, depths: Array, triangles: Array, faces: Array, weights: Array) -> Array:
     """Fill `faces` and `weights`, and return one over the depth."""
     height, width = faces.shape

@@ -87,13 +87,13 @@ def cast_shadow(canvas: Image, layer: Layer, rng: np.random.Generator) -> None:
     """Darken the canvas beside where a layer will go."""
     side = max(layer.alpha.shape)
     soft = cv2.blur(layer.alpha, (max(2, int(side * rng.uniform(0.03, 0.15))),) * 2)
-    left, top = (rng.normal(0, 0.04 * side, 2) + (layer.left, layer.top)).astype(int).tolist()
+    left, top = rng.normal((layer.left, layer.top), 0.04 * side).astype(int).tolist()
     darkness = soft * np.float32(rng.uniform(0.1, 0.7))
     Layer(np.zeros_like(layer.image), darkness, left, top).lay_over(canvas)
 
 
 def _similarity(source: Array, target: Array, scale: float, rng: np.random.Generator) -> Array:
     """Return an affine map that takes one point to another, turned at random about it."""
-    warp = cv2.getRotationMatrix2D(source.tolist(), rng.uniform(0, 360), float(scale))
+    warp: Array = cv2.getRotationMatrix2D(source.tolist(), rng.uniform(0, 360), float(scale))
     warp[:, 2] += target - source
     return warp

@@ -28,7 +28,7 @@ def shade(mesh: Mesh, pose: Pose, raster: Raster, rng: np.random.Generator) -> L
     size = image_size(raster.mask)
     albedo = _albedo(mesh, raster, rng)
     towards_camera = -pose.apply(mesh.centre) / np.linalg.norm(pose.apply(mesh.centre))
-    normals = raster.interpolate(mesh.corner_normals) @ pose.rotation.T.astype(np.float32)
+    normals: Array = raster.interpolate(mesh.corner_normals) @ pose.rotation.T.astype(np.float32)
     # Meshes come with their triangles wound either way.
     normals *= np.where(normals @ towards_camera < -0.1, -1, 1).astype(np.float32)[:, None]
     ambient = rng.uniform(0.25, 0.9)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from afpose_core.arrays import Array, Image
+from afpose_core.arrays import Array, Image, image_size
 from afpose_core.geometry import Camera
 from afpose_core.geometry.view import View
 from afpose_core.inference.detection import Detection, Origin
@@ -47,7 +47,7 @@ class Probe:
     @property
     def filled(self) -> tuple[slice, slice]:
         """The part of the input that is not padding."""
-        width, height = fitted_size(self.view.camera.known_size, self.input.shape[1::-1])
+        width, height = fitted_size(self.view.camera.known_size, image_size(self.input))
         return np.s_[:height, :width]
 
     def to_frame(self, values: Array, camera: Camera) -> Array:

@@ -19,7 +19,7 @@ def connect(scheduler: str | None, workers: int) -> Iterator[Any]:
     """Connect to a scheduler, or start one that only this computer can reach."""
     with ExitStack() as stack:
         target = scheduler or stack.enter_context(
-            LocalCluster(  # type: ignore[no-untyped-call]
+            LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
@@ -29,7 +29,7 @@ def connect(scheduler: str | None, workers: int) -> Iterator[Any]:
             )
         )
         try:
-            client = Client(target)  # type: ignore[no-untyped-call]
+            client = Client(target)
         except (OSError, ValueError) as error:
             raise SettingsError(f"cannot reach the scheduler {scheduler}: {error}") from error
         yield stack.enter_context(client)
@@ -39,7 +39,7 @@ def run_all(client: Any, work: Callable[[JobT], Any], jobs: Sequence[JobT]) -> l
     """Return each job's result. Dask gives the job of a worker that dies to another."""
     futures = [client.submit(work, job, pure=False) for job in jobs]
     try:
-        for done, future in enumerate(as_completed(futures), start=1):  # type: ignore[no-untyped-call]
+        for done, future in enumerate(as_completed(futures), start=1):
             future.result()
             logger.info("%d of %d models are trained and tested", done, len(jobs))
     except KilledWorker as error:

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import re
-import sqlite3
-import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import apsw
-import zstandard
-from rosbags import rosbag1, rosbag2
-from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.serde import SerdeError
+from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from afpose_core.errors import BagError
+from afpose_ros.bags.damage import naming_damage, visible_topics
 from afpose_ros.encodings import is_depth
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -26,11 +20,6 @@ INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 POSE_TYPE = "geometry_msgs/msg/PoseStamped"
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
-SEARCHED_BYTES = 2**24
-DAMAGE = (
-    *(AnyReaderError, rosbag1.ReaderError, rosbag2.ReaderError, SerdeError),
-    *(apsw.Error, sqlite3.Error, zstandard.ZstdError, struct.error, EOFError, OSError),
-)
 
 
 def is_bag(path: Path) -> bool:
@@ -108,8 +97,9 @@ def open_bag(path: Path) -> Iterator[Bag]:
         raise BagError(f"the bag {path} does not exist")
     if path.is_dir() and not (path / "metadata.yaml").is_file():
         raise BagError(
-            f"{path} has no metadata.yaml, as when recording was cut short: run `ros2 bag reindex`, "
-            f"or name a file in it. Its topics are: {_visible_topics(path)}"
+            f"{path} has no metadata.yaml, as when recording was cut short: "
+            "run `ros2 bag reindex`, or name a file in it. "
+            f"Its topics are: {visible_topics(path)}"
         )
     with ExitStack() as stack:
         with naming_damage(path):
@@ -117,35 +107,3 @@ def open_bag(path: Path) -> Iterator[Bag]:
             reader = AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
             stack.enter_context(reader)
         yield Bag(path, reader)
-
-
-@contextmanager
-def naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except DAMAGE as error:
-        raise BagError(
-            f"{path} is truncated or damaged ({' '.join(str(error).split())}): repair it with "
-            f"`mcap recover`, `ros2 bag reindex` or `rosbag reindex`. Its topics are: "
-            f"{_visible_topics(path)}"
-        ) from error
-
-
-def _visible_topics(path: Path) -> str:
-    """List the topics of a bag that cannot be opened, as far as its first bytes name them."""
-    metadata = path / "metadata.yaml"
-    files = (
-        [metadata] if metadata.is_file() else sorted(path.glob("*")) if path.is_dir() else [path]
-    )
-    # In order: metadata.yaml, a ROS 1 connection, an MCAP channel, and a row of SQLite's topics.
-    pattern = (
-        rb"name: (/[\w/]+)|topic=(/?[\w/]+?)(?=.\0\0\0)|(/[\w/]+)\x03\0\0\0cdr"
-        rb"|(/[\w/]+?)(?:sensor|geometry|std|tf2|nav|vision)_msgs/msg/\w+cdr"
-    )
-    topics = set()
-    for file in filter(Path.is_file, files):
-        with file.open("rb") as stream:
-            topics |= {
-                b"".join(found) for found in re.findall(pattern, stream.read(SEARCHED_BYTES), re.S)
-            }
-    return ", ".join(sorted(topic.decode() for topic in topics)) or "not readable"

@@ -77,8 +77,9 @@ class Recording:
         if not usable:
             self.transforms.require_link(frame, self.truth)
             raise self.bag.error(
-                f"has no usable frame on {self.image_topic}: {self.counts['frames_unreadable']} cannot "
-                f"be read, and {self.counts['frames_without_truth']} have no true pose within --tolerance"
+                f"has no usable frame on {self.image_topic}: "
+                f"{self.counts['frames_unreadable']} cannot be read, and "
+                f"{self.counts['frames_without_truth']} have no true pose within --tolerance"
             )
 
     def _image_topic(self, sources: Sources) -> str:

@@ -23,7 +23,7 @@ from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1
 
 from afpose_core.files.documents import read_yaml
-from afpose_ros.bags.reading import naming_damage
+from afpose_ros.bags.damage import naming_damage
 
 INFORMATION = "rosbag2_bagfile_information"
 

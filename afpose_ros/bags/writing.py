@@ -1,7 +1,7 @@
 """A dataset as an MCAP bag."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
@@ -17,7 +17,7 @@ from afpose_ros.messages import SECOND, topic_names
 IMAGE_TOPIC, INFO_TOPIC = "/camera/image_raw", "/camera/camera_info"
 CAMERA_FRAME = "camera_optical_frame"
 # Version 9 stores QoS in a way that releases before Jazzy cannot read.
-FORMAT_VERSION = 8
+FORMAT_VERSION: Final = 8
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 

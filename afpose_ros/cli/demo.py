@@ -32,5 +32,6 @@ def run(arguments: Namespace) -> None:
         options.print_json(summary)
     else:
         print(
-            f"Errors against the true poses, on synthetic frames:\n\n{summary_table(summary)}\nWrote {out}"
+            f"Errors against the true poses, on synthetic frames:\n\n"
+            f"{summary_table(summary)}\nWrote {out}"
         )

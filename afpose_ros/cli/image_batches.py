@@ -29,7 +29,7 @@ def each_image(arguments: Namespace) -> Iterator[tuple[Path, Image, Camera]]:
 
 @contextmanager
 def picture_folder(arguments: Namespace) -> Iterator[Callable[[Path, Image], None]]:
-    """Yield a function that saves a picture in `--out`, named after its input, and never over another."""
+    """Yield a function that saves a picture in `--out`, under a new name like its input's."""
     with ExitStack() as stack:
         if arguments.out:
             inputs = [arguments.model, *arguments.images, Path(arguments.camera)]

@@ -68,8 +68,8 @@ def describe(job: InpaintJob, summary: Mapping[str, Any]) -> str:
         )
     left_out = summary["left_out"]
     lines = [
-        f"Wrote {job.out}: {summary['cleaned']} frames cleaned, {summary['without_markers']} had no "
-        f"markers, {len(left_out)} left out.",
+        f"Wrote {job.out}: {summary['cleaned']} frames cleaned, "
+        f"{summary['without_markers']} had no markers, {len(left_out)} left out.",
         *(f"  left out {name}: {why}" for name, why in list(left_out.items())[:LISTED_FAILURES]),
         f"The full report and the contact sheet are in {report_path(job.out)}",
     ]

@@ -60,7 +60,7 @@ class CameraInput:
         self._last_image: float | None = None
 
     def refresh(self) -> None:
-        """Follow the publishers, and stop holding an image back for a CameraInfo that is not coming."""
+        """Follow the publishers, and release an image whose CameraInfo is not coming."""
         compressed = self._transport == "compressed" or (
             self._transport == "auto"
             and not self._raw.publishers()

@@ -27,7 +27,8 @@ def optional_messages(package: str, needed_by: str) -> Any:
         return importlib.import_module(f"{package}.msg")
     except ImportError as error:
         raise SettingsError(
-            f"{needed_by} needs {package}: install ros-jazzy-{package.replace('_', '-')}, or turn it off"
+            f"{needed_by} needs {package}: "
+            f"install ros-jazzy-{package.replace('_', '-')}, or turn it off"
         ) from error
 
 

@@ -73,7 +73,8 @@ sys.addaudithook(lambda name, _: events.append(name))
 import numpy as np
 from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
-PoseEstimator.load({str(CAT_MODEL)!r}).estimate(np.zeros((480, 640, 3), "u1"), Camera(500, 500, 320, 240))
+estimator = PoseEstimator.load({str(CAT_MODEL)!r})
+estimator.estimate(np.zeros((480, 640, 3), "u1"), Camera(500, 500, 320, 240))
 assert not {{"tensorflow", "keras", "openvino_telemetry"}} & set(sys.modules)
 assert not {{"socket.connect", "socket.getaddrinfo", "urllib.Request"}} & set(events)
 """

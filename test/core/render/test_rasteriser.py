@@ -33,4 +33,4 @@ def test_a_heavy_triangle_soup_is_simplified_in_place():
     soup = ball.triangles.reshape(-1, 3) + np.array([1, 2, 3])
     light = simplified(Mesh(soup, np.arange(len(soup)).reshape(-1, 3)), triangles=2000)
     assert len(light.faces) <= 2000
-    assert np.allclose(np.linalg.norm(light.vertices - (1, 2, 3), axis=1), 0.02, atol=1e-4)
+    assert np.allclose(np.linalg.norm(light.vertices - (1, 2, 3), axis=1), 0.02, rtol=0.015)

@@ -23,7 +23,7 @@ def mesh(board_dataset):
 
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
-    """Four frames. Truth in TF, 5 ms late and absent for the last; estimates 3 mm off but for one."""
+    """Four frames. Truth in TF, 5 ms late, none for the last; estimates 3 mm off but for one."""
 
     def entries():
         yield "/tf_static", 1, tf_message(0, "world", "camera_optical_frame", WORLD_FROM_CAMERA)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -81,7 +82,7 @@ def test_every_kind_of_bag_loses_its_markers_and_nothing_else(afpose, tmp_path, 
         if old[0] in ("/depth", "/note"):
             assert old == new
             continue
-        assert {**vars(before), "data": 0} == {**vars(after), "data": 0}
+        assert asdict(replace(before, data=0)) == asdict(replace(after, data=0))
         assert len(find_squares(decode_image(before))) > 12
         assert len(find_squares(decode_image(after))) == 0
     if source.is_dir():
