@@ -120,7 +120,5 @@ def _saliency_paths(
 
     return {
         "forward": lambda image, _: plain(network_input(image, size)),
-        "grad_cam": lambda image, camera: explainer.explain(
-            image, camera, detection, tasks=DETECTOR_TASKS
-        ),
+        "grad_cam": grad_cam,
     }

@@ -17,7 +17,7 @@ def register(generated: Image, original: Image, changed: Mask) -> Image:
     """Resize, warp and recolour an image to match the original outside the `changed` pixels."""
     size, steady = image_size(original), _steady(changed)
     resized = cv2.resize(generated, size, interpolation=cv2.INTER_AREA)
-    corners, tracked = _tracks(original, _recoloured(resized, original, steady), steady)
+    corners, tracked = _tracks(original, _recoloured(resized, original, steady), changed)
     warp, agreeing = cv2.estimateAffine2D(corners, tracked, ransacReprojThreshold=AGREEING_PIXELS)
     if warp is None or np.mean(np.asarray(agreeing)) < MIN_AGREEING_SHARE:
         raise FrameRefusedError("the generated image does not show the same scene")
@@ -28,15 +28,18 @@ def register(generated: Image, original: Image, changed: Mask) -> Image:
 
 def misalignment(aligned: Image, original: Image, changed: Mask) -> float:
     """Return the median shift of the scene's corners, in pixels."""
-    corners, tracked = _tracks(original, aligned, _steady(changed))
+    corners, tracked = _tracks(original, aligned, changed)
     return float(np.median(np.linalg.norm(tracked - corners, axis=-1)))
 
 
-def _tracks(original: Image, other: Image, steady: Mask) -> tuple[Array, Array]:
+def _tracks(original: Image, other: Image, changed: Mask) -> tuple[Array, Array]:
     first, second = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (original, other))
+    steady = _steady(changed)
     corners = cv2.goodFeaturesToTrack(first, MAX_CORNERS, 0.01, 10, mask=steady.view(np.uint8))
     if corners is None or len(corners) < MIN_CORNERS:
         raise FrameRefusedError("the scene is too plain to line a generated image up with")
+    # Coarse pyramid levels see far, and would follow the new clutter.
+    first[changed] = second[changed] = first[steady].mean()
     return corners, cv2.calcOpticalFlowPyrLK(first, second, corners, corners.copy())[0]
 
 

@@ -168,16 +168,8 @@ def test_a_limited_run_resumes_within_its_concurrency_and_stores_no_key(
         return gemini.picture(cleaned(image))
 
     server.script = [slow]
-    command = (
-        "inpaint",
-        board_dataset,
-        "--out",
-        tmp_path / "clean",
-        "--backend",
-        "gemini",
-        "--concurrency",
-        3,
-    )
+    backend = "--backend", "gemini", "--concurrency", 3
+    command = "inpaint", board_dataset, "--out", tmp_path / "clean", *backend
     assert "limit of 5 requests" in afpose(*command, "--max-requests", 5, status=2)
     assert len(server.requests) == 5
     assert json.loads(afpose(*command, "--json"))["cleaned"] == 12

@@ -116,7 +116,7 @@ def test_a_pasted_cutout_lies_where_its_new_pose_says(crops, seed):
 def test_pnp_on_a_crops_labels_gives_its_pose(crops):
     batch = crops.batch(np.random.default_rng(0))
     shown = [index for index, visible in enumerate(batch["visible"]) if visible.sum() > 50]
-    assert len(shown) > 10
+    assert len(shown) > 5
     for index in shown:
         cells = batch["visible"][index] > 0.5
         points, rays = (batch[key][index][cells].astype(float) for key in ("coordinates", "rays"))

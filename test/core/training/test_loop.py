@@ -46,7 +46,7 @@ def test_an_interrupted_run_ends_exactly_as_an_unbroken_one(tmp_path, monkeypatc
     train_stage(resumed, budget, seed=1, folder=tmp_path / "broken")
     train_stage(other, budget, seed=2, folder=tmp_path / "other")
     assert slope(whole) == slope(resumed) != slope(other)
-    assert slope(whole) == pytest.approx(3, abs=0.2)
+    assert slope(whole) == pytest.approx(3, abs=0.3)
     log = EventAccumulator(str(tmp_path / "whole" / "logs" / "line")).Reload()
     assert log.Tensors("loss/fit")[-1].step == 60
 

@@ -121,7 +121,7 @@ def test_exported_files_are_valid_onnx_that_computes_the_same(afpose, tmp_path):
     afpose("export", DEMO_MODEL, "--out", tmp_path / "out")
     for name in ("detector", "refiner"):
         onnx.checker.check_model(tmp_path / "out" / f"{name}.onnx", full_check=True)
-    crop = np.random.default_rng(0).normal(size=(128, 128, 3)).astype(np.float32)
+    crop = np.random.default_rng(0).normal(size=(96, 96, 3)).astype(np.float32)
     (theirs,) = ReferenceEvaluator(str(tmp_path / "out" / "refiner.onnx")).run(
         None, {"image": crop.transpose(2, 0, 1)[None]}
     )
