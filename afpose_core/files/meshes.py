@@ -12,6 +12,7 @@ from afpose_core.geometry import Mesh
 from afpose_core.geometry.mesh import Texture
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+MAX_MEGABYTES = 500
 
 
 def read_mesh(path: Path, *, units: str) -> Mesh:
@@ -20,6 +21,11 @@ def read_mesh(path: Path, *, units: str) -> Mesh:
 
     if not path.is_file():
         raise FileFormatError(f"the mesh {path} does not exist")
+    if (megabytes := path.stat().st_size / 1e6) > MAX_MEGABYTES:
+        raise FileFormatError(
+            f"the mesh {path} has {megabytes:.0f} MB, and afpose reads up to {MAX_MEGABYTES}: "
+            "export it with fewer triangles"
+        )
     try:
         with reading(path):
             loaded = trimesh.load_mesh(path, process=False)
