@@ -128,5 +128,5 @@ def test_an_empty_or_broken_mesh_is_named(tmp_path, name, content):
 def test_a_huge_mesh_is_refused_unread(tmp_path):
     with (tmp_path / "huge.stl").open("wb") as file:
         file.truncate(501_000_000)
-    with pytest.raises(FileFormatError, match="reads up to 500"):
+    with pytest.raises(AfposeError, match="reads up to 500"):
         read_mesh(tmp_path / "huge.stl", units="mm")
