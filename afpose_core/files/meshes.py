@@ -1,5 +1,6 @@
 """Mesh files. trimesh is slow to import, and publishing poses does not need it."""
 
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ def read_mesh(path: Path, *, units: str) -> Mesh:
             loaded = trimesh.load_mesh(path, process=False)
     except NotImplementedError as error:
         raise FileFormatError(f"{path} is not a PLY, OBJ, STL or GLB mesh") from error
+    except (UnboundLocalError, struct.error) as error:
+        raise FileFormatError(f"the mesh {path} is damaged") from error
     vertices, faces = np.array(loaded.vertices), np.array(loaded.faces)
     if len(faces) == 0 or len(vertices) < 4:
         raise FileFormatError(f"the mesh {path} has no surface")

@@ -1,7 +1,7 @@
 """Board files: YAML, in millimetres."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 import yaml
@@ -24,7 +24,6 @@ Point = tuple[float, float]
 
 
 class BoardRecord(Record):
-    format_version: Literal[1]
     centre_mm: tuple[float, float, float]
     quaternion_xyzw: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 1.0)
     size_mm: tuple[PositiveFloat, PositiveFloat]
@@ -35,12 +34,12 @@ class BoardRecord(Record):
 
 def read_board(path: Path) -> Board:
     document = read_yaml(path)
-    if (version := document.get("format_version")) != FORMAT_VERSION:
-        raise BoardError(
-            f"{path} has format_version {version}, and this afpose reads board files of "
-            f"version {FORMAT_VERSION}"
-        )
     with reading(path):
+        if str(version := document.pop("format_version")) != str(FORMAT_VERSION):
+            raise BoardError(
+                f"{path} has format_version {version}, and this afpose reads board files of "
+                f"version {FORMAT_VERSION}"
+            )
         record = BoardRecord.model_validate(document)
         pose = Pose.from_quaternion_xyzw(record.quaternion_xyzw, np.divide(record.centre_mm, 1000))
     markers, size = np.array(record.markers_mm), np.array(record.size_mm)

@@ -11,6 +11,9 @@ from afpose_core.files.calibration import parse_camera
 from afpose_core.files.images import read_image, write_image
 from afpose_core.files.meshes import read_mesh
 
+PLY_WITH_A_DAMAGED_HEADER = (
+    trimesh.creation.box().export(file_type="ply", encoding="ascii").replace(b"_indices", b"_\0")
+)
 CALIBRATION = """image_width: 640
 image_height: 480
 camera_matrix: {rows: 3, cols: 3, data: [500, 0, 320, 0, 501, 240, 0, 0, 1]}
@@ -114,6 +117,7 @@ def test_a_texture_is_the_right_way_up(tmp_path, suffix):
     [
         ("a.stl", b""),
         ("a.ply", b"ply\nnonsense"),
+        ("a.ply", PLY_WITH_A_DAMAGED_HEADER),
         ("a.obj", b"v 0 0 0\n"),
         ("a.glb", b"glTF"),
         ("a.txt", b"1"),

@@ -75,14 +75,16 @@ def test_the_four_regions_are_exclusive_and_complete():
 def test_board_files_round_trip_and_version_one_reads(tmp_path):
     write_board(path := tmp_path / "board.yaml", replace(BOARD))
     assert np.allclose(centres(read_board(path)), centres(BOARD), atol=2e-5)
-    path.write_text(VERSION_1)
-    assert np.allclose(centres(read_board(path)), [(-0.044, -0.0146, -0.0539)])
+    for text in (VERSION_1, VERSION_1.replace("version: 1", "version: '1'")):
+        path.write_text(text)
+        assert np.allclose(centres(read_board(path)), [(-0.044, -0.0146, -0.0539)])
 
 
 @pytest.mark.parametrize(
     ("old", "new", "fault"),
     [
         ("version: 1", "version: 2", "format_version 2"),
+        ("format_version: 1", "", "no entry 'format_version'"),
         ("size_mm", "size", "size_mm"),
         ("[200, 100]", "[0.2, 0.1]", "outside"),
         ("[90, -40], [90, 40]", "[90, 40], [90, -40]", "around a square"),
