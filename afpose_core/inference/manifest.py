@@ -84,12 +84,16 @@ class Calibration(Record):
 
 
 class ObjectRecord(Record):
-    """An object that the model knows. Imported weights do not tell its size."""
+    """An object that the model knows. Imported weights do not tell its size.
+
+    The refiner's crops are turned so that the object's axis `up` points up in them.
+    """
 
     name: Annotated[str, Field(min_length=1)]
     diameter_m: PositiveFloat | None = None
     bounds_m: tuple[Vector, Vector] | None = None
     symmetries: SymmetriesRecord = SymmetriesRecord()
+    up: Vector = (0.0, 0.0, 1.0)
     calibration: Calibration | None = None
 
     @classmethod

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Camera, Pose
-from afpose_core.geometry.rotations import angle_between, nearest_rotation
+from afpose_core.geometry.rotations import angle_between, lean, nearest_rotation, rotation_towards
 from afpose_core.geometry.view import View
 from afpose_core.inference.manifest import ObjectRecord
 from afpose_core.inference.pnp import solve_pnp
@@ -23,9 +23,9 @@ MIN_CELLS = 20
 # Surface points that miss by this share of the diameter give a score of one half.
 AGREEMENT = 0.035
 HOPELESS_SCORE = 0.1
-MAX_AIMS = 4
+MAX_AIMS = 5
 # The crops that are averaged, as a roll in radians and a zoom.
-LOOKS = ((-0.17, 1.04), (0.17, 0.96))
+LOOKS = ((-0.08, 1.04), (0.08, 0.98))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,12 @@ class ObjectRefiner:
         self.diameter, self.centre = record.known_diameter, record.centre
         self.symmetries = record.symmetries.as_symmetries()
 
-    def view(self, centre: Array, *, roll: float = 0.0, zoom: float = 1.0) -> View:
+    def view(
+        self, centre: Array, rotation: Array | None = None, *, roll: float = 0.0, zoom: float = 1.0
+    ) -> View:
+        """Aim a crop at a centre. Given the object's rotation, turn the crop to show it upright."""
+        if rotation is not None:
+            roll += lean(rotation_towards(centre).T @ rotation @ self.record.up)
         span = self.architecture.crop_diameters * self.diameter / zoom
         return View.from_target(centre, span=span, pixels=self.architecture.crop_pixels, roll=roll)
 
@@ -82,20 +87,20 @@ class ObjectRefiner:
             to_camera @ np.linalg.inv(solution.information) @ to_camera.T,
         )
 
-    def follow(self, image: Image, camera: Camera, centre: Array) -> Fit | None:
-        """Aim crops at each new estimate until one turns out to have been aimed well."""
+    def follow(
+        self, image: Image, camera: Camera, centre: Array, rotation: Array | None = None
+    ) -> Fit | None:
+        """Aim crops at each new estimate until an upright one turns out to have been aimed well."""
         for _ in range(MAX_AIMS):
-            fit = self.fit(image, camera, self.view(centre))
+            fit = self.fit(image, camera, self.view(centre, rotation))
             if fit is None or fit.score < HOPELESS_SCORE:
                 return None
             distance = np.linalg.norm(fit.centre)
             sideways = np.linalg.norm(centre * distance / np.linalg.norm(centre) - fit.centre)
-            if (
-                sideways < 0.06 * self.diameter
-                and abs(np.linalg.norm(centre) / distance - 1) < 0.08
-            ):
+            along = abs(np.linalg.norm(centre) / distance - 1)
+            if rotation is not None and sideways < 0.06 * self.diameter and along < 0.08:
                 return fit
-            centre = fit.centre
+            centre, rotation = fit.centre, fit.pose.rotation
         return None
 
     def refine(self, image: Image, camera: Camera, centre: Array) -> Fit | None:
@@ -105,7 +110,8 @@ class ObjectRefiner:
             return None
         fits = [first]
         for roll, zoom in LOOKS:
-            fit = self.fit(image, camera, self.view(first.centre, roll=roll, zoom=zoom))
+            view = self.view(first.centre, first.pose.rotation, roll=roll, zoom=zoom)
+            fit = self.fit(image, camera, view)
             if fit is None:
                 return None
             fits.append(replace(fit, pose=self.symmetries.closest(fit.pose, first.pose)))

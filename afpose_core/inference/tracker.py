@@ -55,7 +55,8 @@ class Tracker:
         held: list[Detection] = []
         for track in tracks:
             refiner = self.estimator.refiners[track.object]
-            fit = refiner.follow(image, camera, track.pose.apply(refiner.centre))
+            centre = track.pose.apply(refiner.centre)
+            fit = refiner.follow(image, camera, centre, track.pose.rotation)
             detection = self.estimator.accept(track, fit)
             if detection and not self.estimator.is_among(detection, held):
                 # A symmetric object must not jump between the poses that look alike.

@@ -90,7 +90,7 @@ def refiner_probe(
 ) -> Probe:
     """Read the predicted coordinates over the predicted mask."""
     own = estimator.refiners[detection.object]
-    view = own.view(detection.pose.apply(own.centre))
+    view = own.view(detection.pose.apply(own.centre), detection.pose.rotation)
     crop = standardise(view.from_frame(image, camera))
     channels = own.kind * refiner.CHANNELS + np.arange(refiner.CHANNELS)
     cells = np.flatnonzero(own.run(crop)["dense"][:, channels[refiner.MASK_LOGIT]] > 0)

@@ -21,9 +21,10 @@ from afpose_core.training.subjects import Sighting, Subject
 EMPTY_SHARE = 0.06
 NEIGHBOUR_SHARE = 0.05
 TRUNCATED_SHARE = 0.06
+ROUGH_SHARE = 0.3
 # How far off the crop is, sideways in diameters and in log distance: when it comes from an earlier
 # refinement, and when it comes from the detector.
-JITTERS = ((0.025, 0.04), (0.09, 0.14))
+FINE_JITTER, ROUGH_JITTER = (0.025, 0.04), (0.09, 0.14)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,11 @@ class Crops:
         subject = self.subjects[kind]
         sighting = subject.sighting(rng, real_share=self.settings.robust.real_share)
         diameter, pixels = subject.known.diameter, self.refiner.crop_pixels
-        sideways, along = JITTERS[int(rng.random() < 0.4)]
+        is_rough = rng.random() < ROUGH_SHARE
+        sideways, along = ROUGH_JITTER if is_rough else FINE_JITTER
+        # Upright crops leave the network two angles to learn precisely, instead of three.
+        if not is_rough and rng.random() < self.settings.robust.upright_share:
+            sighting = subject.upright(sighting, rng)
         believed = np.array([0, 0, sighting.distance * np.exp(rng.normal(0, along))])
         span = self.refiner.crop_diameters * diameter
         camera = View.from_target(believed, span=span, pixels=pixels).camera
@@ -131,6 +136,6 @@ class Crops:
 
 def _beyond_an_edge(camera: Camera, rng: np.random.Generator) -> Array:
     """Return the pixels past a random line, where the camera's frame might end."""
-    angle = rng.integers(4) * np.pi / 2 + rng.normal(0, 0.15)
+    angle = rng.uniform(0, 2 * np.pi)
     reach = (camera.pixel_grid() - camera.cx) @ (np.cos(angle), np.sin(angle))
     return np.asarray(reach > camera.cx * rng.uniform(0.1, 0.9))

@@ -97,7 +97,10 @@ def train_stages(
     run.train(refiner_stage(crops), 1 - share)
     run.train(detector_stage(detector, camera, objects, scenes, settings.detector), share)
     manifest = Manifest(
-        objects=tuple(ObjectRecord.from_known(known) for known in objects.values()),
+        objects=tuple(
+            ObjectRecord.from_known(one.known).model_copy(update={"up": tuple(one.up.tolist())})
+            for one in subjects
+        ),
         camera=CameraRecord.from_camera(camera),
         detector=detector,
         refiner=refiner,

@@ -60,6 +60,7 @@ class RobustSettings(Record):
 
     detector_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
     real_share: Probability = 0.45
+    upright_share: Probability = 1.0
     occlusion_probability: Probability = 0.4
     held_out_share: Annotated[float, Field(ge=0, le=0.5)] = 0.15
     scenery_stock: Annotated[int, Field(ge=2, le=5000)] = 400

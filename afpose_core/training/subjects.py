@@ -14,6 +14,7 @@ from afpose_core.arrays import Array, Image, image_size
 from afpose_core.datasets import Dataset, Frame, Instance, KnownObject
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.rotations import (
+    lean,
     rotation_about_z,
     rotation_from_axis_angle,
     rotation_towards,
@@ -29,6 +30,7 @@ MIN_VISIBLE_FRACTION = 0.7
 MAX_CUTOUTS = 3000
 MAX_HALO_DIAMETERS = 0.12
 VIEW_SPREAD = np.radians(11)
+UPRIGHT_SPREAD = np.radians(5)
 
 
 class Viewpoints(Protocol):
@@ -139,6 +141,23 @@ class Subject:
     def known(self) -> KnownObject:
         """The object with a mesh that is light enough to render."""
         return replace(self.original, mesh=simplified(self.original.mesh))
+
+    @cached_property
+    def up(self) -> Array:
+        """The axis of a continuous symmetry, or else the one that most often points up."""
+        for axis, _ in self.original.symmetries.continuous:
+            return np.asarray(axis / np.linalg.norm(axis))
+        rng, axes = np.random.default_rng(0), np.vstack([np.eye(3), -np.eye(3)]) + 0.0
+        usual = -np.mean([self.viewpoints.draw(rng)[0][1] for _ in range(500)], axis=0)
+        return np.asarray(axes[np.argmax(axes @ usual)] if np.abs(usual).max() > 0.15 else axes[2])
+
+    def upright(self, sighting: Sighting, rng: np.random.Generator) -> Sighting:
+        """Roll a sighting as an estimate of its pose would, which may be any symmetric twin."""
+        twins = [np.eye(3), *(pose.rotation for pose in self.original.symmetries.discrete)]
+        up = sighting.rotation @ twins[rng.integers(len(twins))] @ self.up
+        # The more nearly the axis points at the camera, the less sure its lean is.
+        error = rng.normal(0, UPRIGHT_SPREAD / max(float(np.hypot(up[0], up[1])), 0.2))
+        return replace(sighting, rotation=rotation_about_z(error - lean(up)) @ sighting.rotation)
 
     def sighting(self, rng: np.random.Generator, *, real_share: float) -> Sighting:
         if not self.cutouts or rng.random() >= real_share:

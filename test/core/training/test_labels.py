@@ -9,8 +9,11 @@ from afpose_core.datasets import Instance, load_dataset
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import axis_angle_from_rotation
 from afpose_core.geometry.symmetry_search import parse_symmetries
+from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.decoding import Decoder
+from afpose_core.inference.manifest import ObjectRecord
 from afpose_core.inference.pnp import solve_pnp
+from afpose_core.inference.refining import ObjectRefiner
 from afpose_core.networks import refiner
 from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
 from afpose_core.networks.keras_graph import tf
@@ -21,7 +24,7 @@ from afpose_core.training.examples import Example, ViewChange
 from afpose_core.training.losses import DetectorLoss
 from afpose_core.training.refiner_loss import RefinerLoss
 from afpose_core.training.settings import Augmentation, DetectorSettings, Settings
-from afpose_core.training.subjects import subjects_from_dataset
+from afpose_core.training.subjects import Subject, subjects_from_dataset
 from afpose_core.training.targets import DetectorTargets
 from support.poses import assert_near, pose_of
 from support.synthetic import CAMERA, PART, view_of
@@ -156,3 +159,18 @@ def test_the_pose_term_sees_a_shared_error_more_than_noise_of_the_same_size(crop
     )
     assert exact < 1e-3
     assert shared > 4 * noisy
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_training_and_inference_turn_a_crop_upright_alike(seed, monkeypatch):
+    monkeypatch.setattr("afpose_core.training.subjects.UPRIGHT_SPREAD", 0)
+    rng, subject = np.random.default_rng(seed), Subject(PART, ViewRange((0.4, 0.8), (0, 1), 1, "y"))
+    assert subject.up.tolist() == [0, 1, 0]
+    sighting = subject.sighting(rng, real_share=0)
+    pose = sighting.pose(np.array([0.3, -0.2, 1]))
+    record = ObjectRecord.from_known(PART).model_copy(update={"up": (0, 1, 0)})
+    own = ObjectRefiner(refiner.Refiner(1), None, record, 0)
+    seen = own.view(pose.apply(PART.mesh.centre), pose.rotation).pose_in_view(pose).rotation
+    assert np.allclose(seen, subject.upright(sighting, rng).rotation)
+    assert seen[0, 1] == pytest.approx(0, abs=1e-9)
+    assert seen[1, 1] < 0

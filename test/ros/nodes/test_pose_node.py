@@ -72,7 +72,7 @@ def test_tf_and_detections_under_the_shipped_parameters(tmp_path):
         sys.executable,
         "-m",
         "support.full_ros_probe",
-        *(tmp_path / n for n in ("log", "part.png", "empty.png")),
+        *(tmp_path / n for n in ("node.log", "part.png", "empty.png")),
     ]
     printed = subprocess.run(
         command, env=environment, cwd=REPOSITORY / "test", stdout=subprocess.PIPE, check=True
