@@ -17,7 +17,7 @@ demo: .venv/demo-ready
 	$(BIN)/afpose demo
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .
@@ -34,5 +34,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/test-ready: setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet $(TEST_PACKAGES)
+	$(BIN)/python -m pip install --quiet --no-compile $(TEST_PACKAGES)
 	touch $@ .venv/demo-ready

@@ -101,6 +101,7 @@ setup(
             "import-linter",
             "mypy",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "setuptools>=68,<80",
             "types-psutil",
