@@ -46,7 +46,7 @@ setup(
     packages=find_packages(include=["afpose_core*", "afpose_ros*"]),
     package_data={
         "afpose_core": ["py.typed", "evaluation/audit.html"],
-        "afpose_ros": ["py.typed", "demo/model/*.*"],
+        "afpose_ros": ["py.typed", "demo/model/*.*", "nodes/fastdds.xml"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),

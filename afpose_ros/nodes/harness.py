@@ -24,6 +24,7 @@ from afpose_core.errors import AfposeError
 from afpose_core.geometry import Camera
 from afpose_ros.messages import SECOND
 from afpose_ros.nodes.outgoing import image_message
+from afpose_ros.nodes.transport import use_large_shared_memory
 
 CAMERA_FRAME = "camera_optical_frame"
 
@@ -60,6 +61,7 @@ class Peer:
     """The other end of a node's topics. What it listens to gathers in `received`."""
 
     def __init__(self, namespace: str, *, image_qos: Any = 5) -> None:
+        use_large_shared_memory()
         self._context = rclpy.Context()
         self._context.init(args=[])
         self.node = rclpy.create_node("peer", namespace=namespace, context=self._context)

@@ -13,6 +13,7 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from afpose_core.errors import AfposeError
+from afpose_ros.nodes.transport import use_large_shared_memory
 
 USER_ERROR, INTERRUPTED = 2, 130
 
@@ -40,6 +41,7 @@ def run_node(name: str, work: Callable[[], None], *, interrupted_status: int = 0
     """Run `work` inside ROS. A user's mistake ends it with one line and exit status 2."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    use_large_shared_memory()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     library = logging.getLogger("afpose_core")
     library.addHandler(_RosLog(name))

@@ -16,7 +16,7 @@ from support.typesupport import colcon
 @pytest.fixture
 def source(tmp_path):
     ignored = shutil.ignore_patterns(
-        ".*", "models", "build", "install", "log", "*.egg-info", "__pycache__"
+        ".*", "models", "build", "install", "log", "*.egg-info", "__pycache__", "*.partial"
     )
     return shutil.copytree(REPOSITORY, tmp_path / "src" / "afpose", ignore=ignored)
 
@@ -35,6 +35,7 @@ def test_the_demo_runs_from_an_installed_wheel(source, tmp_path):
     )
     assert where.decode().startswith(str(tmp_path / "site"))
     assert (tmp_path / "site" / "afpose_core" / "evaluation" / "audit.html").exists()
+    assert (tmp_path / "site" / "afpose_ros" / "nodes" / "fastdds.xml").read_text()
     summary = json.loads(
         subprocess.check_output(
             [tmp_path / "site" / "bin" / "afpose", "demo", "--frames", "8", "--json"], **options

@@ -172,3 +172,12 @@ def test_diagnostics_give_the_rate_latency_and_tracking_state(start):
     assert float(values["rate_hz"]) == pytest.approx(2, abs=1.6)
     assert float(values["latency_ms"]) > 0
     assert (values["tracking_state"], values["refused_frames"]) == ("tracking", "0")
+
+
+def test_pictures_do_not_crowd_out_poses_or_a_best_effort_cameras_frames(start):
+    rig = start(image_qos=qos_profile_sensor_data)
+    overlays = rig.listen(Image, "afpose/overlay")
+    rig.repeat(lambda: rig.send(IMAGES[0], DEMO_CAMERA, 0), lambda: overlays)
+    for stamp in range(STEP, 11 * STEP, STEP):
+        rig.send(IMAGES[0], DEMO_CAMERA, stamp)
+        assert rig.spin_until(lambda s=stamp: stamp_ns(overlays[-1]) == s and rig.pose_at(s), 2)

@@ -1,0 +1,18 @@
+"""Giving Fast DDS room for camera frames."""
+
+import os
+from pathlib import Path
+
+PROFILE = Path(__file__).with_name("fastdds.xml")
+VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+USERS_CHOICES = (VARIABLE, "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS")
+
+
+def use_large_shared_memory() -> None:
+    """Load afpose's profile, unless the user has set Fast DDS up. Call it before ROS starts.
+
+    In the default segment a picture overwrites the pose that was published just before it, and the
+    pose then arrives seconds late.
+    """
+    if not any(map(os.environ.get, USERS_CHOICES)):
+        os.environ[VARIABLE] = str(PROFILE)
