@@ -11,7 +11,7 @@ from afpose_core.inference.model import SavedModel
 from afpose_core.inference.runtimes import Runtime
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL
 
-CROP = np.random.default_rng(0).normal(size=(128, 128, 3)).astype(np.float32)
+CROP = np.random.default_rng(0).normal(size=(96, 96, 3)).astype(np.float32)
 
 
 @pytest.mark.parametrize("folder", [CAT_MODEL, PAPER_MODEL, DEMO_MODEL])
