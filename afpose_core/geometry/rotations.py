@@ -44,10 +44,5 @@ def rotation_about_z(angle: float) -> Array:
     return np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
 
 
-def lean(direction: Array) -> float:
-    """Return how far clockwise from straight up a direction appears, along the optical axis."""
-    return float(np.arctan2(direction[0], -direction[1]))
-
-
 def axis_angle_from_rotation(rotation: Array) -> Array:
     return np.asarray(Rotation.from_matrix(rotation).as_rotvec())

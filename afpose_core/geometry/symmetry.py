@@ -43,6 +43,11 @@ class Symmetries:
     def _fine_transforms(self) -> tuple[Array, Array]:
         return self.transforms(1440)
 
+    def lean(self, rotation: Array, up: Array) -> float:
+        """Return how far clockwise the axis `up` appears to lean, in the twin that leans least."""
+        ups = np.array([up, *(pose.rotation @ up for pose in self.discrete)]) @ rotation.T
+        return float(min(np.arctan2(ups[:, 0], -ups[:, 1]), key=abs))
+
     def closest(self, pose: Pose, reference: Pose) -> Pose:
         """Return the pose that looks the same as `pose` and is turned least from `reference`."""
         if not self:

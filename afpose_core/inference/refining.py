@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Camera, Pose
-from afpose_core.geometry.rotations import angle_between, lean, nearest_rotation, rotation_towards
+from afpose_core.geometry.rotations import angle_between, nearest_rotation, rotation_towards
 from afpose_core.geometry.view import View
 from afpose_core.inference.manifest import ObjectRecord
 from afpose_core.inference.pnp import solve_pnp
@@ -55,7 +55,8 @@ class ObjectRefiner:
     ) -> View:
         """Aim a crop at a centre. Given the object's rotation, turn the crop to show it upright."""
         if rotation is not None:
-            roll += lean(rotation_towards(centre).T @ rotation @ self.record.up)
+            along_the_ray = rotation_towards(centre).T @ rotation
+            roll += self.symmetries.lean(along_the_ray, np.array(self.record.up))
         span = self.architecture.crop_diameters * self.diameter / zoom
         return View.from_target(centre, span=span, pixels=self.architecture.crop_pixels, roll=roll)
 

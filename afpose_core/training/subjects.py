@@ -14,7 +14,6 @@ from afpose_core.arrays import Array, Image, image_size
 from afpose_core.datasets import Dataset, Frame, Instance, KnownObject
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.rotations import (
-    lean,
     rotation_about_z,
     rotation_from_axis_angle,
     rotation_towards,
@@ -152,12 +151,12 @@ class Subject:
         return np.asarray(axes[np.argmax(axes @ usual)] if np.abs(usual).max() > 0.15 else axes[2])
 
     def upright(self, sighting: Sighting, rng: np.random.Generator) -> Sighting:
-        """Roll a sighting as an estimate of its pose would, which may be any symmetric twin."""
-        twins = [np.eye(3), *(pose.rotation for pose in self.original.symmetries.discrete)]
-        up = sighting.rotation @ twins[rng.integers(len(twins))] @ self.up
+        """Roll a sighting as an estimate of its pose would."""
+        lean = self.original.symmetries.lean(sighting.rotation, self.up)
+        up = sighting.rotation @ self.up
         # The more nearly the axis points at the camera, the less sure its lean is.
         error = rng.normal(0, UPRIGHT_SPREAD / max(float(np.hypot(up[0], up[1])), 0.2))
-        return replace(sighting, rotation=rotation_about_z(error - lean(up)) @ sighting.rotation)
+        return replace(sighting, rotation=rotation_about_z(error - lean) @ sighting.rotation)
 
     def sighting(self, rng: np.random.Generator, *, real_share: float) -> Sighting:
         if not self.cutouts or rng.random() >= real_share:
