@@ -15,6 +15,9 @@ from afpose_core.inference.refining import Fit
 ELLIPSOID_95 = float(chdtri(6, 0.05))
 # Along the ray to the object, these axes behave alike: sideways, depth, tilt, roll.
 AXIS_GROUPS = np.array([0, 0, 1, 2, 2, 3])
+SYNTHETIC = "synthetic"
+# Errors on photographs are about this many times those on the renders that a model was trained on.
+SYNTHETIC_WIDENING = 2.0
 UNKNOWN_ANGLE_VARIANCE = np.pi**2 / 3
 
 
@@ -34,6 +37,7 @@ def calibrated(fit: Fit, calibration: Calibration, symmetries: Symmetries) -> tu
     pose = Pose(fit.pose.rotation, fit.pose.translation + shift)
     axes = _ray_axes(fit)
     scales = np.array(calibration.deviation_scales)[AXIS_GROUPS]
+    scales *= SYNTHETIC_WIDENING if calibration.source == SYNTHETIC else 1
     stretch = axes @ np.diag(scales) @ axes.T
     covariance = stretch @ fit.covariance @ stretch.T
     for axis, _ in symmetries.continuous:

@@ -15,6 +15,7 @@ from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.manifest import CameraRecord, Manifest, ObjectRecord
 from afpose_core.inference.model import SavedModel
+from afpose_core.inference.uncertainty import SYNTHETIC
 from afpose_core.networks.inputs import fitted_size
 from afpose_core.networks.refiner import Refiner
 from afpose_core.render.scenery import Scenery, photograph_paths, shrunk_photograph
@@ -113,7 +114,7 @@ def train_stages(
     if len(found) < len(objects):
         renders = enumerate(fresh_renders(scenes, SYNTHETIC_EXAMPLES * len(objects), stream=1))
         examples = ((number, example, camera) for number, example in renders)
-        found = calibrate(estimator, examples, objects, source="synthetic") | found
+        found = calibrate(estimator, examples, objects, source=SYNTHETIC) | found
     for name in sorted(set(manifest.names) - set(found)):
         logger.warning(
             "%s was found too rarely to calibrate its covariance: train for longer", name
