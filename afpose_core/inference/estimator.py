@@ -65,7 +65,8 @@ class PoseEstimator:
         if not self.refiners:
             return self.detector.detect(image, camera, self.min_score)
         found: list[Detection] = []
-        faint: Counter[str] = Counter()
+        # Faint proposals are mostly false, and not worth delaying an object that is already held.
+        faint = Counter({one.object: MAX_FAINT for one in known})
         for proposal in self.detector.propose(image, camera, FAINT_SCORE):
             if self.is_among(proposal, [*known, *found]):
                 continue
