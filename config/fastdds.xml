@@ -19,6 +19,12 @@
   </transport_descriptors>
   <participant profile_name="camera_frames" is_default_profile="true">
     <rtps>
+      <!-- Discovery can wait for the next announcement, by default for three seconds. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>1</sec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
         <transport_id>udp</transport_id>
