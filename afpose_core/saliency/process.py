@@ -1,4 +1,4 @@
-"""Saliency in a process of its own, at the lowest priority.
+"""Saliency in a process of its own, at a lower priority.
 
 A thread would not do: importing TensorFlow holds Python's lock for seconds, and its work would
 compete with the poses' on equal terms.
@@ -19,6 +19,9 @@ from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.runtimes import Runtime
 from afpose_core.saliency import Method
+
+# Any nicer, and TensorFlow takes minutes to load on a busy computer.
+NICENESS = 5
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class SaliencyProcess:
 
 def _serve(connection: Connection, runtime: Runtime) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(19)
+    os.nice(NICENESS)
     from afpose_core.inference.tensorflow_runtime import limit_threads
     from afpose_core.saliency.explainer import Explainer
 

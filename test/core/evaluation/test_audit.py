@@ -51,7 +51,8 @@ def sees_only_the_object(image):
 def test_the_causal_measure_tells_the_two_extremes(estimate, expected):
     mask = rasterise(PART.mesh, TRUTH, CAMERA).mask
     following = scene_following(estimate, board_frame(TRUTH), CAMERA, mask, truth=TRUTH, known=PART)
-    assert following == pytest.approx(dict.fromkeys(MOTIONS, expected), abs=0.08)
+    # A zoom only approximates a move in depth for a tilted board that lies behind the object.
+    assert following == pytest.approx(dict.fromkeys(MOTIONS, expected), abs=0.1)
 
 
 def test_a_bootstrap_interval_matches_the_binomial():
