@@ -16,7 +16,6 @@ from afpose_ros.demo.sources import RATE, SHOWN_TASKS, in_process, through_node
 
 MODEL = Path(__file__).with_name("model")
 NAME = "bracket"
-CAPTIONS = {"rotation": "Grad-CAM: detector's rotation", "refiner": "Grad-CAM: refiner"}
 
 
 def has_ros() -> bool:
@@ -37,7 +36,7 @@ def run_demo(animation: Path, *, frames: int, over_dds: bool) -> dict[str, Any]:
             errors, caption = evaluation.rows[-1].errors, "No pose"
             if errors:
                 caption = f"Pose: off by {errors.translation_mm:.1f} mm, {errors.rotation_deg:.1f}°"
-            maps = [(CAPTIONS[task], answer.maps.get(task, image // 3)) for task in SHOWN_TASKS]
+            maps = [(f"Grad-CAM: {t}", answer.maps.get(t, image // 3)) for t in SHOWN_TASKS]
             pictures.append(figure([(caption, answer.overlay), *maps], columns=3, width=320))
             bar.update()
     write_animation(animation, pictures, rate=RATE)

@@ -18,7 +18,7 @@ from afpose_ros.encodings import decode_image
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 
 RATE = 15
-SHOWN_TASKS = ("rotation", "refiner")
+SHOWN_TASKS = ("rotation", "translation")
 # The first map waits for TensorFlow to load.
 MAP_SECONDS = 120
 
