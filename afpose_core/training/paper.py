@@ -19,7 +19,7 @@ def train_paper(dataset: Dataset, job: Job) -> SavedModel:
     data = {"recipe": "paper", "dataset": dataset.fingerprint()}
     with training_run(job, data, [dataset.root]) as run:
         source = WholeFrames(dataset, camera, settings.augmentation)
-        run.train(detector_stage(architecture, camera, objects, source, settings))
+        run.train((detector_stage(architecture, camera, objects, source, settings), 1.0))
         manifest = Manifest(
             objects=tuple(ObjectRecord.from_known(known) for known in objects.values()),
             camera=CameraRecord.from_camera(camera),

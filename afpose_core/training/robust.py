@@ -95,8 +95,10 @@ def train_stages(
     logger.info("Check the training images: %s", run.folder / SHEET_NAME)
 
     share = settings.robust.detector_share
-    run.train(refiner_stage(crops), 1 - share)
-    run.train(detector_stage(detector, camera, objects, scenes, settings.detector), share)
+    run.train(
+        (refiner_stage(crops), 1 - share),
+        (detector_stage(detector, camera, objects, scenes, settings.detector), share),
+    )
     manifest = Manifest(
         objects=tuple(
             ObjectRecord.from_known(one.known).model_copy(update={"up": tuple(one.up.tolist())})

@@ -50,15 +50,17 @@ class Run:
         self._progress: dict[str, Progress] = {}
         self._weights: dict[str, dict[str, Array]] = {}
 
-    def train(self, stage: Stage, share: float = 1.0) -> None:
-        """Spend a share of the budget on a stage."""
-        minutes, steps = self.job.settings.minutes, self.job.settings.steps
-        budget = Budget(minutes * share, steps and max(1, round(steps * share)))
+    def train(self, *plan: tuple[Stage, float]) -> None:
+        """Spend a share of the budget on each stage in turn, once all of them can start."""
         if self.job.start_from:
-            start_from(self.job.start_from, stage.name, stage.network)
-        progress = train_stage(stage, budget, seed=self.job.seed, folder=self.folder)
-        self._progress[stage.name] = progress
-        self._weights[stage.name] = half_precision(get_weights(stage.network))
+            for stage, _ in plan:
+                start_from(self.job.start_from, stage.name, stage.network)
+        minutes, steps = self.job.settings.minutes, self.job.settings.steps
+        for stage, share in plan:
+            budget = Budget(minutes * share, steps and max(1, round(steps * share)))
+            progress = train_stage(stage, budget, seed=self.job.seed, folder=self.folder)
+            self._progress[stage.name] = progress
+            self._weights[stage.name] = half_precision(get_weights(stage.network))
 
     def summary(self) -> dict[str, Any]:
         earlier = self.job.start_from

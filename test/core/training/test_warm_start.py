@@ -3,8 +3,11 @@ import pytest
 
 from afpose_core.errors import SettingsError
 from afpose_core.inference.model import SavedModel
-from afpose_core.networks.keras_graph import build_keras, get_weights
+from afpose_core.networks.keras_graph import build_keras, get_weights, keras
 from afpose_core.networks.refiner import Refiner
+from afpose_core.training.loop import Stage
+from afpose_core.training.run import Job, Run
+from afpose_core.training.settings import Optimisation
 from afpose_core.training.warm_start import start_from
 from support import DEMO_MODEL, PAPER_MODEL
 
@@ -22,3 +25,13 @@ def test_a_model_with_other_networks_is_refused():
         start_from(SavedModel.load(DEMO_MODEL), "refiner", network)
     with pytest.raises(SettingsError, match="has no refiner"):
         start_from(SavedModel.load(PAPER_MODEL), "refiner", network)
+
+
+def test_a_later_stage_that_does_not_fit_is_refused_before_any_training(tmp_path):
+    networks = {"refiner": build_keras(Refiner(1)), "detector": keras.Sequential()}
+    plan = [
+        (Stage(name, network, (), lambda _: pytest.fail("it trained"), None, Optimisation()), 0.5)
+        for name, network in networks.items()
+    ]
+    with pytest.raises(SettingsError, match="its detector has other settings"):
+        Run(Job(tmp_path, start_from=SavedModel.load(DEMO_MODEL)), tmp_path).train(*plan)
