@@ -21,7 +21,7 @@ from afpose_core.training.subjects import Sighting, Subject
 EMPTY_SHARE = 0.06
 NEIGHBOUR_SHARE = 0.05
 TRUNCATED_SHARE = 0.06
-ROUGH_SHARE = 0.3
+ROUGH_SHARE = 0.22
 # How far off the crop is, sideways in diameters and in log distance: when it comes from an earlier
 # refinement, and when it comes from the detector.
 FINE_JITTER, ROUGH_JITTER = (0.025, 0.04), (0.09, 0.14)

@@ -23,10 +23,12 @@ from afpose_core.networks.graph import Tensor
 from afpose_core.progress import progress_bar
 from afpose_core.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from afpose_core.training.settings import Optimisation
+from afpose_core.training.soap import Soap
 
 CHECKPOINT_SECONDS = 30.0
 LOG_STEPS = 20
 MAX_GRADIENT_NORM = 10.0
+OPTIMISERS = {"adamw": keras.optimizers.AdamW, "soap": Soap}
 
 logger = logging.getLogger(__name__)
 
@@ -146,7 +148,7 @@ class _Stepper:
                 for weight in layer.trainable_weights
             ]
             if weights:
-                optimiser = keras.optimizers.AdamW(rate, weight_decay=settings.weight_decay)
+                optimiser = OPTIMISERS[settings.method](rate, weight_decay=settings.weight_decay)
                 optimiser.exclude_from_weight_decay([w for w in weights if len(w.shape) == 1])
                 optimiser.build(weights)
                 self._groups.append((optimiser, rate, weights))

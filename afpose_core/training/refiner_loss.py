@@ -12,6 +12,8 @@ from afpose_core.training.losses import length
 
 COORDINATE_WEIGHT = 15.0
 ERROR_WEIGHT = 0.1
+# Cells count inversely to their predicted error, or the hardest crops would drown out the rest.
+EMPHASIS_LOG_ERRORS = (-1.0, 1.5)
 # The pose's error counts per radian of rotation, per diameter sideways, and per share of distance.
 POSE_WEIGHTS = {"rotation": 1.5, "sideways": 4.0, "depth": 12.0}
 # A turn of one radian away from the camera's axes costs a symmetric twin this much squared error.
@@ -53,8 +55,11 @@ class RefinerLoss:
         def mean(values: Tensor) -> Tensor:
             return tf.reduce_mean(tf.reduce_sum(share * values, axis=1))
 
+        emphasis = tf.exp(-tf.clip_by_value(log_error, *EMPHASIS_LOG_ERRORS))
+        emphasis = tf.stop_gradient(tf.math.divide_no_nan(emphasis, mean(emphasis)))
+        misses = sideways + 0.25 * tf.abs(errors[..., 2])
         return {
-            "coordinates": COORDINATE_WEIGHT * mean(sideways + 0.5 * tf.abs(errors[..., 2])),
+            "coordinates": COORDINATE_WEIGHT * mean(emphasis * misses),
             "mask": 2 * tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(visible, logit)),
             "error": ERROR_WEIGHT * mean(surprise),
             "pose": self._pose_weight * pose_error(offsets, tf.stop_gradient(weights), batch),

@@ -13,12 +13,22 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 
 
 class Optimisation(Record):
+    method: Literal["adamw", "soap"] = "adamw"
     batch_size: PositiveInt = 4
     learning_rate: PositiveFloat = 2e-3
     backbone_learning_rate: PositiveFloat = 3e-4
     schedule: Literal["cosine", "constant"] = "cosine"
     warmup_steps: NonNegativeInt = 100
     weight_decay: NonNegativeFloat = 0.01
+
+
+class RefinerOptimisation(Optimisation):
+    method: Literal["adamw", "soap"] = "soap"
+    batch_size: PositiveInt = 16
+    learning_rate: PositiveFloat = 1.5e-3
+    # The ImageNet kernels are about five times as large as the decoder's new ones.
+    backbone_learning_rate: PositiveFloat = 6e-3
+    weight_decay: NonNegativeFloat = 0.05
 
 
 class Augmentation(Record):
@@ -49,17 +59,15 @@ class DetectorSettings(Record):
 class RefinerSettings(Record):
     crop_pixels: Annotated[int, Field(ge=32, le=512, multiple_of=16)] = 96
     start: Literal["imagenet", "random"] = "imagenet"
-    pose_weight: NonNegativeFloat = 1.0
-    optimisation: Optimisation = Optimisation(
-        batch_size=8, learning_rate=1.5e-3, backbone_learning_rate=7e-4, weight_decay=0.05
-    )
+    pose_weight: NonNegativeFloat = 0.2
+    optimisation: RefinerOptimisation = RefinerOptimisation()
 
 
 class RobustSettings(Record):
     """What the robust recipe adds. Of `detector.augmentation` it uses all but `pan_deg`."""
 
-    detector_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
-    real_share: Probability = 0.45
+    detector_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    real_share: Probability = 0.55
     upright_share: Probability = 1.0
     occlusion_probability: Probability = 0.4
     held_out_share: Annotated[float, Field(ge=0, le=0.5)] = 0.15

@@ -27,7 +27,7 @@ from afpose_core.render.simplify import simplified
 
 MIN_VISIBLE_FRACTION = 0.7
 MAX_CUTOUTS = 3000
-MAX_HALO_DIAMETERS = 0.12
+MAX_HALO_DIAMETERS = 0.14
 VIEW_SPREAD = np.radians(11)
 UPRIGHT_SPREAD = np.radians(5)
 
@@ -105,8 +105,8 @@ class Sighting:
         mask = reproject(cutout.mask, cutout.camera, camera, old_from_new)
         outside = cv2.distanceTransform((mask < 128).view(np.uint8), cv2.DIST_L2, 3)
         span = camera.fx * self.known.diameter / self.distance
-        reach = (smooth_noise(rng, camera.known_size, 9) + 0.7).clip(0)
-        halo = span * (0.008 + MAX_HALO_DIAMETERS * rng.random() ** 2 * reach)
+        reach = 0.3 + 0.7 * (smooth_noise(rng, camera.known_size, 9) + 0.7).clip(0)
+        halo = span * (0.008 + MAX_HALO_DIAMETERS * rng.random() * reach)
         alpha = (1 + (halo - outside) / (span * rng.uniform(0.008, 0.04))).clip(0, 1)
         return Layer(image, alpha.astype(np.float32)), outside < 0.02 * span
 

@@ -66,3 +66,9 @@ def test_a_budget_in_minutes_is_kept(tmp_path):
 def test_the_authors_settings_load():
     settings = Settings.from_file(REPOSITORY / "config" / "train_authors.yaml")
     assert (settings.steps, settings.detector.optimisation.learning_rate) == (895_000, 1e-4)
+
+
+def test_changing_one_of_the_refiners_settings_keeps_its_other_defaults():
+    changed = Settings.model_validate({"refiner": {"optimisation": {"batch_size": 3}}})
+    expected = Settings().refiner.optimisation.model_copy(update={"batch_size": 3})
+    assert changed.refiner.optimisation == expected
