@@ -80,7 +80,9 @@ def fit_calibration(
         for error, covariance in zip(errors, covariances, strict=True)
     ]
     # Errors have heavier tails than a Gaussian, so match the 95% point instead of the variance.
-    scales *= np.sqrt(np.quantile(distances, 0.95) / ELLIPSOID_95)
+    # A new frame is one of `frames + 1`, so few frames need a higher point to cover it as often.
+    level = min(1.0, 0.95 * (frames + 1) / frames)
+    scales *= np.sqrt(np.quantile(distances, level) / ELLIPSOID_95)
     return Calibration(
         distance_scale=scale, deviation_scales=scales.tolist(), frames=frames, source=source
     )

@@ -47,3 +47,19 @@ def test_calibration_removes_a_bias_and_holds_95_percent_at_a_far_origin():
         for (pose, covariance), truth in results
     ]
     assert np.mean(np.array(squares) < ELLIPSOID_95) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_calibration_on_few_frames_still_holds_about_95_percent():
+    rng, truth = np.random.default_rng(0), Pose(np.eye(3), np.array([0, 0, 1.0]))
+
+    def noisy():
+        place = truth.translation + rng.normal(0, 0.003, 3)
+        return Fit(Pose(rotation_from_axis_angle(rng.normal(0, 0.02, 3)), place), place, 1.0, unit)
+
+    unit, inside = np.eye(6) * 1e-9, []
+    for _ in range(80):
+        fits = [noisy() for _ in range(25)]
+        calibration = fit_calibration(fits, [truth] * 25, frames=25, source="test")
+        for pose, covariance in (calibrated(noisy(), calibration, Symmetries()) for _ in range(25)):
+            inside.append(mahalanobis_squared(pose_error(pose, truth), covariance) < ELLIPSOID_95)
+    assert np.mean(inside) == pytest.approx(0.95, abs=0.025)
