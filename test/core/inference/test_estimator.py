@@ -47,8 +47,9 @@ def test_the_paper_model_meets_its_target(paper_estimator, cat_frames):
 
 def test_the_default_model_is_accurate_and_its_covariance_honest(cat_estimator, cat_frames):
     summary = evaluate_dataset(cat_estimator.estimate, cat_frames).summary()
-    assert summary["add"] >= 0.86
-    assert summary["mre_deg"] <= 2.2
+    assert summary["add"] >= 0.95
+    assert summary["mre_deg"] <= 2
+    assert summary["mte_mm"] <= 6
     assert 0.9 <= summary["inside_95_ellipsoid"] <= 0.99
 
 
