@@ -11,7 +11,10 @@ from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.warping import reproject
 from afpose_core.inference.conversions import LINEMOD_CAMERA
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.runtimes import Runtime
 from afpose_core.inference.views import covering_views
+from support import CAT_MODEL
 from support.poses import pose_of
 
 STRONG = Lens("plumb_bob", (-0.362, 0.1105, 0.001, 0.0005, 0.0))
@@ -45,8 +48,9 @@ def test_the_paper_model_meets_its_target(paper_estimator, cat_frames):
     assert evaluate_dataset(paper_estimator.estimate, cat_frames).summary()["add"] >= 0.88
 
 
-def test_the_default_model_is_accurate_and_its_covariance_honest(cat_estimator, cat_frames):
-    summary = evaluate_dataset(cat_estimator.estimate, cat_frames).summary()
+def test_the_default_model_is_accurate_and_its_covariance_honest(cat_frames):
+    estimator = PoseEstimator.load(CAT_MODEL, runtime=Runtime("openvino", "float32"))
+    summary = evaluate_dataset(estimator.estimate, cat_frames).summary()
     assert summary["add"] >= 0.95
     assert summary["mre_deg"] <= 2
     assert summary["mte_mm"] <= 6
