@@ -50,6 +50,11 @@ def run_node(name: str, work: Callable[[], None], *, interrupted_status: int = 0
         work()
     except KeyboardInterrupt:
         sys.exit(interrupted_status)
+    except (RuntimeError, SystemError):
+        # An interrupt that lands inside a compiled extension comes out as one of these.
+        if signal.getsignal(signal.SIGTERM) is not signal.SIG_IGN:
+            raise
+        sys.exit(interrupted_status)
     except (AfposeError, ParameterException) as error:
         get_logger(name).error(str(error))
         sys.exit(USER_ERROR)

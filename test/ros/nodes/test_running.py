@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """
+import contextlib, signal, sys
+from afpose_ros.nodes.running import run_node
+
+def work():
+    if sys.argv[1] == "stopped":
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGTERM)
+    raise RuntimeError("as from an extension")
+
+run_node("test", work)
+"""
+
+
+@pytest.mark.parametrize(("case", "status"), [("stopped", 0), ("running", 1)])
+def test_an_extensions_error_is_a_clean_exit_only_after_a_signal(tmp_path, case, status):
+    (script := tmp_path / "node.py").write_text(PROGRAM)
+    result = subprocess.run([sys.executable, script, case], capture_output=True, text=True)
+    assert result.returncode == status
+    assert ("as from an extension" in result.stderr) == bool(status)
