@@ -59,7 +59,7 @@ def _scene_frames(scene: int, folder: Path, object_ids: Collection[int]) -> Iter
     info_path = folder / "scene_gt_info.json"
     records, cameras = read_json(label_path), read_json(camera_path)
     infos = read_json(info_path) if info_path.is_file() else {}
-    images = labels.numbered_images(folder / "rgb")
+    images, depths = (labels.numbered_images(folder / kind) for kind in ("rgb", "depth"))
     with reading(label_path):
         keys = sorted(records, key=int)
     for key in keys:
@@ -81,4 +81,5 @@ def _scene_frames(scene: int, folder: Path, object_ids: Collection[int]) -> Iter
             image = labels.frame_image(images, number, folder / "rgb", where)
             with reading(where := f"{camera_path}, frame {number}"):
                 camera = labels.parse_frame_camera(cameras[key], image, where)
-            yield Frame(scene, number, image, label_path, camera, tuple(instances))
+                depth = depths.get(number), labels.parse_depth_unit(cameras[key])
+            yield Frame(scene, number, image, label_path, camera, tuple(instances), *depth)

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from afpose_core.arrays import Image
+from afpose_core.arrays import Array, Image
 from afpose_core.datasets.frames import KnownObject
-from afpose_core.datasets.labels import MILLIMETRE
 from afpose_core.files.documents import write_json
-from afpose_core.files.images import write_image
+from afpose_core.files.images import MILLIMETRE, as_millimetres, write_image
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Camera, Pose
 
@@ -23,11 +22,23 @@ class BopWriter:
         self._poses: dict[str, dict[int, Any]] = defaultdict(dict)
         self._cameras: dict[str, dict[int, Any]] = defaultdict(dict)
 
-    def add(self, split: str, number: int, image: Image, camera: Camera, pose: Pose) -> None:
-        folder = self._scene(split) / "rgb"
-        folder.mkdir(parents=True, exist_ok=True)
-        write_image(folder / f"{number:06}.png", image)
-        self._cameras[split][number] = {"cam_K": camera.as_matrix().ravel().tolist()}
+    def add(
+        self,
+        split: str,
+        number: int,
+        image: Image,
+        camera: Camera,
+        pose: Pose,
+        depth: Array | None = None,
+    ) -> None:
+        """`depth` is in metres, and registered to the image."""
+        record = self._cameras[split][number] = {"cam_K": camera.as_matrix().ravel().tolist()}
+        pictures = {"rgb": image}
+        if depth is not None:
+            pictures["depth"], record["depth_scale"] = as_millimetres(depth), 1.0
+        for kind, pixels in pictures.items():
+            (folder := self._scene(split) / kind).mkdir(parents=True, exist_ok=True)
+            write_image(folder / f"{number:06}.png", pixels)
         self._poses[split][number] = [
             {
                 "cam_R_m2c": pose.rotation.ravel().tolist(),

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from afpose_core.arrays import Image, Mask, image_size
+from afpose_core.arrays import Array, Image, Mask, image_size
 from afpose_core.errors import DatasetError
-from afpose_core.files.images import read_image, read_mask
+from afpose_core.files.images import MILLIMETRE, read_depth, read_image, read_mask
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
 from afpose_core.render.rasteriser import rasterise
 
@@ -45,9 +45,15 @@ class Frame:
     label_path: Path
     camera: Camera
     instances: tuple[Instance, ...]
+    depth_path: Path | None = None
+    depth_unit: float = MILLIMETRE
 
     def read_image(self) -> Image:
         return read_image(self.image_path)
+
+    def read_depth(self) -> Array | None:
+        """Return the depth in metres, registered to the image, if the frame has any."""
+        return read_depth(self.depth_path, unit=self.depth_unit) if self.depth_path else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,11 @@ import numpy as np
 
 from afpose_core.datasets.frames import KnownObject
 from afpose_core.errors import CameraError, DatasetError
-from afpose_core.files.images import IMAGE_SUFFIXES, encoded_size
+from afpose_core.files.images import IMAGE_SUFFIXES, MILLIMETRE, encoded_size
 from afpose_core.files.meshes import read_mesh
 from afpose_core.geometry import Camera, Pose, Symmetries
 from afpose_core.geometry.rotations import nearest_rotation
 
-MILLIMETRE = 0.001
 ROTATION_TOLERANCE = 0.02
 
 # Each LineMod object's name and diameter in mm. Other datasets reuse the ids, so both must match.
@@ -49,6 +48,11 @@ def parse_frame_camera(record: dict[str, Any], image: Path, where: str) -> Camer
         return Camera.from_matrix(record["cam_K"], size=encoded_size(image, str(image)))
     except CameraError as error:
         raise DatasetError(f"{where}: {error}") from error
+
+
+def parse_depth_unit(record: dict[str, Any]) -> float:
+    """Return the metres that one count of a frame's depth image stands for."""
+    return float(record.get("depth_scale", 1.0)) * MILLIMETRE
 
 
 def parse_box_size(box: list[float] | None) -> tuple[float, float] | None:

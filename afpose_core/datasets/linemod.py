@@ -68,11 +68,12 @@ def _scene_frames(
         records = {int(number): entry for number, entry in read_yaml(label_path).items()}
     with reading(info_path):
         cameras = {int(number): entry for number, entry in read_yaml(info_path).items()}
-    images, masks = labels.numbered_images(folder / "rgb"), labels.numbered_images(folder / "mask")
+    images, masks, depths = (labels.numbered_images(folder / k) for k in ("rgb", "mask", "depth"))
     for number in numbers:
         image = labels.frame_image(images, number, folder / "rgb", f"{list_path}, frame {number}")
         with reading(where := f"{info_path}, frame {number}"):
             camera = labels.parse_frame_camera(cameras[number], image, where)
+            depth = depths.get(number), labels.parse_depth_unit(cameras[number])
         with reading(where := f"{label_path}, frame {number}"):
             instances = tuple(
                 Instance(
@@ -85,4 +86,4 @@ def _scene_frames(
                 for record in records[number]
                 if int(record["obj_id"]) in object_ids
             )
-        yield Frame(scene, number, image, label_path, camera, instances)
+        yield Frame(scene, number, image, label_path, camera, instances, *depth)

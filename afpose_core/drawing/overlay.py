@@ -9,7 +9,7 @@ from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.mesh import box_corners
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.manifest import Manifest
+from afpose_core.models.manifest import Manifest
 
 Colour = tuple[int, int, int]
 

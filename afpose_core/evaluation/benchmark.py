@@ -15,10 +15,10 @@ from afpose_core.geometry.rotations import rotation_from_axis_angle
 from afpose_core.geometry.warping import reproject
 from afpose_core.hardware import has_fast_bfloat16
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.manifest import CameraRecord, Manifest, ObjectRecord
-from afpose_core.inference.model import SavedModel
-from afpose_core.inference.runtimes import Runtime
 from afpose_core.inference.tracker import Tracker
+from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
+from afpose_core.models.runtimes import Runtime
+from afpose_core.models.storage import SavedModel
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.inputs import network_input
 from afpose_core.saliency import DETECTOR_TASKS

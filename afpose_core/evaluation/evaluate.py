@@ -15,7 +15,7 @@ from afpose_core.errors import SettingsError
 from afpose_core.evaluation.scoring import Row, Sample, score_sample, summarise
 from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.manifest import Manifest
+from afpose_core.models.manifest import Manifest
 from afpose_core.progress import progress_bar
 
 WORST_FRAMES = 8

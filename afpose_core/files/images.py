@@ -13,6 +13,7 @@ from afpose_core.files.documents import reading
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 MAX_PIXELS = 64_000_000
+MILLIMETRE = 0.001
 
 
 def check_size(size: Size, name: str, limit: int = MAX_PIXELS) -> None:
@@ -54,6 +55,22 @@ def read_image(path: Path) -> Image:
 
 def read_mask(path: Path) -> Mask:
     return np.asarray(read_image(path).any(axis=2))
+
+
+def read_depth(path: Path, *, unit: float = MILLIMETRE) -> Array:
+    """Read a 16-bit image that counts in `unit`, as metres."""
+    with reading(path):
+        data = path.read_bytes()
+    pixels = decode_pixels(data, str(path), cv2.IMREAD_UNCHANGED)
+    if pixels.dtype != np.uint16 or pixels.ndim != 2:
+        raise ImageError(f"{path} is not a depth image: it must have one 16-bit channel")
+    return np.asarray(pixels * np.float32(unit))
+
+
+def as_millimetres(depth: Array) -> Array:
+    """Return depth in metres as `uint16`. What that cannot hold becomes 0, which is no reading."""
+    counts = np.round(depth / MILLIMETRE)
+    return np.where((counts > 0) & (counts < 2**16), counts, 0).astype(np.uint16)
 
 
 def write_image(path: Path, image: Image) -> None:

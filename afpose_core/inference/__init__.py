@@ -1,1 +1,1 @@
-"""Saved models, and estimating poses with them."""
+"""From an observation to detections and tracks."""

@@ -11,9 +11,9 @@ from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
 from afpose_core.inference.decoding import Decoder
 from afpose_core.inference.detection import Detection, Origin
-from afpose_core.inference.manifest import Manifest
-from afpose_core.inference.runtimes import Runner
 from afpose_core.inference.views import covering_views
+from afpose_core.models.manifest import Manifest
+from afpose_core.networks.graph import Runner
 from afpose_core.networks.inputs import network_input
 
 MAX_SECOND_LOOKS = 16

@@ -15,10 +15,10 @@ from afpose_core.files.images import check_size
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.detector import Detector
-from afpose_core.inference.model import SavedModel
 from afpose_core.inference.refining import Fit, ObjectRefiner
-from afpose_core.inference.runtimes import Runtime
 from afpose_core.inference.uncertainty import calibrated, moved
+from afpose_core.models.runtimes import Runtime
+from afpose_core.models.storage import SavedModel
 
 MIN_SCORE = 0.5
 # The refiner has the last word, so it also checks a few of the detector's faint proposals.

@@ -12,10 +12,10 @@ from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.rotations import angle_between, nearest_rotation, rotation_towards
 from afpose_core.geometry.view import View
-from afpose_core.inference.manifest import ObjectRecord
 from afpose_core.inference.pnp import solve_pnp
-from afpose_core.inference.runtimes import Runner
+from afpose_core.models.manifest import ObjectRecord
 from afpose_core.networks import refiner
+from afpose_core.networks.graph import Runner
 from afpose_core.networks.inputs import standardise
 from afpose_core.networks.refiner import Refiner
 

@@ -8,8 +8,8 @@ from scipy.special import chdtri
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose, Symmetries
 from afpose_core.geometry.rotations import axis_angle_from_rotation, rotation_towards
-from afpose_core.inference.manifest import Calibration
 from afpose_core.inference.refining import Fit
+from afpose_core.models.manifest import Calibration
 
 # The squared Mahalanobis distance that 95% of a six-dimensional Gaussian lies within.
 ELLIPSOID_95 = float(chdtri(6, 0.05))

@@ -13,8 +13,8 @@ from afpose_core.geometry import Camera
 from afpose_core.geometry.view import View
 from afpose_core.inference.detection import Detection, Origin
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.runtimes import Runner
 from afpose_core.networks import refiner
+from afpose_core.networks.graph import Runner
 from afpose_core.networks.heads import feature_name
 from afpose_core.networks.inputs import fitted_size, standardise
 

@@ -17,7 +17,7 @@ from afpose_core.errors import AfposeError
 from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.runtimes import Runtime
+from afpose_core.models.runtimes import Runtime
 from afpose_core.saliency import Method
 
 # Any nicer, and TensorFlow takes minutes to load on a busy computer.
@@ -70,7 +70,7 @@ class SaliencyProcess:
 def _serve(connection: Connection, runtime: Runtime) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(NICENESS)
-    from afpose_core.inference.tensorflow_runtime import limit_threads
+    from afpose_core.models.tensorflow_runtime import limit_threads
     from afpose_core.saliency.explainer import Explainer
 
     limit_threads(1)

@@ -8,9 +8,9 @@ import numpy as np
 from afpose_core.datasets import KnownObject
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.manifest import Calibration
 from afpose_core.inference.refining import Fit
 from afpose_core.inference.uncertainty import fit_calibration
+from afpose_core.models.manifest import Calibration
 from afpose_core.training.examples import Example
 
 MIN_FRAMES = 10

@@ -10,7 +10,7 @@ from afpose_core.errors import SettingsError
 from afpose_core.evaluation.scoring import Sample
 from afpose_core.geometry import Camera
 from afpose_core.geometry.viewpoints import ViewRange
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.storage import SavedModel
 from afpose_core.render.scenery import photograph_paths
 from afpose_core.training.robust import fresh_renders, read_photographs, train_stages
 from afpose_core.training.run import Job, training_run

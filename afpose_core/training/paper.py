@@ -3,8 +3,8 @@
 import numpy as np
 
 from afpose_core.datasets import Dataset
-from afpose_core.inference.manifest import CameraRecord, Manifest, ObjectRecord
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
+from afpose_core.models.storage import SavedModel
 from afpose_core.training.detector import detector_architecture, detector_stage
 from afpose_core.training.examples import WholeFrames
 from afpose_core.training.run import Job, training_run

@@ -13,9 +13,9 @@ from afpose_core.datasets import Dataset
 from afpose_core.files.images import read_image, write_image
 from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.manifest import CameraRecord, Manifest, ObjectRecord
-from afpose_core.inference.model import SavedModel
 from afpose_core.inference.uncertainty import SYNTHETIC
+from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
+from afpose_core.models.storage import SavedModel
 from afpose_core.networks.inputs import fitted_size
 from afpose_core.networks.refiner import Refiner
 from afpose_core.render.scenery import Scenery, photograph_paths, shrunk_photograph

@@ -15,8 +15,8 @@ import keras
 from afpose_core.arrays import Array
 from afpose_core.files.outputs import move_into_place, resumable_work
 from afpose_core.geometry import Mesh
-from afpose_core.inference.manifest import Manifest
-from afpose_core.inference.model import SavedModel, half_precision
+from afpose_core.models.manifest import Manifest
+from afpose_core.models.storage import SavedModel, half_precision
 from afpose_core.networks.keras_graph import get_weights
 from afpose_core.render.simplify import simplified
 from afpose_core.training.checkpoint import Progress

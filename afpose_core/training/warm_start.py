@@ -3,7 +3,7 @@
 import keras
 
 from afpose_core.errors import SettingsError
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.storage import SavedModel
 from afpose_core.networks.keras_graph import named_variables
 
 

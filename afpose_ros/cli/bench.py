@@ -7,7 +7,7 @@ from afpose_core.evaluation.benchmark import benchmark
 from afpose_core.evaluation.evaluate import dataset_for_model
 from afpose_core.files.tables import markdown_table
 from afpose_core.hardware import single_threaded_helpers
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.storage import SavedModel
 from afpose_ros.cli import options
 from afpose_ros.demo.run import has_ros
 
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
         if arguments.stream is None:
             figures = benchmark(model, dataset, runtime, frames=arguments.frames)
         elif has_ros():
-            from afpose_ros.nodes.stream_benchmark import benchmark_stream
+            from afpose_ros.harness.stream_benchmark import benchmark_stream
 
             frame = dataset.frames[0]
             figures = benchmark_stream(

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from afpose_core.files.outputs import staged_output
-from afpose_core.inference.conversions import export_onnx
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.conversions import export_onnx
+from afpose_core.models.storage import SavedModel
 from afpose_ros.cli import options
 
 

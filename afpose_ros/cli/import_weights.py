@@ -5,7 +5,7 @@ from pathlib import Path
 
 from afpose_core.files.calibration import parse_camera
 from afpose_core.files.outputs import staged_output
-from afpose_core.inference.conversions import LINEMOD_CAMERA, import_weights
+from afpose_core.models.conversions import LINEMOD_CAMERA, import_weights
 from afpose_ros.cli import options
 
 

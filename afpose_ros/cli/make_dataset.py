@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from itertools import chain
 from pathlib import Path
 
+from afpose_core.datasets.parts import load_part
 from afpose_core.files.outputs import staged_output
-from afpose_core.training.parts import load_part
 from afpose_ros.bags.extraction import extract_dataset
 from afpose_ros.bags.reading import open_bag
 from afpose_ros.bags.recording import Recording

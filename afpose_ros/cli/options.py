@@ -9,8 +9,9 @@ from typing import Any, get_args
 
 from afpose_core.files.meshes import METRES_PER_UNIT
 from afpose_core.inference.estimator import MIN_SCORE, PoseEstimator
-from afpose_core.inference.runtimes import Engine, Precision, Runtime
-from afpose_core.markers.options import BACKENDS, GeminiOptions
+from afpose_core.markers.backends import BACKENDS
+from afpose_core.markers.options import GeminiOptions
+from afpose_core.models.runtimes import Engine, Precision, Runtime
 from afpose_core.training.settings import Settings
 
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from afpose_core.markers.options import make_inpainter
+from afpose_core.markers.backends import make_inpainter
 from afpose_core.study.run import Study, run_study
 from afpose_ros.cli import options
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from afpose_core.datasets import load_dataset
+from afpose_core.datasets.parts import load_part
 from afpose_core.errors import SettingsError
 from afpose_core.evaluation.evaluate import evaluate_samples
 from afpose_core.evaluation.reports import summary_table
@@ -15,8 +16,8 @@ from afpose_core.files.calibration import parse_camera
 from afpose_core.files.outputs import check_output
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.model import SavedModel
-from afpose_core.training.parts import describe_part, distance_range, load_part
+from afpose_core.models.storage import SavedModel
+from afpose_core.training.parts import describe_part, distance_range
 from afpose_ros.cli import options
 
 if TYPE_CHECKING:

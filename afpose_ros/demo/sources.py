@@ -34,7 +34,7 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
     from geometry_msgs.msg import PoseStamped
     from sensor_msgs.msg import Image as ImageMessage
 
-    from afpose_ros.nodes.harness import Peer, isolate, node_process
+    from afpose_ros.harness.peer import Peer, isolate, node_process
 
     isolate()
     namespace, parameters = f"/demo_{os.getpid()}", {"model": str(model), "saliency_rate": 1000.0}

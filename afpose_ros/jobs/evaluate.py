@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from afpose_core.datasets import KnownObject
+from afpose_core.datasets.parts import load_part
 from afpose_core.errors import SettingsError
 from afpose_core.evaluation.evaluate import (
     Evaluation,
@@ -19,9 +20,8 @@ from afpose_core.evaluation.scoring import Sample
 from afpose_core.files.outputs import check_output, staged_output
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import MIN_SCORE, PoseEstimator
-from afpose_core.inference.model import SavedModel
-from afpose_core.inference.runtimes import Runtime
-from afpose_core.training.parts import load_part
+from afpose_core.models.runtimes import Runtime
+from afpose_core.models.storage import SavedModel
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording, Sources
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns

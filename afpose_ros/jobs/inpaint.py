@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from afpose_core.datasets.parts import load_part
 from afpose_core.errors import SettingsError
+from afpose_core.markers.backends import make_inpainter
 from afpose_core.markers.board_file import read_board
 from afpose_core.markers.cleaning import Inpainter
 from afpose_core.markers.conversion import dry_run, report_path
 from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
-from afpose_core.markers.options import GeminiOptions, make_inpainter
-from afpose_core.training.parts import load_part
+from afpose_core.markers.options import GeminiOptions
 from afpose_ros.bags.inpainting import Labels, MarkedBag, inpaint_bag
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording, Sources

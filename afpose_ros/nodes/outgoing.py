@@ -14,8 +14,8 @@ from afpose_core.drawing.overlay import EDGES, UNKNOWN_DIAMETER
 from afpose_core.geometry import Pose
 from afpose_core.geometry.mesh import box_corners
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.manifest import ObjectRecord
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.manifest import ObjectRecord
+from afpose_core.models.storage import SavedModel
 
 BRIDGE = CvBridge()
 BOX_COLOUR, MESH_COLOUR = (1.0, 0.86, 0.0, 1.0), (0.2, 0.8, 0.7, 0.8)

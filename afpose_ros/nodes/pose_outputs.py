@@ -14,7 +14,7 @@ from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import SettingsError
 from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection, best_detection
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.storage import SavedModel
 from afpose_ros.messages import topic_names
 from afpose_ros.nodes import outgoing
 from afpose_ros.nodes.pose_parameters import PoseParameters

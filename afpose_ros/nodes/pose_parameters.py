@@ -3,7 +3,7 @@
 from typing import Literal
 
 from afpose_core.inference.estimator import MIN_SCORE
-from afpose_core.inference.runtimes import Engine, Precision, Runtime
+from afpose_core.models.runtimes import Engine, Precision, Runtime
 from afpose_core.saliency import Method
 from afpose_ros.nodes.parameters import Parameters, parameter
 

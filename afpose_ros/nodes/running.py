@@ -13,7 +13,7 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from afpose_core.errors import AfposeError
-from afpose_ros.nodes.transport import use_large_shared_memory
+from afpose_ros.nodes.dds import use_large_shared_memory
 
 USER_ERROR, INTERRUPTED = 2, 130
 

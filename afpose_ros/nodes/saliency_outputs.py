@@ -7,7 +7,7 @@ from sensor_msgs.msg import Image
 
 from afpose_core.drawing.heatmaps import heat_over
 from afpose_core.errors import AfposeError
-from afpose_core.inference.runtimes import Runtime
+from afpose_core.models.runtimes import Runtime
 from afpose_core.saliency import TASKS
 from afpose_core.saliency.process import Request, SaliencyProcess
 from afpose_ros.nodes.newest import NewestOnly

@@ -12,8 +12,8 @@ from vision_msgs.msg import Detection3DArray
 
 from afpose_core.files.images import read_image
 from afpose_core.render.demo_scene import DEMO_CAMERA
+from afpose_ros.harness.peer import Peer, node_process
 from afpose_ros.messages import pose_from_parts, stamp_ns
-from afpose_ros.nodes.harness import Peer, node_process
 from support import DEMO_MODEL, REPOSITORY
 
 

@@ -10,10 +10,10 @@ from afpose_core.evaluation.scene_edits import erased
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.warping import reproject
-from afpose_core.inference.conversions import LINEMOD_CAMERA
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.runtimes import Runtime
 from afpose_core.inference.views import covering_views
+from afpose_core.models.conversions import LINEMOD_CAMERA
+from afpose_core.models.runtimes import Runtime
 from support import CAT_MODEL
 from support.poses import pose_of
 

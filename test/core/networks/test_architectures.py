@@ -2,10 +2,10 @@ import h5py
 import numpy as np
 import pytest
 
-from afpose_core.inference.conversions import LINEMOD_CAMERA
-from afpose_core.inference.manifest import CameraRecord, Manifest, ObjectRecord
-from afpose_core.inference.model import SavedModel
-from afpose_core.inference.runtimes import Runtime
+from afpose_core.models.conversions import LINEMOD_CAMERA
+from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
+from afpose_core.models.runtimes import Runtime
+from afpose_core.models.storage import SavedModel
 from afpose_core.networks.anchors import Anchors
 from afpose_core.networks.authors_weights import read_authors_weights
 from afpose_core.networks.efficientnet import blocks

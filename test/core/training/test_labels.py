@@ -11,9 +11,9 @@ from afpose_core.geometry.rotations import axis_angle_from_rotation
 from afpose_core.geometry.symmetry_search import parse_symmetries
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.decoding import Decoder
-from afpose_core.inference.manifest import ObjectRecord
 from afpose_core.inference.pnp import solve_pnp
 from afpose_core.inference.refining import ObjectRefiner
+from afpose_core.models.manifest import ObjectRecord
 from afpose_core.networks import refiner
 from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
 from afpose_core.networks.keras_graph import tf

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from afpose_core.errors import SettingsError
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.storage import SavedModel
 from afpose_core.networks.keras_graph import build_keras, get_weights, keras
 from afpose_core.networks.refiner import Refiner
 from afpose_core.training.loop import Stage

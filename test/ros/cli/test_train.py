@@ -7,7 +7,7 @@ import pytest
 import trimesh
 
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.model import SavedModel
+from afpose_core.models.storage import SavedModel
 from support import TINY_SETTINGS
 from support.synthetic import CAMERA, board_frame, view_of
 

@@ -6,8 +6,8 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
 
+from afpose_ros.harness.peer import Peer, isolate, node_process
 from afpose_ros.messages import pose_from_parts, stamp_ns
-from afpose_ros.nodes.harness import Peer, isolate, node_process
 from support import DEMO_MODEL
 
 NUMBERS = count()

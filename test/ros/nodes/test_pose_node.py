@@ -23,8 +23,8 @@ from afpose_core.files.images import write_image
 from afpose_core.geometry import Pose
 from afpose_core.render.demo_scene import DEMO_CAMERA, demo_frames
 from afpose_ros.encodings import decode_image
+from afpose_ros.harness.peer import CAMERA_FRAME, header_message, info_message
 from afpose_ros.messages import SECOND, stamp_ns
-from afpose_ros.nodes.harness import CAMERA_FRAME, header_message, info_message
 from afpose_ros.nodes.outgoing import image_message
 from afpose_ros.nodes.pose_parameters import PoseParameters
 from support import CAT_MODEL, PAPER_MODEL, REPOSITORY

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from afpose_core.arrays import Array
 from afpose_core.errors import ModelError
-from afpose_core.inference.model import SavedModel
-
-Runner = Callable[[Array], dict[str, Array]]
-"""Maps one standardised image (height, width, 3) to raw outputs, each (rows, components)."""
+from afpose_core.hardware import has_fast_bfloat16
+from afpose_core.models.storage import SavedModel
+from afpose_core.networks.graph import Runner
 
 Engine = Literal["openvino", "tensorflow"]
 Precision = Literal["auto", "float32"]
@@ -27,11 +24,14 @@ class Runtime:
 
     def load(self, model: SavedModel, network: str) -> Runner:
         """Return a runner for the model's `detector` or `refiner`. It serves one thread."""
-        if self.engine == "tensorflow":
-            from afpose_core.inference.tensorflow_runtime import load_runner
-        else:
-            from afpose_core.inference.openvino_runtime import load_runner
         try:
-            return load_runner(model, network, self.precision, self.threads)
+            if self.engine == "tensorflow":
+                from afpose_core.models.tensorflow_runtime import tensorflow_runner
+
+                return tensorflow_runner(model, network, threads=self.threads)
+            from afpose_core.models.openvino_runtime import openvino_runner
+
+            halved = self.precision == "auto" and has_fast_bfloat16()
+            return openvino_runner(model, network, bfloat16=halved, threads=self.threads)
         except ModelError as error:
             raise ModelError(f"cannot load the model {model.folder}: {error}") from error

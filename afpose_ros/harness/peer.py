@@ -23,8 +23,8 @@ from afpose_core.arrays import Image
 from afpose_core.errors import AfposeError
 from afpose_core.geometry import Camera
 from afpose_ros.messages import SECOND
+from afpose_ros.nodes.dds import use_large_shared_memory
 from afpose_ros.nodes.outgoing import image_message
-from afpose_ros.nodes.transport import use_large_shared_memory
 
 CAMERA_FRAME = "camera_optical_frame"
 

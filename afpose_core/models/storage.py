@@ -14,7 +14,7 @@ from afpose_core.errors import ModelError, SettingsError
 from afpose_core.files.documents import read_json, reading, write_json
 from afpose_core.files.meshes import read_mesh, write_mesh
 from afpose_core.geometry import Mesh
-from afpose_core.inference.manifest import FORMAT_VERSION, Manifest
+from afpose_core.models.manifest import FORMAT_VERSION, Manifest
 
 MANIFEST_NAME = "model.json"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from afpose_core.errors import SettingsError
 from afpose_core.files.documents import write_json
 from afpose_core.geometry import Camera
-from afpose_core.inference.manifest import CameraRecord, Manifest, ObjectRecord
-from afpose_core.inference.model import MANIFEST_NAME, SavedModel
+from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
+from afpose_core.models.storage import MANIFEST_NAME, SavedModel
 
 LINEMOD_CAMERA = Camera(572.4114, 573.57043, 325.2611, 242.04899, (640, 480))
 

@@ -16,11 +16,11 @@ from sensor_msgs.msg import Image
 from afpose_core.datasets import Frame
 from afpose_core.errors import AfposeError
 from afpose_core.evaluation.benchmark import RATE, STREAM_FRAMES, swaying_stream
-from afpose_core.inference.model import SavedModel
-from afpose_core.inference.runtimes import Runtime
+from afpose_core.models.runtimes import Runtime
+from afpose_core.models.storage import SavedModel
 from afpose_core.saliency import DETECTOR_TASKS
+from afpose_ros.harness.peer import Peer, isolate, node_process
 from afpose_ros.messages import SECOND, stamp_ns
-from afpose_ros.nodes.harness import Peer, isolate, node_process
 
 WARM_UP_SECONDS = 120
 MEMORY_SAMPLES = 20

@@ -5,8 +5,8 @@ from contextlib import suppress
 import tensorflow as tf
 
 from afpose_core.arrays import Array
-from afpose_core.inference.model import SavedModel
-from afpose_core.inference.runtimes import Precision, Runner
+from afpose_core.models.storage import SavedModel
+from afpose_core.networks.graph import Runner
 from afpose_core.networks.keras_graph import build_keras
 
 
@@ -18,7 +18,7 @@ def limit_threads(threads: int) -> None:
             tf.config.threading.set_inter_op_parallelism_threads(1)
 
 
-def load_runner(model: SavedModel, network: str, precision: Precision, threads: int) -> Runner:
+def tensorflow_runner(model: SavedModel, network: str, *, threads: int) -> Runner:
     limit_threads(threads)
     built = build_keras(model.manifest.networks[network], model.weights(network))
     forward = tf.function(lambda image: built(image, training=False), autograph=False)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from afpose_core.errors import AfposeError
-from afpose_core.inference.model import SavedModel
-from afpose_core.inference.runtimes import Runtime
+from afpose_core.models.runtimes import Runtime
+from afpose_core.models.storage import SavedModel
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL
 
 CROP = np.random.default_rng(0).normal(size=(96, 96, 3)).astype(np.float32)

@@ -10,9 +10,9 @@ from typing import Any
 import afpose_core.networks
 from afpose_core.arrays import Array
 from afpose_core.files.cache import read_cached, write_cached
-from afpose_core.hardware import cpu_features, has_fast_bfloat16
-from afpose_core.inference.model import SavedModel
-from afpose_core.inference.runtimes import Precision, Runner
+from afpose_core.hardware import cpu_features
+from afpose_core.models.storage import SavedModel
+from afpose_core.networks.graph import Runner
 
 # Importing OpenVINO imports its converter, which reports the import to Google Analytics. Marking
 # the converter as missing prevents that, and OpenVINO goes on without it.
@@ -25,12 +25,10 @@ if sys.modules[CONVERTER] is None:
     del sys.modules[CONVERTER]
 
 
-def load_runner(model: SavedModel, network: str, precision: Precision, threads: int) -> Runner:
+def openvino_runner(model: SavedModel, network: str, *, bfloat16: bool, threads: int) -> Runner:
     options = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "bf16"
-        if precision == "auto" and has_fast_bfloat16()
-        else "f32",
+        "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
         "INFERENCE_NUM_THREADS": threads,
         # Pinned threads would fight the robot's other programs for the same cores.
         "ENABLE_CPU_PINNING": False,

@@ -1,0 +1,41 @@
+"""A user's mesh, checked and given its symmetries."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from afpose_core.datasets.frames import KnownObject
+from afpose_core.errors import SettingsError
+from afpose_core.files.meshes import METRES_PER_UNIT, read_mesh
+from afpose_core.geometry import Symmetries
+from afpose_core.geometry.symmetry_search import find_symmetries, parse_symmetries
+
+PLAUSIBLE_DIAMETERS = (0.005, 5.0)
+
+
+def load_part(
+    path: Path,
+    *,
+    units: str | None,
+    name: str | None = None,
+    symmetry: Sequence[str] = ("none",),
+    object_id: int = 1,
+) -> KnownObject:
+    """Read a mesh as an object. `auto` symmetry is searched for only when it has no colours."""
+    if units is None:
+        raise SettingsError(f"{path} needs --units, one of: {', '.join(METRES_PER_UNIT)}")
+    mesh = read_mesh(path, units=units)
+    low, high = PLAUSIBLE_DIAMETERS
+    if not low <= mesh.diameter <= high:
+        across = mesh.diameter / METRES_PER_UNIT[units]
+        likely = [unit for unit, size in METRES_PER_UNIT.items() if low <= across * size <= high]
+        raise SettingsError(
+            f"with --units {units}, {path} is {mesh.diameter:.3g} m across, and afpose takes "
+            f"objects from {low} to {high:g} m. Plausible units: {', '.join(likely) or 'none'}"
+        )
+    if list(symmetry) == ["auto"] and mesh.colours is None:
+        symmetries = find_symmetries(mesh)
+    elif list(symmetry) in (["auto"], ["none"]):
+        symmetries = Symmetries()
+    else:
+        symmetries = parse_symmetries(symmetry, mesh)
+    return KnownObject(object_id, name or path.stem, mesh, path, mesh.diameter, symmetries)
