@@ -10,6 +10,7 @@ import pydantic
 import yaml
 
 from afpose_core.errors import FileFormatError
+from afpose_core.files.inputs import note_input
 
 
 class Record(pydantic.BaseModel):
@@ -20,8 +21,13 @@ class Record(pydantic.BaseModel):
 
 @contextmanager
 def reading(source: Path | str) -> Iterator[None]:
-    """Turn a failure to open, parse or pick apart a file into one error that names it."""
+    """Turn a failure to open, parse or pick apart a file into one error that names it.
+
+    A `Path` is noted as an input, which no output may then replace.
+    """
     try:
+        if isinstance(source, Path):
+            note_input(source)
         yield
     except OSError as error:
         raise FileFormatError(f"cannot read {source}: {error.strerror or error}") from error
@@ -40,19 +46,19 @@ def describe_faults(error: pydantic.ValidationError) -> str:
 
 def read_yaml(path: Path) -> dict[Any, Any]:
     with reading(path):
-        return _mapping(yaml.load(path.read_bytes(), Loader=yaml.CSafeLoader))
+        return as_mapping(yaml.load(path.read_bytes(), Loader=yaml.CSafeLoader))
 
 
 def read_json(path: Path) -> dict[Any, Any]:
     with reading(path):
-        return _mapping(json.loads(path.read_bytes()))
+        return as_mapping(json.loads(path.read_bytes()))
 
 
 def write_json(path: Path, document: object) -> None:
     path.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def _mapping(document: object) -> dict[Any, Any]:
+def as_mapping(document: object) -> dict[Any, Any]:
     if not isinstance(document, dict):
         raise ValueError("it is empty" if document is None else "it holds no keys and values")
     return document

@@ -133,13 +133,14 @@ def converting(
     job["model"] = inpainter.summary().get("model")
     is_report = (report_path(out) / "report.json").is_file()
     check_output(report_path(out), overwrite=overwrite or is_report, inputs=[source])
-    with resumable_work(out, job, overwrite=overwrite, inputs=[source]) as folder:
+    writes = ("ledger.sqlite", "ledger.sqlite-*", "output", "report", "pairs")
+    with resumable_work(out, job, overwrite=overwrite, inputs=[source], writes=writes) as folder:
         conversion = Conversion(inpainter, folder, out.name)
         with closing(conversion.ledger):
             yield conversion
             conversion.write_report()
         move_into_place(conversion.report, report_path(out))
-        move_into_place(conversion.output, out)
+        move_into_place(conversion.output, out, overwrite=overwrite)
 
 
 def dry_run(tasks: Iterable[Task], total: int, inpainter: Inpainter) -> dict[str, int]:

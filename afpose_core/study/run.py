@@ -58,7 +58,9 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
         "marker_free": str(study.marker_free or inpainter.name),
     }
     inputs = [study.root, *study.models.values(), *filter(None, [study.marker_free])]
-    with resumable_work(study.out, identity, overwrite=study.overwrite, inputs=inputs) as work:
+    with resumable_work(
+        study.out, identity, overwrite=study.overwrite, inputs=inputs, writes=["study"]
+    ) as work:
         folder = work.resolve() / "study"
         clean = study.marker_free or folder / "marker_free"
         if not clean.exists() and study.marker_free is None:
@@ -67,7 +69,7 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
         with connect(study.scheduler, study.workers) as client:
             results = run_all(client, run_job, jobs)
         tables = _write_results(folder, dataset, jobs, results)
-        move_into_place(folder, study.out)
+        move_into_place(folder, study.out, overwrite=study.overwrite)
     return tables
 
 

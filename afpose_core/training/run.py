@@ -30,6 +30,9 @@ MAX_SAVED_TRIANGLES = 200_000
 # These may change when a run resumes, which is the way on after a divergence.
 RATES = {"optimisation": {"learning_rate", "backbone_learning_rate"}}
 ADJUSTABLE: dict[str, Any] = {"minutes": True, "steps": True, "detector": RATES, "refiner": RATES}
+LOSS_LOGS = "logs/*/events.out.tfevents.*"
+CHECKPOINTS = [f"{name}.{kind}" for name in ("detector", "refiner") for kind in ("npz", "tmp")]
+WORK_FILES = (*CHECKPOINTS, LOSS_LOGS, "training_images.png", "model")
 
 
 @dataclass(frozen=True)
@@ -83,17 +86,30 @@ class Run:
 
 @contextmanager
 def training_run(job: Job, data: Mapping[str, object], inputs: Sequence[Path]) -> Iterator[Run]:
-    """Start a run, or resume an unfinished one that had the same settings and `data`."""
+    """Start a run, or resume an unfinished one that had the same settings and `data`.
+
+    With `overwrite`, it always starts again.
+    """
     settings = job.settings.model_dump(mode="json", exclude=ADJUSTABLE)
     earlier = job.start_from and job.start_from.manifest.model_dump(mode="json")
     identity = {**data, "seed": job.seed, "settings": settings, "start_from": earlier}
     inputs = [*inputs, job.start_from.folder] if job.start_from else inputs
-    with resumable_work(job.out, identity, overwrite=job.overwrite, inputs=inputs) as folder:
+    with resumable_work(
+        job.out,
+        identity,
+        overwrite=job.overwrite,
+        inputs=inputs,
+        writes=WORK_FILES,
+        restart=job.overwrite,
+    ) as folder:
         keras.utils.set_random_seed(job.seed)
         logger.info("Training on the %s. Watch it with:", training_device())
         logger.info("  tensorboard --logdir %s", folder / "logs")
         yield Run(job, folder)
-        shutil.copytree(folder / "logs", folder / "model" / "logs")
-        for sheet in folder.glob("*.png"):
-            shutil.copy(sheet, folder / "model" / "logs")
-        move_into_place(folder / "model", job.out)
+        # Only the losses go with the model. Pictures would give away the user's photographs.
+        for log in folder.glob(LOSS_LOGS):
+            (copy := folder / "model" / log.relative_to(folder)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            shutil.copyfile(log, copy)
+        move_into_place(folder / "model", job.out, overwrite=job.overwrite)

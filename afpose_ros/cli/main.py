@@ -4,9 +4,11 @@ import argparse
 import importlib
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from afpose_core.errors import AfposeError
+from afpose_core.files.inputs import guarding_inputs, named_path
 
 USER_ERROR, INTERRUPTED = 2, 130
 COMMANDS = {
@@ -48,7 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     library.setLevel(logging.INFO)
     library.propagate = False
     try:
-        arguments.run(arguments)
+        with guarding_inputs(_inputs(arguments)):
+            arguments.run(arguments)
     except (AfposeError, OSError) as error:
         print(f"afpose: error: {' '.join(str(error).split())}", file=sys.stderr)
         return USER_ERROR
@@ -58,3 +61,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         library.removeHandler(handler)
     return 0
+
+
+def _inputs(arguments: argparse.Namespace) -> Iterator[Path]:
+    """Yield every path on the command line but `--out`, whether or not the command opens it."""
+    values = [value for name, value in vars(arguments).items() if name != "out"]
+    if camera := getattr(arguments, "camera", None):
+        values.append(named_path(camera))
+    for value in values:
+        if isinstance(value, Path):
+            yield value
+        elif isinstance(value, list | tuple):
+            values.extend(value)

@@ -25,6 +25,7 @@ from afpose_core.geometry import Camera
 from afpose_ros.messages import SECOND
 from afpose_ros.nodes.dds import use_large_shared_memory
 from afpose_ros.nodes.outgoing import image_message
+from afpose_ros.nodes.shared_memory import track_shared_memory
 
 CAMERA_FRAME = "camera_optical_frame"
 
@@ -62,6 +63,7 @@ class Peer:
 
     def __init__(self, namespace: str, *, image_qos: Any = 5) -> None:
         use_large_shared_memory()
+        track_shared_memory()
         self._context = rclpy.Context()
         self._context.init(args=[])
         self.node = rclpy.create_node("peer", namespace=namespace, context=self._context)

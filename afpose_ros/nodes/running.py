@@ -5,6 +5,8 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -13,7 +15,9 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from afpose_core.errors import AfposeError
+from afpose_core.files.inputs import guarding_inputs
 from afpose_ros.nodes.dds import use_large_shared_memory
+from afpose_ros.nodes.shared_memory import track_shared_memory
 
 USER_ERROR, INTERRUPTED = 2, 130
 
@@ -42,12 +46,15 @@ def run_node(name: str, work: Callable[[], None], *, interrupted_status: int = 0
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     use_large_shared_memory()
+    track_shared_memory()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     library = logging.getLogger("afpose_core")
     library.addHandler(_RosLog(name))
     library.setLevel(logging.INFO)
+    files = [Path(value) for option, value in pairwise(sys.argv) if option == "--params-file"]
     try:
-        work()
+        with guarding_inputs(files):
+            work()
     except KeyboardInterrupt:
         sys.exit(interrupted_status)
     except (RuntimeError, SystemError):
@@ -55,7 +62,7 @@ def run_node(name: str, work: Callable[[], None], *, interrupted_status: int = 0
         if signal.getsignal(signal.SIGTERM) is not signal.SIG_IGN:
             raise
         sys.exit(interrupted_status)
-    except (AfposeError, ParameterException) as error:
+    except (AfposeError, OSError, ParameterException) as error:
         get_logger(name).error(str(error))
         sys.exit(USER_ERROR)
     finally:

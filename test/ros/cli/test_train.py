@@ -62,7 +62,9 @@ def test_a_plain_mesh_trains_with_the_symmetry_that_it_has(afpose, brick, tiny, 
     assert np.allclose(
         SavedModel.load(tmp_path / "model").mesh("brick").bounds, [(0, 0, 0), (0.08, 0.05, 0.02)]
     )
-    assert (tmp_path / "model" / "logs" / "training_images.png").exists()
+    kinds = {path.name.split(".")[0] for path in (tmp_path / "model").rglob("*.*")}
+    assert kinds == {"model", "detector", "refiner", "mesh_0", "events"}
+    assert not (tmp_path / "model.partial").exists()
 
 
 @pytest.mark.parametrize(
