@@ -31,6 +31,8 @@ MESSAGE_GENERATORS = [
     "catkin-pkg",
     "empy<4",
 ]
+# OpenCASCADE, which is too large for those who have no STEP files.
+STEP_READER = ["cascadio>=0.1"]
 
 
 def files(folder: str) -> list[str]:
@@ -65,9 +67,11 @@ setup(
         "huggingface-hub",
         "jinja2",
         "keras>=3.16,<4",
+        "lxml",
         "lz4",
         "matplotlib>=3.7",
         "mcap>=1.3",
+        "networkx",
         "numba>=0.60",
         "numpy>=1.26",
         "onnx>=1.17",
@@ -75,6 +79,7 @@ setup(
         "openvino>=2026.0",
         "pillow>=10.1",
         "psutil",
+        "pycollada>=0.8",
         "pydantic>=2.7,<3",
         "pyyaml",
         "rosbags>=0.11.9,<0.12",
@@ -83,6 +88,7 @@ setup(
         "scikit-learn",
         "scipy>=1.11",
         "shap>=0.46",
+        "simplejpeg>=1.8",
         "tenacity",
         "tensorboard",
         # 2.22 does not work with NumPy 1, which Jazzy needs.
@@ -95,7 +101,9 @@ setup(
     extras_require={
         "ros": ROS_WHEELS,
         "ros-test": [*ROS_WHEELS, *MESSAGE_GENERATORS],
+        "step": STEP_READER,
         "test": [
+            *STEP_READER,
             "colcon-common-extensions",
             "hypothesis",
             "import-linter",

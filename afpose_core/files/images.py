@@ -10,10 +10,16 @@ import PIL.Image
 from afpose_core.arrays import Array, Image, Mask, Size
 from afpose_core.errors import ImageError, OutputError
 from afpose_core.files.documents import reading
+from afpose_core.files.inputs import note_input
+from afpose_core.files.jpeg import START, decode_jpeg
+from afpose_core.files.sensors import as_eight_bits, check_not_mosaic, white_level
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 MAX_PIXELS = 64_000_000
 MILLIMETRE = 0.001
+AS_RGB = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+# OpenCV 4.11 scrambles a 16-bit TIFF that it is asked for as RGB.
+AS_DEEP_BGR = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 
 
 def check_size(size: Size, name: str, limit: int = MAX_PIXELS) -> None:
@@ -26,6 +32,8 @@ def check_size(size: Size, name: str, limit: int = MAX_PIXELS) -> None:
 
 def encoded_size(source: Path | io.BytesIO, name: str) -> Size:
     """Return an encoded image's size from its header alone, and refuse one past the limit."""
+    if isinstance(source, Path):
+        note_input(source)
     try:
         with PIL.Image.open(source) as header:
             size = header.size
@@ -38,30 +46,51 @@ def encoded_size(source: Path | io.BytesIO, name: str) -> Size:
 
 
 def decode_pixels(data: bytes, name: str, flags: int) -> Array:
-    """Decode an image with OpenCV's `flags`, so colour comes out in its order."""
+    """Decode an image, and refuse a damaged one.
+
+    `flags` are OpenCV's: `IMREAD_UNCHANGED`, which gives colour in its order, or `AS_RGB`.
+    Either keeps 16 bits.
+    """
     encoded_size(io.BytesIO(data), name)
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if data.startswith(START):
+        try:
+            return decode_jpeg(data, rgb=flags == AS_RGB)
+        except ValueError as error:
+            raise ImageError(f"{name} is truncated or damaged ({error})") from error
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), AS_DEEP_BGR if flags == AS_RGB else flags)
     if pixels is None:
         raise ImageError(f"{name} is truncated or damaged")
-    return pixels
+    if flags != AS_RGB:
+        return pixels
+    check_unsigned(pixels, name)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def read_image(path: Path) -> Image:
     """Read the pixels as stored. EXIF orientation is ignored: calibration is in sensor order."""
-    with reading(path):
-        data = path.read_bytes()
-    return decode_pixels(data, str(path), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+    pixels = _read_pixels(path, AS_RGB)
+    check_not_mosaic(pixels, str(path))
+    return as_eight_bits(pixels, white_level(pixels))
+
+
+def check_unsigned(pixels: Array, name: str) -> None:
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise ImageError(f"{name} holds {pixels.dtype} values: afpose reads 8 or 16 unsigned bits")
 
 
 def read_mask(path: Path) -> Mask:
-    return np.asarray(read_image(path).any(axis=2))
+    return np.asarray(_read_pixels(path, AS_RGB).any(axis=2))
+
+
+def _read_pixels(path: Path, flags: int) -> Array:
+    with reading(path):
+        data = path.read_bytes()
+    return decode_pixels(data, str(path), flags)
 
 
 def read_depth(path: Path, *, unit: float = MILLIMETRE) -> Array:
     """Read a 16-bit image that counts in `unit`, as metres."""
-    with reading(path):
-        data = path.read_bytes()
-    pixels = decode_pixels(data, str(path), cv2.IMREAD_UNCHANGED)
+    pixels = _read_pixels(path, cv2.IMREAD_UNCHANGED)
     if pixels.dtype != np.uint16 or pixels.ndim != 2:
         raise ImageError(f"{path} is not a depth image: it must have one 16-bit channel")
     return np.asarray(pixels * np.float32(unit))

@@ -11,6 +11,7 @@ from support.poses import assert_near
 
 IMAGE = cv2.resize(np.random.default_rng(0).integers(30, 225, (3, 4, 3), np.uint8), (96, 64))
 GREY = cv2.cvtColor(IMAGE, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, axis=2)
+JPEG = compressed(IMAGE)
 
 
 def difference(first, second):
@@ -31,11 +32,62 @@ def test_every_encoding_decodes_and_takes_new_paint(encoding, padding, big_endia
     assert message.data[: 32 * message.step] == old[: 32 * message.step]
 
 
-@pytest.mark.parametrize("bits", [10, 12])
-def test_unscaled_sensor_values_are_not_read_as_black(bits):
-    message = raw(IMAGE, "mono16")
-    message.data = (np.frombuffer(message.data, "<u2") >> (16 - bits)).tobytes()
-    assert difference(decode_image(message), GREY) < 1
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize("layout", ["mono", "bayer_gbrg", "rgb"])
+def test_unscaled_sensor_values_are_not_read_as_black(layout, bits):
+    message, expected = raw(IMAGE, f"{layout}16"), GREY if layout == "mono" else IMAGE
+    values = np.frombuffer(message.data, "<u2") >> (16 - bits)
+    values[0] = 50_000  # A frame counter.
+    message.data = values.tobytes()
+    stored = values.reshape(IMAGE.shape if layout == "rgb" else IMAGE.shape[:2])
+    as_png = compressed(stored, ".png", f"{layout}16; png compressed ")
+    for one in (
+        message,
+        changed(message, encoding=f"{layout}{bits}" if bits > 8 else message.encoding),
+        as_png,
+    ):
+        assert difference(decode_image(one), expected) < (2.5 if "bayer" in layout else 1)
+
+
+def test_what_jpeg_leaves_of_unscaled_values_is_stretched_or_refused():
+    text = "mono16; jpeg compressed mono8"
+    assert difference(decode_image(compressed(GREY[..., 0] // 4, ".jpg", text)), GREY) < 15
+    with pytest.raises(ImageError, match="top 8 of 16 bits"):
+        decode_image(compressed(GREY[..., 0] // 16, ".jpg", text))
+
+
+@pytest.mark.parametrize("order", ["rggb", "bggr", "gbrg", "grbg"])
+@pytest.mark.parametrize(
+    ("suffix", "codec", "channels"),
+    [
+        (".jpg", "; jpeg compressed ", 1),
+        (".jpg", "; jpeg compressed mono8", 1),
+        (".jpg", "; jpeg compressed bgr8", 3),
+        (".png", "; png compressed bgr8", 3),
+        (".png", "", 1),
+    ],
+)
+def test_a_compressed_mosaic_gives_its_colours(order, suffix, codec, channels):
+    mosaic = stored_rows(IMAGE, f"bayer_{order}8")
+    stored = np.dstack([mosaic] * 3) if channels == 3 else mosaic
+    message = compressed(stored, suffix, f"bayer_{order}8{codec}")
+    assert difference(decode_image(message), IMAGE) < 3
+    message.data = repainted_data(message, IMAGE[::-1].copy())
+    assert difference(decode_image(message), IMAGE[::-1]) < 3
+
+
+def test_a_mosaic_that_the_transport_has_already_converted_is_not_converted_again():
+    grey = np.zeros((64, 96), np.uint8)
+    grey[20:41, 30:61] = 200
+    decoded = decode_image(compressed(grey, ".jpg", "bayer_rggb8; jpeg compressed mono8"))
+    assert np.abs(decoded.astype(int) - grey[..., None]).max() < 12
+    colour = compressed(IMAGE, ".jpg", "bayer_rggb8; jpeg compressed bgr8")
+    assert difference(decode_image(colour), IMAGE) < 2.5
+
+
+@pytest.mark.parametrize("step", [96, 2 * 96, 3 * 96])
+def test_nv24_is_read_however_its_driver_counts_a_row(step):
+    assert difference(decode_image(changed(raw(IMAGE, "nv24"), step=step)), IMAGE) < 1
 
 
 @pytest.mark.parametrize(
@@ -44,6 +96,7 @@ def test_unscaled_sensor_values_are_not_read_as_black(bits):
         (compressed(IMAGE), IMAGE),
         (compressed(IMAGE, ".png", "png"), IMAGE),
         (compressed(IMAGE[..., ::-1], ".png", "rgb8; png compressed rgb8"), IMAGE),
+        (compressed(IMAGE[..., ::-1], ".tiff", "rgb8; tiff compressed "), IMAGE),
         (compressed(GREY[..., 0], ".jpg", "mono8; jpeg compressed "), GREY),
         (
             compressed(stored_rows(IMAGE, "bayer_grbg8"), ".png", "bayer_grbg8; png compressed "),
@@ -72,6 +125,9 @@ def changed(message, **fields):
         (changed(raw(IMAGE, "rgb8"), width=90_000, height=90_000), "megapixels"),
         (changed(compressed(IMAGE), data=compressed(IMAGE).data[:-300]), "truncated"),
         (changed(compressed(IMAGE), data=b""), "not an image"),
+        (changed(JPEG, data=JPEG.data[:900] + JPEG.data[1200:]), "damaged"),
+        (compressed(stored_rows(IMAGE, "bayer_rggb8"), ".jpg", "jpeg"), "Bayer mosaic"),
+        (changed(raw(IMAGE, "bayer_rggb8"), encoding="mono8"), "Bayer mosaic"),
     ],
 )
 def test_a_bad_image_is_refused_with_its_cause(message, fault):

@@ -7,7 +7,7 @@ import numpy as np
 
 PACKED = ["rgb8", "bgr8", "rgba8", "bgra8", "rgb16", "bgr16", "rgba16", "bgra16"]
 BAYER = [f"bayer_{order}{bits}" for order in ("rggb", "bggr", "gbrg", "grbg") for bits in (8, 16)]
-YUV = ["yuv422", "uyvy", "yuv422_yuy2", "yuyv", "nv12", "nv21"]
+YUV = ["yuv422", "uyvy", "yuv422_yuy2", "yuyv", "nv12", "nv21", "nv24"]
 COLOUR = PACKED + BAYER + YUV
 
 
@@ -18,6 +18,8 @@ def stored_rows(image, encoding):
             [[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]]
         )
         y, u, v = np.moveaxis(image / 255 @ matrix.T + (16.5, 128.5, 128.5), -1, 0).astype(np.uint8)
+        if encoding == "nv24":
+            return np.vstack([y, np.stack((u, v), -1).reshape(2 * len(y), -1)])
         if encoding.startswith("nv"):
             chroma = np.stack((u, v) if encoding == "nv12" else (v, u), -1)[::2, ::2]
             return np.vstack([y, chroma.reshape(len(chroma), -1)])
@@ -42,6 +44,11 @@ def stored_rows(image, encoding):
 def raw_fields(image, encoding, *, padding=0, big_endian=False):
     rows = stored_rows(image, encoding)
     rows = np.ascontiguousarray(rows.byteswap() if big_endian else rows).view(np.uint8)
+    if encoding == "nv24":
+        # A row of chroma is twice as long as one of luma, and so is its padding.
+        chroma = np.pad(rows[len(image) :].reshape(len(image), -1), ((0, 0), (0, 2 * padding)))
+        luma = np.pad(rows[: len(image)], ((0, 0), (0, padding)))
+        rows, padding = np.vstack([luma, chroma.reshape(2 * len(image), -1)]), 0
     rows = np.pad(rows, ((0, 0), (0, padding)), constant_values=77)
     return {
         "height": image.shape[0],
