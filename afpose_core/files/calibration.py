@@ -1,41 +1,40 @@
-"""Cameras from ROS calibration files and from the command line."""
+"""Cameras from the calibration files of ROS, OpenCV and Kalibr, and from the command line."""
 
+import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from afpose_core.arrays import Array, Size
 from afpose_core.errors import CameraError
-from afpose_core.files.documents import read_yaml, reading
+from afpose_core.files.calibration_formats import read_document
+from afpose_core.files.documents import reading
+from afpose_core.files.inputs import named_path
 from afpose_core.geometry import Camera
 from afpose_core.geometry.lens import Lens
 
-
-def read_calibration(path: Path, *, rectified: bool = False) -> Camera:
-    """Read the camera of the raw or the rectified images from ROS's `camera_calibration` file."""
-    document = read_yaml(path)
-    with reading(path):
-        coefficients = (document.get("distortion_coefficients") or {"data": []})["data"]
-        size = int(document["image_width"]), int(document["image_height"])
-        try:
-            if rectified:
-                projection = np.array(document["projection_matrix"]["data"], float).reshape(3, 4)
-                return Camera.from_matrix(projection[:, :3], size=size)
-            return Camera.from_matrix(
-                np.array(document["camera_matrix"]["data"], float),
-                size=size,
-                lens=Lens.from_ros(
-                    document.get("distortion_model") or "plumb_bob",
-                    [float(value) for value in coefficients],
-                ),
-            )
-        except CameraError as error:
-            raise type(error)(f"{path}: {error}") from error
+# What programs call each entry, in lower case and without spaces or underscores.
+MATRIX = ("cameramatrix", "k", "intrinsics", "intrinsicmatrix", "mtx")
+COEFFICIENTS = (
+    "distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "distortion", "dist",
+    "d",
+)  # fmt: skip
+PROJECTION = ("projectionmatrix", "projection", "p")
+SIZE = ("resolution", "imagesize", "cameraresolution")
 
 
 def parse_camera(text: str, *, rectified: bool = False) -> Camera:
-    """Return the camera that `fx,fy,cx,cy` or the path of a calibration file describes."""
-    path = Path(text.removeprefix("file://")).expanduser()
-    if "," not in text or path.is_file():
+    """Return the camera that `fx,fy,cx,cy` or the path of a calibration file describes.
+
+    `FILE#NAME` chooses among a file's cameras.
+    """
+    path, (file, _, name) = named_path(text), text.rpartition("#")
+    if file and not os.path.isfile(path):  # noqa: PTH113
+        return read_calibration(named_path(file), rectified=rectified, name=name)
+    if "," not in text or os.path.isfile(path):  # noqa: PTH113
         return read_calibration(path, rectified=rectified)
     try:
         fx, fy, cx, cy = (float(value) for value in text.split(","))
@@ -44,3 +43,94 @@ def parse_camera(text: str, *, rectified: bool = False) -> Camera:
             f"the camera {text!r} is neither a file nor the four numbers fx,fy,cx,cy"
         ) from error
     return Camera(fx, fy, cx, cy)
+
+
+def read_calibration(path: Path, *, rectified: bool = False, name: str = "") -> Camera:
+    """Read the camera of the raw or the rectified images.
+
+    A stereo baseline in the projection is left out, so poses are in this camera's own frame.
+    """
+    with reading(path):
+        try:
+            return _camera(_chosen(read_document(path), name), rectified=rectified)
+        except CameraError as error:
+            raise type(error)(f"{path}: {error}") from error
+
+
+def _chosen(document: Mapping[Any, Any], name: str) -> dict[str, Any]:
+    """Return one camera's entries, which are the whole file or a section of it."""
+    sections = {"": document} | {str(k): v for k, v in document.items() if isinstance(v, dict)}
+    tidy = {
+        title: {re.sub("[ _]", "", str(key).lower()): value for key, value in section.items()}
+        for title, section in sections.items()
+    }
+    cameras = {title: one for title, one in tidy.items() if _entry(one, MATRIX) is not None}
+    if not cameras:
+        raise CameraError("it has no camera_matrix, k or intrinsics")
+    if name in cameras or (len(cameras) == 1 and not name):
+        return cameras.get(name) or next(iter(cameras.values()))
+    choices = " or ".join(f"#{title}" if title else "nothing" for title in cameras)
+    raise CameraError(f"choose one of its cameras, by adding {choices} to the file's name")
+
+
+def _camera(entries: Mapping[str, Any], *, rectified: bool) -> Camera:
+    if (model := str(entries.get("cameramodel", "pinhole"))).lower() != "pinhole":
+        raise CameraError(f"the camera model {model!r} is not read: calibrate it as a pinhole")
+    matrix, size = _numbers(_entry(entries, MATRIX)), _size(entries)
+    projection = _numbers(_entry(entries, PROJECTION))
+    if rectified and projection.any():
+        camera = Camera.from_matrix(projection.reshape(3, 4)[:, :3], size=size)
+    elif len(matrix) == 4:
+        fx, fy, cx, cy = matrix.tolist()
+        camera = Camera(fx, fy, cx, cy, size, _lens(entries))
+    elif len(matrix) == 9:
+        camera = Camera.from_matrix(matrix, size=size, lens=_lens(entries))
+    else:
+        raise CameraError(f"its camera matrix has {len(matrix)} numbers, not 9")
+    if rectified and not camera.lens.is_pinhole:
+        raise CameraError(
+            "it has no projection matrix, so the rectified images' intrinsics are unknown: give "
+            "them as fx,fy,cx,cy"
+        )
+    roi = entries.get("roi") or {}
+    if roi.get("width") and roi.get("height"):
+        corner = int(roi.get("x_offset", 0)), int(roi.get("y_offset", 0))
+        camera = camera.cropped(*corner, (int(roi["width"]), int(roi["height"])))
+    camera = camera.binned(int(entries.get("binningx", 1)), int(entries.get("binningy", 1)))
+    return camera.for_size(camera.size) if camera.size else camera
+
+
+def _lens(entries: Mapping[str, Any]) -> Lens:
+    given = _entry(entries, COEFFICIENTS)
+    if given is None:
+        for key, value in entries.items():
+            if re.match(r"dist(?!ortionmodel)|[kp]\d$", key) and value:
+                raise CameraError(f"its {key!r} is not read: give distortion_coefficients")
+    coefficients = _numbers(given).tolist()
+    model = entries.get("distortionmodel") or ("equidistant" if entries.get("fisheyemodel") else "")
+    if not model and len(coefficients) == 4 and any(coefficients) and "fisheyemodel" not in entries:
+        raise CameraError(
+            "four distortion coefficients may be a fisheye's or not: say which in a YAML file, "
+            "with `distortion_model: equidistant` or `distortion_model: plumb_bob`"
+        )
+    return Lens.from_ros(str(model or "plumb_bob"), coefficients)
+
+
+def _size(entries: Mapping[str, Any]) -> Size | None:
+    sides = [_entry(entries, (f"image{side}", side)) for side in ("width", "height")]
+    size = _numbers(_entry(entries, SIZE) if sides == [None, None] else sides)
+    if not size.any():
+        return None
+    if len(size) != 2 or not np.isfinite(size).all():
+        raise CameraError("its image size needs both a width and a height")
+    return int(size[0]), int(size[1])
+
+
+def _entry(entries: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((entries[key] for key in keys if entries.get(key) is not None), None)
+
+
+def _numbers(value: Any) -> Array:
+    """Flatten a list, rows of lists, or a matrix with its `data`."""
+    value = value["data"] if isinstance(value, dict) else value
+    return np.array([] if value is None else value, float).ravel()

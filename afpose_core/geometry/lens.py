@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,16 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.errors import CameraError
 
-COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
+# Other names for the same formulae. RealSense's modified and inverse Brown-Conrady differ.
+RADIAL_NAMES = (
+    "plumb_bob", "rational_polynomial", "brown_conrady", "radtan", "radial_tangential", "opencv",
+    "full_opencv",
+)  # fmt: skip
+FISHEYE_NAMES = (
+    "equidistant", "equi", "fisheye", "opencv_fisheye", "kannala_brandt", "kannala_brandt4",
+)  # fmt: skip
+# OpenCV's models each extend the last: k1 k2 p1 p2 k3, k4 k5 k6, a thin prism, a tilted sensor.
+RADIAL_COUNTS = (5, 8, 12, 14)
 
 
 @dataclass(frozen=True)
@@ -26,19 +36,27 @@ class Lens:
         """Check and tidy what CameraInfo or a calibration file says."""
         if not np.isfinite(coefficients).all():
             raise CameraError(f"the distortion coefficients {coefficients} are not all finite")
+        name = re.sub(r"[\s-]+", "_", model.strip().lower())
+        is_fisheye = name in FISHEYE_NAMES
         # An equidistant lens is a fisheye even when its coefficients are zero.
-        if model != "equidistant" and not any(coefficients):
+        if not is_fisheye and not any(coefficients):
             return cls()
-        if model not in COEFFICIENT_COUNTS:
+        if not is_fisheye and name not in RADIAL_NAMES:
             raise CameraError(
-                f"the distortion model {model!r} is not one of {', '.join(COEFFICIENT_COUNTS)}"
+                f"the distortion model {model!r} is not plumb_bob, rational_polynomial or "
+                "equidistant, nor another name for one of them"
             )
-        count = COEFFICIENT_COUNTS[model][-1]
-        if any(coefficients[count:]) or 0 < len(coefficients) < COEFFICIENT_COUNTS[model][0]:
+        counts = (4,) if is_fisheye else RADIAL_COUNTS
+        if any(coefficients[counts[-1] :]) or 0 < len(coefficients) < 4:
             raise CameraError(
-                f"{model} takes {count} distortion coefficients, but there are {len(coefficients)}"
+                f"{model} takes {'4' if is_fisheye else '4, 5, 8, 12 or 14'} distortion "
+                f"coefficients, but there are {len(coefficients)}"
             )
-        return cls(model, tuple(float(value) for value in [*coefficients, *[0] * count][:count]))
+        count = next(count for count in counts if not any(coefficients[count:]))
+        return cls(
+            {4: "equidistant", 5: "plumb_bob"}.get(count, "rational_polynomial"),
+            tuple(float(value) for value in [*coefficients, *[0] * count][:count]),
+        )
 
     @property
     def is_pinhole(self) -> bool:
@@ -53,7 +71,7 @@ class Lens:
         angle = np.where(angle <= self._radial_table[0][-1], angle, np.nan)
         direction = rays[..., :2] / np.maximum(sideways, 1e-12)[..., None]
         radial = direction * self._radius(angle)[..., None]
-        return np.asarray(radial + self._tangential(direction, angle))
+        return self._tilted(radial + self._tangential(direction, angle))
 
     def unproject(self, points: Array) -> Array:
         """Map image-plane points (..., 2) to unit rays (..., 3).
@@ -64,7 +82,7 @@ class Lens:
             rays = np.concatenate([points, np.ones_like(points[..., :1])], axis=-1)
             return np.asarray(rays / np.linalg.norm(rays, axis=-1, keepdims=True))
         angles, radii = self._radial_table
-        radial = points
+        radial = points = self._tilted(points, back=True)
         for _ in range(8):
             radius = np.linalg.norm(radial, axis=-1)
             direction = radial / np.maximum(radius, 1e-12)[..., None]
@@ -76,7 +94,7 @@ class Lens:
         polynomial: Callable[..., Array] = np.polynomial.polynomial.polyval
         if self.model == "equidistant":
             return np.asarray(angle * polynomial(angle**2, (1, *self.coefficients)))
-        k1, k2, _, _, k3, *divisor = self.coefficients
+        k1, k2, _, _, k3, *divisor = self.coefficients[:8]
         radius = np.tan(angle)
         gain = polynomial(radius**2, (1, k1, k2, k3)) / polynomial(radius**2, (1, *divisor))
         return np.asarray(radius * gain)
@@ -86,10 +104,26 @@ class Lens:
             return np.zeros_like(direction)
         p1, p2 = self.coefficients[2:4]
         x, y = np.moveaxis(direction * np.tan(angle)[..., None], -1, 0)
-        return np.stack(
+        shift = np.stack(
             [2 * p1 * x * y + p2 * (3 * x * x + y * y), p1 * (x * x + 3 * y * y) + 2 * p2 * x * y],
             axis=-1,
         )
+        if prism := self.coefficients[8:12]:
+            square = (x * x + y * y)[..., None]
+            shift += square * prism[::2] + square**2 * prism[1::2]
+        return np.asarray(shift)
+
+    def _tilted(self, points: Array, *, back: bool = False) -> Array:
+        """Project onto a sensor that is turned about x and then about y."""
+        if not any(self.coefficients[12:]):
+            return points
+        (cos_x, cos_y), (sin_x, sin_y) = (f(self.coefficients[12:]) for f in (np.cos, np.sin))
+        tilt = np.array(
+            [[cos_x, 0, 0], [-sin_x * sin_y, cos_y, 0], [sin_y, -cos_y * sin_x, cos_y * cos_x]]
+        )
+        tilt = np.linalg.inv(tilt) if back else tilt
+        moved = points @ tilt[:, :2].T + tilt[:, 2]
+        return np.asarray(moved[..., :2] / moved[..., 2:])
 
     @cached_property
     def _radial_table(self) -> tuple[Array, Array]:

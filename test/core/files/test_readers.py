@@ -44,7 +44,7 @@ def test_a_calibration_reads_the_same_however_it_was_saved(tmp_path, encoding):
     [
         ("", "empty"),
         ("a: [", "malformed"),
-        (CALIBRATION.replace("camera_matrix", "k"), "camera_matrix"),
+        (CALIBRATION.replace("camera_matrix", "matrix"), "camera_matrix"),
     ],
 )
 def test_a_bad_calibration_is_named(tmp_path, text, fault):
