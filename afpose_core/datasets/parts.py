@@ -21,15 +21,14 @@ def load_part(
     object_id: int = 1,
 ) -> KnownObject:
     """Read a mesh as an object. `auto` symmetry is searched for only when it has no colours."""
-    if units is None:
-        raise SettingsError(f"{path} needs --units, one of: {', '.join(METRES_PER_UNIT)}")
     mesh = read_mesh(path, units=units)
     low, high = PLAUSIBLE_DIAMETERS
     if not low <= mesh.diameter <= high:
-        across = mesh.diameter / METRES_PER_UNIT[units]
+        across = mesh.diameter / METRES_PER_UNIT[units or "m"]
         likely = [unit for unit, size in METRES_PER_UNIT.items() if low <= across * size <= high]
         raise SettingsError(
-            f"with --units {units}, {path} is {mesh.diameter:.3g} m across, and afpose takes "
+            f"{f'with --units {units}' if units else 'in its own units'}, {path} is "
+            f"{mesh.diameter:.3g} m across, and afpose takes "
             f"objects from {low} to {high:g} m. Plausible units: {', '.join(likely) or 'none'}"
         )
     if list(symmetry) == ["auto"] and mesh.colours is None:

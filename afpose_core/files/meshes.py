@@ -1,13 +1,13 @@
 """Mesh files. trimesh is slow to import, and publishing poses does not need it."""
 
-import struct
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.errors import FileFormatError
+from afpose_core.errors import FileFormatError, SettingsError
 from afpose_core.files.documents import reading
 from afpose_core.geometry import Mesh
 from afpose_core.geometry.mesh import Texture
@@ -16,9 +16,12 @@ METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 MAX_MEGABYTES = 500
 
 
-def read_mesh(path: Path, *, units: str) -> Mesh:
-    """Read a mesh and convert it to metres. Vertices are kept as they are, since ADD uses them."""
-    import trimesh
+def read_mesh(path: Path, *, units: str | None) -> Mesh:
+    """Read a mesh and convert it to metres. DAE, 3MF and STEP files need no `units`.
+
+    The vertices that triangles use are kept as they are, since ADD uses them.
+    """
+    from afpose_core.files.mesh_formats import load_surface
 
     if not path.is_file():
         raise FileFormatError(f"the mesh {path} does not exist")
@@ -27,22 +30,40 @@ def read_mesh(path: Path, *, units: str) -> Mesh:
             f"the mesh {path} has {megabytes:.0f} MB, and afpose reads up to {MAX_MEGABYTES}: "
             "export it with fewer triangles"
         )
-    try:
-        with reading(path):
-            loaded = trimesh.load_mesh(path, process=False)
-    except NotImplementedError as error:
-        raise FileFormatError(f"{path} is not a PLY, OBJ, STL or GLB mesh") from error
-    except (UnboundLocalError, struct.error) as error:
-        raise FileFormatError(f"the mesh {path} is damaged") from error
+    loaded, stated = load_surface(path)
     vertices, faces = np.array(loaded.vertices), np.array(loaded.faces)
-    if len(faces) == 0 or len(vertices) < 4:
+    if len(faces) == 0:
         raise FileFormatError(f"the mesh {path} has no surface")
-    if not np.isfinite(vertices).all() or faces.min() < 0 or faces.max() >= len(vertices):
+    used, inverse = np.unique(faces, return_inverse=True)
+    if used[0] < 0 or used[-1] >= len(vertices) or not np.isfinite(vertices[used]).all():
         raise FileFormatError(f"the mesh {path} is broken: a vertex is missing or not finite")
-    return Mesh(vertices * METRES_PER_UNIT[units], faces, *_appearance(loaded.visual))
+    with reading(path):
+        appearance = _appearance(loaded.visual, used)
+    scaled = vertices[used] * _unit(path, units, stated)
+    mesh = Mesh(scaled, inverse.reshape(faces.shape), *appearance)
+    if len(used) < 4 or not mesh.face_normals.any():
+        raise FileFormatError(f"the mesh {path} has no surface")
+    return mesh
 
 
-def _appearance(visual: Any) -> tuple[Array | None, Texture | None]:
+def _unit(path: Path, units: str | None, stated: float | None) -> float:
+    """Return the metres in one of the file's units.
+
+    A DAE or 3MF that says metres may have been drawn in anything, and then scaled by its URDF.
+    """
+    if stated is not None and (units in (None, "m") or path.suffix.lower() in (".step", ".stp")):
+        return stated
+    if units is None:
+        raise SettingsError(f"{path} needs --units, one of: {', '.join(METRES_PER_UNIT)}")
+    given = METRES_PER_UNIT[units]
+    if stated and stated != 1 and not math.isclose(stated, given, rel_tol=1e-4):
+        raise SettingsError(
+            f"{path} says that its unit is {stated * 1000:g} mm, not {units}: leave --units out"
+        )
+    return given
+
+
+def _appearance(visual: Any, used: Array) -> tuple[Array | None, Texture | None]:
     """Return vertex colours and a texture. A single colour is a CAD program's, not the part's."""
     texture = None
     if visual.kind == "texture":
@@ -50,10 +71,10 @@ def _appearance(visual: Any) -> tuple[Array | None, Texture | None]:
         image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
         if image is None or visual.uv is None:
             return None, None
-        texture = Texture(np.array(image.convert("RGB")), np.array(visual.uv))
+        texture = Texture(np.array(image.convert("RGB")), np.nan_to_num(visual.uv)[used])
         colours, palette = texture.sample(texture.coordinates), texture.image.reshape(-1, 3)
     else:
-        colours = palette = np.array(visual.vertex_colors)[:, :3]
+        colours = palette = np.array(visual.vertex_colors)[used, :3]
     return (colours, texture) if (palette != palette[0]).any() else (None, None)
 
 

@@ -8,9 +8,9 @@ from itertools import product
 
 import numpy as np
 from scipy.spatial import ConvexHull
-from scipy.spatial.distance import cdist
 
 from afpose_core.arrays import Array
+from afpose_core.geometry.extent import diameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,7 @@ class Mesh:
     @cached_property
     def diameter(self) -> float:
         """The largest distance between two vertices."""
-        chunks = np.array_split(self.hull, len(self.hull) // 256 + 1)
-        return max(float(cdist(chunk, self.hull).max()) for chunk in chunks)
+        return diameter(self.vertices)
 
     @cached_property
     def face_normals(self) -> Array:

@@ -48,7 +48,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "from meshes alone", "Give --name and --symmetry once for each mesh."
     )
     group.add_argument(
-        "--mesh", type=Path, nargs="+", action="extend", metavar="FILE", help="PLY, OBJ, STL or GLB"
+        "--mesh",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="PLY, OBJ, STL, GLB, DAE, 3MF or STEP",
     )
     options.add_units(group)
     options.add_camera(group)
