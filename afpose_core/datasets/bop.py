@@ -20,8 +20,15 @@ class BopLayout:
         return self._model_file("models_info.json")
 
     def object_infos(self) -> dict[int, dict[str, Any]]:
+        """Return each object's `models_info` entry. One with only a mesh has an empty one."""
         with reading(self.info_path):
-            return {int(key): dict(info) for key, info in read_json(self.info_path).items()}
+            document = read_json(self.info_path) if self.info_path.exists() else {}
+            infos = {int(key): dict(info) for key, info in document.items()}
+        numbers = (path.stem.removeprefix("obj_") for path in self.root.glob("models*/obj_*.ply"))
+        ids = {*infos, *(int(number) for number in numbers if number.isdecimal())}
+        if not ids:
+            raise DatasetError(f"{self.root} has no meshes, such as {self.mesh_path(1)}")
+        return {key: infos.get(key, {}) for key in sorted(ids)}
 
     def mesh_path(self, object_id: int) -> Path:
         return self._model_file(f"obj_{object_id:06}.ply")
@@ -30,7 +37,7 @@ class BopLayout:
         return sorted({path.parents[1].name for path in self.root.glob("*/*/scene_gt.json")})
 
     def scene_folders(self) -> list[Path]:
-        return sorted(path.parent for path in self.root.glob("*/*/rgb"))
+        return sorted(path for path in self.root.glob("*/*") if labels.image_folder(path).is_dir())
 
     @staticmethod
     def remove_frames(folder: Path, numbers: Collection[int]) -> None:
@@ -59,7 +66,8 @@ def _scene_frames(scene: int, folder: Path, object_ids: Collection[int]) -> Iter
     info_path = folder / "scene_gt_info.json"
     records, cameras = read_json(label_path), read_json(camera_path)
     infos = read_json(info_path) if info_path.is_file() else {}
-    images, depths = (labels.numbered_images(folder / kind) for kind in ("rgb", "depth"))
+    pictures = labels.image_folder(folder)
+    images, depths = map(labels.numbered_images, (pictures, folder / "depth"))
     with reading(label_path):
         keys = sorted(records, key=int)
     for key in keys:
@@ -72,13 +80,16 @@ def _scene_frames(scene: int, folder: Path, object_ids: Collection[int]) -> Iter
                     info = infos[key][index] if key in infos else {}
                     box_size = labels.parse_box_size(info.get("bbox_obj"))
                     visible = float(info.get("visib_fract", 1.0))
+                # Renderers label all that is in their scene, in view or not.
+                if visible == 0 or info.get("px_count_visib") == 0:
+                    continue
                 name = f"{number:06}_{index:06}.png"
                 masks = [folder / kind / name for kind in ("mask_visib", "mask")]
                 mask = next((path for path in masks if path.is_file()), None)
                 pose = labels.parse_pose(record, where)
                 instances.append(Instance(int(record["obj_id"]), pose, mask, box_size, visible))
         if instances:
-            image = labels.frame_image(images, number, folder / "rgb", where)
+            image = labels.frame_image(images, number, pictures, where)
             with reading(where := f"{camera_path}, frame {number}"):
                 camera = labels.parse_frame_camera(cameras[key], image, where)
                 depth = depths.get(number), labels.parse_depth_unit(cameras[key])

@@ -33,6 +33,8 @@ class BopWriter:
     ) -> None:
         """`depth` is in metres, and registered to the image."""
         record = self._cameras[split][number] = {"cam_K": camera.as_matrix().ravel().tolist()}
+        if camera.is_crop:
+            record["is_crop"] = True
         pictures = {"rgb": image}
         if depth is not None:
             pictures["depth"], record["depth_scale"] = as_millimetres(depth), 1.0

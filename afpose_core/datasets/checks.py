@@ -1,14 +1,35 @@
 """Checks that a dataset's meshes, poses and images describe the same world."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from afpose_core.datasets.frames import Dataset, Frame, Instance, KnownObject
-from afpose_core.errors import DatasetError
+from afpose_core.errors import CameraError, DatasetError
 
 DIAMETER_RANGE = (0.002, 20.0)
 MIN_APPARENT_PIXELS = 3.0
 # The closest pair of units is the inch and the centimetre, a factor of 2.54 apart.
 MAX_SIZE_RATIO = 2.0
+
+
+def with_checked_cameras(frames: Sequence[Frame]) -> tuple[Frame, ...]:
+    """Refuse a dataset in which no camera fits its image.
+
+    If only some seem not to, its frames are crops that follow the object, as T-LESS's are.
+    """
+    faults, cameras = [], {frame.camera: frame for frame in frames}
+    for camera, frame in cameras.items():
+        try:
+            camera.for_size(camera.known_size)
+        except CameraError as error:
+            faults.append(f"{frame.image_path}: {error}")
+    if faults and len(faults) == len(cameras):
+        raise DatasetError(f'{faults[0]}. In a dataset, add "is_crop": true beside a crop\'s cam_K')
+    return tuple(
+        replace(f, camera=replace(f.camera, is_crop=True)) if faults else f for f in frames
+    )
 
 
 def check_labels(dataset: Dataset) -> None:

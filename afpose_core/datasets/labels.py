@@ -1,12 +1,14 @@
 """The records that both layouts share: poses, cameras, objects and numbered image files."""
 
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from afpose_core.datasets.frames import KnownObject
-from afpose_core.errors import CameraError, DatasetError
+from afpose_core.errors import CameraError, DatasetError, FileFormatError
 from afpose_core.files.images import IMAGE_SUFFIXES, MILLIMETRE, encoded_size
 from afpose_core.files.meshes import read_mesh
 from afpose_core.geometry import Camera, Pose, Symmetries
@@ -45,7 +47,8 @@ def parse_pose(record: dict[str, Any], where: str) -> Pose:
 
 def parse_frame_camera(record: dict[str, Any], image: Path, where: str) -> Camera:
     try:
-        return Camera.from_matrix(record["cam_K"], size=encoded_size(image, str(image)))
+        camera = Camera.from_matrix(record["cam_K"], size=encoded_size(image, str(image)))
+        return replace(camera, is_crop=bool(record.get("is_crop")))
     except CameraError as error:
         raise DatasetError(f"{where}: {error}") from error
 
@@ -63,7 +66,7 @@ def parse_box_size(box: list[float] | None) -> tuple[float, float] | None:
 def parse_object(object_id: int, info: dict[str, Any], mesh_path: Path) -> KnownObject:
     mesh = read_mesh(mesh_path, units="mm")
     diameter = float(info["diameter"]) * MILLIMETRE if "diameter" in info else mesh.diameter
-    name = object_name(object_id, {**info, "diameter": diameter / MILLIMETRE})
+    name = object_name(object_id, {**info, "diameter": diameter / MILLIMETRE}, mesh_path)
     matrices = [np.array(row, float).reshape(4, 4) for row in info.get("symmetries_discrete", [])]
     discrete = [Pose(nearest_rotation(m[:3, :3]), m[:3, 3] * MILLIMETRE) for m in matrices]
     continuous = [
@@ -76,12 +79,31 @@ def parse_object(object_id: int, info: dict[str, Any], mesh_path: Path) -> Known
     return KnownObject(object_id, name, mesh, mesh_path, diameter, symmetries)
 
 
-def object_name(object_id: int, info: dict[str, Any]) -> str:
+def object_name(object_id: int, info: dict[str, Any], mesh_path: Path) -> str:
     """Return the name in an object's `models_info` entry, or LineMod's, or one from its id."""
     if "name" in info:
         return str(info["name"])
-    name, diameter_mm = LINEMOD_OBJECTS.get(object_id, ("", np.inf))
-    return name if abs(float(info.get("diameter", 0)) - diameter_mm) < 1 else f"object_{object_id}"
+    if object_id in LINEMOD_OBJECTS and ("diameter" in info or mesh_path.is_file()):
+        name, diameter_mm = LINEMOD_OBJECTS[object_id]
+        size = info.get("diameter") or _millimetres_across(mesh_path, mesh_path.stat().st_mtime_ns)
+        if abs(float(size) - diameter_mm) < 1:
+            return name
+    return f"object_{object_id}"
+
+
+@lru_cache(maxsize=64)
+def _millimetres_across(mesh_path: Path, _version: int) -> float:
+    """Give 0 for a broken mesh, which is an error only if its object is used."""
+    try:
+        return read_mesh(mesh_path, units="mm").diameter / MILLIMETRE
+    except FileFormatError:
+        return 0.0
+
+
+def image_folder(scene: Path) -> Path:
+    """Return the folder of a scene's frames, which is `gray` for a monochrome camera."""
+    folders = [scene / "rgb", scene / "gray"]
+    return next((folder for folder in folders if folder.is_dir()), folders[0])
 
 
 def numbered_images(folder: Path) -> dict[int, Path]:
@@ -96,7 +118,7 @@ def numbered_images(folder: Path) -> dict[int, Path]:
 
 def frame_image(images: dict[int, Path], number: int, folder: Path, where: str) -> Path:
     if number not in images:
-        raise DatasetError(f"{where}: {folder} has no PNG or JPEG image with this number")
+        raise DatasetError(f"{where}: {folder} has no PNG, JPEG or TIFF image with this number")
     return images[number]
 
 

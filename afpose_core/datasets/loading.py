@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from afpose_core.datasets.bop import BopLayout
-from afpose_core.datasets.checks import check_labels
+from afpose_core.datasets.checks import check_labels, with_checked_cameras
 from afpose_core.datasets.frames import Dataset, Frame
 from afpose_core.datasets.labels import object_name, parse_object
 from afpose_core.datasets.linemod import LinemodLayout
@@ -29,7 +29,8 @@ def object_names(root: Path) -> dict[int, str]:
     """Return the name of each object in a dataset, by id."""
     layout = find_layout(root)
     with reading(layout.info_path):
-        return {key: object_name(key, info) for key, info in layout.object_infos().items()}
+        infos = layout.object_infos()
+        return {key: object_name(key, info, layout.mesh_path(key)) for key, info in infos.items()}
 
 
 def object_ids(root: Path, objects: Sequence[str | int]) -> list[int]:
@@ -63,7 +64,7 @@ def _checked(
     infos = layout.object_infos()
     with reading(layout.info_path):
         known = {k: parse_object(k, infos[k], layout.mesh_path(k)) for k in ids if k in labelled}
-    dataset = Dataset(root, split, known, frames)
+    dataset = Dataset(root, split, known, with_checked_cameras(frames))
     check_labels(dataset)
     return dataset
 

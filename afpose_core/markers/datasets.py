@@ -9,7 +9,7 @@ from typing import Any
 
 from afpose_core.datasets import Frame
 from afpose_core.datasets.bop import BopLayout
-from afpose_core.datasets.labels import numbered_images
+from afpose_core.datasets.labels import image_folder, numbered_images
 from afpose_core.datasets.loading import find_layout, load_every_split, object_ids
 from afpose_core.errors import BoardError, OutputError, SettingsError
 from afpose_core.files.images import read_image, write_image
@@ -43,7 +43,7 @@ class MarkedDataset:
         for frame in self.dataset.frames:
             if any(instance.object_id in self._ids for instance in frame.instances):
                 self.scenes.setdefault(frame.image_path.parents[1], []).append(frame)
-        self.images = {scene: numbered_images(scene / "rgb") for scene in self.scenes}
+        self.images = {scene: numbered_images(image_folder(scene)) for scene in self.scenes}
         self.total = sum(map(len, self.images.values()))
         self.boards: dict[Path, tuple[int, Board]] = {}
 
@@ -81,7 +81,7 @@ class MarkedDataset:
     def copy_labels(self, output: Path) -> None:
         """Copy all but the frames themselves, and the scenes that are not converted."""
         skipped = {*self.layout.scene_folders()} - {*self.scenes}
-        skipped |= {scene / "rgb" for scene in self.scenes}
+        skipped |= {image_folder(scene) for scene in self.scenes}
         folders = [self.root]
         for folder in folders:
             (output / folder.relative_to(self.root)).mkdir(parents=True, exist_ok=True)

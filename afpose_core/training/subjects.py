@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,12 +13,14 @@ import numpy as np
 
 from afpose_core.arrays import Array, Image, image_size
 from afpose_core.datasets import Dataset, Frame, Instance, KnownObject
+from afpose_core.errors import DatasetError, SettingsError
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.rotations import (
     rotation_about_z,
     rotation_from_axis_angle,
     rotation_towards,
 )
+from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.geometry.warping import reproject
 from afpose_core.render.layers import Layer, smooth_noise
 from afpose_core.render.rasteriser import Raster, rasterise
@@ -30,6 +33,9 @@ MAX_CUTOUTS = 3000
 MAX_HALO_DIAMETERS = 0.14
 VIEW_SPREAD = np.radians(11)
 UPRIGHT_SPREAD = np.radians(5)
+SAME_TURN = np.radians(6)
+
+logger = logging.getLogger(__name__)
 
 
 class Viewpoints(Protocol):
@@ -129,12 +135,13 @@ class NearbyViewpoints:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """Every way that training can show one object."""
+    """Every way that training can show one object. It is rendered only if `renders` is set."""
 
     original: KnownObject
     viewpoints: Viewpoints
     cutouts: Sequence[Cutout] = ()
     roll: float = 0.0
+    renders: bool = True
 
     @cached_property
     def known(self) -> KnownObject:
@@ -159,7 +166,7 @@ class Subject:
         return replace(sighting, rotation=rotation_about_z(error - lean) @ sighting.rotation)
 
     def sighting(self, rng: np.random.Generator, *, real_share: float) -> Sighting:
-        if not self.cutouts or rng.random() >= real_share:
+        if self.renders and (not self.cutouts or rng.random() >= real_share):
             return Sighting(self.known, *self.viewpoints.draw(rng), None)
         cutout = self.cutouts[rng.integers(len(self.cutouts))]
         rotation, distance = along_the_ray(cutout.pose, self.known)
@@ -192,8 +199,31 @@ def subjects_from_dataset(dataset: Dataset, *, roll: float) -> list[Subject]:
         poses = [i.pose for frame in dataset.frames for i in frame.instances if i.object_id == key]
         rotations, distances = zip(*(along_the_ray(pose, known) for pose in poses), strict=True)
         viewpoints = NearbyViewpoints(rotations, distances, roll)
-        subjects.append(Subject(known, viewpoints, cutouts[key], roll))
+        renders = not needs_its_print(known)
+        if not renders:
+            why = (
+                f"{known.mesh_path} has no colours, and its shape looks the same in poses that the "
+                "labels tell apart"
+            )
+            fix = "Give the mesh its texture, or list the symmetries in models_info if it is plain"
+            if not cutouts[key]:
+                raise DatasetError(f"{why}, and no frame shows enough of it. {fix}")
+            logger.warning("%s, so %s is learnt from its frames alone. %s", why, known.name, fix)
+        subjects.append(Subject(known, viewpoints, cutouts[key], roll, renders))
     return subjects
+
+
+def needs_its_print(known: KnownObject) -> bool:
+    """Tell whether renders would look the same in poses that are not listed as symmetric."""
+    if known.mesh.colours is not None:
+        return False
+    try:
+        turns = find_symmetries(known.mesh).transforms(7)[0]
+    except SettingsError:
+        # It has too many to list.
+        return not known.symmetries.continuous
+    traces = np.einsum("aij,bij->ab", turns, known.symmetries.transforms(90)[0])
+    return bool((traces.max(axis=1) < 1 + 2 * np.cos(SAME_TURN)).any())
 
 
 def empty_scenes(dataset: Dataset, *, limit: int = 200) -> list[Image]:
