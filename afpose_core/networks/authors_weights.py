@@ -35,9 +35,16 @@ def read_authors_weights(path: Path) -> tuple[EfficientPose, dict[str, Array]]:
     }
     try:
         shapes = {name: tuple(w.shape) for name, w in named_variables(network).items()}
-        return architecture, {key: checked_weight(weights, key, shapes[key]) for key in shapes}
+        weights = {key: checked_weight(weights, key, shapes[key]) for key in shapes}
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from error
+    for key, array in weights.items():
+        if not np.isfinite(array).all() or (key.endswith("variance") and (array < 0).any()):
+            raise ModelError(
+                f"{path}: {key} holds NaN, infinity or a negative variance, as after a training "
+                "run that diverged: import an earlier checkpoint"
+            )
+    return architecture, weights
 
 
 def _read_layers(path: Path) -> dict[str, list[Array]]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,7 @@ from afpose_core.training.soap import Soap
 CHECKPOINT_SECONDS = 30.0
 LOG_STEPS = 20
 MAX_GRADIENT_NORM = 10.0
+MAX_VALUE = float(np.finfo(np.float16).max)
 OPTIMISERS = {"adamw": keras.optimizers.AdamW, "soap": Soap}
 
 logger = logging.getLogger(__name__)
@@ -84,6 +86,9 @@ def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Pro
                     history.clear()
                 bar.update(min(budget.spent(progress), 1.0) - bar.n)
                 if finished or not saved_steps or progress.seconds > saved_at + CHECKPOINT_SECONDS:
+                    stepper.check_weights()
+                    if finished:
+                        stepper.check_outputs(next(batches))
                     save_checkpoint(checkpoint, stepper.variables, progress)
                     saved_steps, saved_at = progress.steps, progress.seconds
     except FloatingPointError as error:
@@ -91,6 +96,7 @@ def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Pro
         raise TrainingError(
             f"training the {stage.name} diverged at step {progress.steps + 1}: {error}. "
             f"{kept if saved_steps else ''}Run again with a lower learning_rate"
+            f"{', and with --overwrite if that fails too' if saved_steps else ''}"
         ) from error
     return progress
 
@@ -166,10 +172,28 @@ class _Stepper:
             self._compiled = tf.function(
                 self._step, input_signature=[specs, tf.TensorSpec(())], autograph=False
             )
-        terms = {name: float(value) for name, value in self._compiled(batch, rate).items()}
+        try:
+            terms = {name: float(value) for name, value in self._compiled(batch, rate).items()}
+        except tf.errors.InvalidArgumentError as error:
+            # The solvers in the pose loss and in SOAP raise on numbers that have blown up.
+            if not re.search("invertible|decomposition|eigen", error.message, re.IGNORECASE):
+                raise
+            raise FloatingPointError("a matrix can no longer be solved") from error
         if not math.isfinite(sum(terms.values())):
             raise FloatingPointError("the loss is NaN or infinite")
         return terms
+
+    def check_weights(self) -> None:
+        """Kernels are saved at half precision, in which a huge one would be infinite."""
+        kernels = (weight.numpy() for weight in self._stage.network.weights if weight.ndim > 1)
+        if not all(np.abs(kernel).max() < MAX_VALUE for kernel in kernels):
+            raise FloatingPointError("a weight is huge or not finite")
+
+    def check_outputs(self, batch: Mapping[str, Array]) -> None:
+        """No loss has seen the last update, nor the network as it runs after training."""
+        outputs = self._stage.network(batch["image"][:1], training=False)
+        if not all(np.abs(output).max() < MAX_VALUE for output in tf.nest.flatten(outputs)):
+            raise FloatingPointError("the network's outputs are huge or not finite")
 
     def _step(self, batch: Mapping[str, Tensor], rate: Tensor) -> dict[str, Tensor]:
         with tf.GradientTape() as tape:

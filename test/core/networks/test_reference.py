@@ -1,12 +1,14 @@
 """Against what the authors' implementation computes from the same weights."""
 
+import shutil
+
 import h5py
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-from afpose_core.errors import AfposeError
+from afpose_core.errors import AfposeError, ModelError
 from afpose_core.files.images import read_image
 from afpose_core.inference.decoding import Decoder
 from afpose_core.inference.estimator import PoseEstimator
@@ -110,3 +112,15 @@ def test_a_weights_only_file_reads_the_same_and_a_missing_layer_is_named(folder,
         del copy["block3a_dwconv"]
     with pytest.raises(AfposeError, match="block3a_dwconv"):
         read_authors_weights(tmp_path / "w.h5")
+
+
+def test_weights_that_hold_nan_are_not_imported(data, tmp_path):
+    path = shutil.copyfile(
+        data / "efficientpose_reference" / "phi0_two_classes.h5", tmp_path / "w.h5"
+    )
+    with h5py.File(path, "a") as file:
+        layer = file.get("model_weights", file)["stem_conv"]
+        layer[layer.attrs["weight_names"][0]][0, 0, 0, 0] = np.nan
+    with pytest.raises(ModelError, match="stem_conv/kernel holds NaN"):
+        import_weights(path, tmp_path / "model", camera=LINEMOD_CAMERA)
+    assert not (tmp_path / "model").exists()

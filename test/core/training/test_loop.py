@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -57,6 +59,25 @@ def test_a_nan_stops_training_and_keeps_the_last_good_checkpoint(tmp_path, monke
     with pytest.raises(TrainingError, match=r"step 8: the loss is NaN.*of step 7"):
         train_stage(stage, Budget(1, 60), seed=0, folder=tmp_path)
     assert all(np.isfinite(array).all() for array in np.load(tmp_path / "line.npz").values())
+
+
+@pytest.mark.parametrize("method", ["adamw", "soap"])
+def test_a_last_step_that_blows_up_is_a_divergence(tmp_path, method):
+    settings = Optimisation(method=method, learning_rate=1e9, warmup_steps=0)
+    with pytest.raises(TrainingError, match=r"diverged.*huge"):
+        train_stage(
+            replace(line_fitting(), optimisation=settings), Budget(1, 1), seed=0, folder=tmp_path
+        )
+    assert not (tmp_path / "line.npz").exists()
+
+
+def test_a_solver_that_fails_in_the_loss_is_a_divergence(tmp_path):
+    def loss(outputs, batch):
+        singular = tf.ones((2, 2)) * tf.reduce_sum(outputs["y"])
+        return {"fit": tf.reduce_sum(tf.linalg.solve(singular, tf.ones((2, 1))))}
+
+    with pytest.raises(TrainingError, match="diverged at step 1"):
+        train_stage(replace(line_fitting(), loss=loss), Budget(1, 5), seed=0, folder=tmp_path)
 
 
 def test_a_budget_in_minutes_is_kept(tmp_path):
