@@ -11,6 +11,7 @@ ROS_WHEELS = [
     "ros-jazzy-diagnostic-msgs",
     "ros-jazzy-geometry-msgs",
     "ros-jazzy-sensor-msgs",
+    "ros-jazzy-std-srvs",
     "ros-jazzy-visualization-msgs",
     "cv-bridge",
     "numpy<2",
@@ -47,7 +48,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["afpose_core*", "afpose_ros*"]),
     package_data={
-        "afpose_core": ["py.typed", "evaluation/audit.html"],
+        "afpose_core": ["py.typed", "evaluation/audit.html", "models/general_scores.json"],
         "afpose_ros": ["py.typed", "demo/model/*.*", "nodes/fastdds.xml"],
     },
     data_files=[

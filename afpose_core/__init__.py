@@ -1,7 +1,21 @@
 """Markerless 6-DoF object pose from one RGB camera. This library never imports ROS."""
 
+import importlib
 import os
 import platform
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from afpose_core.geometry import Camera
+    from afpose_core.inference.estimator import PoseEstimator
+    from afpose_core.inference.tracker import Tracker
+
+__all__ = ["Camera", "PoseEstimator", "Tracker"]
+_HOMES = {
+    "Camera": "geometry",
+    "PoseEstimator": "inference.estimator",
+    "Tracker": "inference.tracker",
+}
 
 # TensorFlow reads these when it is first imported, by whichever module.
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -9,3 +23,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 if platform.machine() == "x86_64":
     # TensorFlow leaves oneDNN off without AVX-512, although it is faster with AVX2 too.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def __getattr__(name: str) -> Any:
+    """Import these only when asked, so that a part of the library loads no more than it needs."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -45,6 +45,10 @@ class BagError(AfposeError):
     """A bag is damaged, or lacks what a job needs."""
 
 
+class TransformError(AfposeError):
+    """TF does not tell where one frame was in another."""
+
+
 class BoardError(AfposeError):
     """No marker board can be found, or a board file is unusable."""
 

@@ -19,6 +19,8 @@ RECORDING_ARGUMENTS = {
     "image_topic": "The camera's images",
     "camera_info_topic": "The camera's CameraInfo",
     "calibration": "A calibration file, to replace CameraInfo",
+    "rectified": "true if the images are undistorted already",
+    "optical_frame": "The optical frame, if the images' headers name another",
     "truth_topic": "True poses as PoseStamped",
     "truth_frame": "The object's true TF frame, instead of a topic",
     "tolerance": "How far apart stamps may be, in seconds",

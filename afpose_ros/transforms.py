@@ -1,93 +1,131 @@
-"""Recorded transforms, and looking one up through a chain of them at a stamp."""
+"""A history of transforms, and looking one up through a chain of them at a time."""
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any, Protocol
 
 from afpose_core.errors import BagError
 from afpose_core.geometry import Pose
-from afpose_core.geometry.rotations import axis_angle_from_rotation, rotation_from_axis_angle
-from afpose_ros.messages import pose_from_parts, stamp_ns
+from afpose_ros.messages import SECOND, frame_name, pose_from_parts, stamp_ns
+
+# A moving camera's pose is interpolated over a gap of up to this, and hardly extrapolated at all.
+MOTION_GAP, MOTION_TOLERANCE = SECOND // 2, SECOND // 500
+
+Sample = tuple[int, str, Pose]
+TIME = itemgetter(0)
+
+
+class Lookup(Protocol):
+    def locate(self, target: str, source: str, time: int) -> Pose | None:
+        """Return `target_from_source` as it was at a time, if that is known."""
 
 
 class Transforms:
-    """A TF tree over a whole recording. A pose topic is a frame too, named as the topic is."""
+    """A TF tree. A pose topic is a frame too, named as the topic is.
 
-    def __init__(self, tolerance_ns: int) -> None:
-        self._tolerance = tolerance_ns
+    Only the frames in `wanted` get a history, and only as far back as `horizon` ns, if those are
+    given. A transform that is no pose at all is left out, as if it had not come.
+    """
+
+    def __init__(self, wanted: set[str] | None = None, *, horizon: int | None = None) -> None:
+        self.wanted, self._horizon = wanted, horizon
+        self._parents: dict[str, set[str]] = defaultdict(set)
         self._static: dict[str, tuple[str, Pose]] = {}
-        self._moving: dict[str, list[tuple[int, str, Pose]]] = defaultdict(list)
+        self._moving: dict[str, list[Sample]] = defaultdict(list)
 
-    def add(self, parent: str, child: str, pose: Pose, stamp: int | None) -> None:
-        """Record `parent_from_child`. With no stamp it holds at all times."""
-        if stamp is None:
-            self._static[child] = parent, pose
-        else:
-            history = self._moving[child]
-            history.insert(
-                bisect_left(history, stamp, key=lambda one: one[0]), (stamp, parent, pose)
-            )
+    def want(self, *frames: str) -> None:
+        """Keep the history of some frames, and of all that they hang from."""
+        for frame in frames:
+            if self.wanted is not None and frame not in self.wanted:
+                self.wanted.add(frame)
+                self.want(*self._parents.get(frame, ()))
 
-    def add_tf(self, message: Any, *, static: bool) -> None:
+    def add_tf(
+        self, message: Any, *, static: bool, clock: Callable[[int], int] | None = None
+    ) -> None:
+        """`clock` turns a stamp into the time that lookups will ask for."""
         for one in message.transforms:
-            pose = pose_from_parts(one.transform.translation, one.transform.rotation)
-            stamp = None if static else stamp_ns(one)
-            self.add(frame_name(one.header.frame_id), frame_name(one.child_frame_id), pose, stamp)
+            time = None if static else clock(stamp_ns(one)) if clock else stamp_ns(one)
+            parts = one.transform.translation, one.transform.rotation
+            self._add(frame_name(one.header.frame_id), frame_name(one.child_frame_id), parts, time)
 
-    def add_pose(self, topic: str, message: Any) -> None:
-        pose = pose_from_parts(message.pose.position, message.pose.orientation)
-        self.add(frame_name(message.header.frame_id), topic, pose, stamp_ns(message))
+    def add_pose(self, topic: str, message: Any, time: int) -> None:
+        parts = message.pose.position, message.pose.orientation
+        self._add(frame_name(message.header.frame_id), topic, parts, time)
 
-    def lookup(self, target: str, source: str, stamp: int) -> Pose | None:
-        """Return `target_from_source`, unless a link has no sample within the tolerance."""
-        ours, theirs = self._ancestors(target, stamp), self._ancestors(source, stamp)
+    def locate(self, target: str, source: str, time: int) -> Pose | None:
+        return self.lookup(
+            frame_name(target), frame_name(source), time, MOTION_TOLERANCE, gap=MOTION_GAP
+        )
+
+    def lookup(
+        self, target: str, source: str, time: int, tolerance: int, *, gap: int = 0
+    ) -> Pose | None:
+        """Return `target_from_source`, from samples within `tolerance` or at most `gap` apart."""
+        ours, theirs = (self._ancestors(f, time, tolerance, gap) for f in (target, source))
         # A pose that names no frame can only be meant in the camera's.
-        if "" in theirs:
+        if source.startswith("/") and "" in theirs:
             return theirs[""]
         shared = next((frame for frame in theirs if frame in ours), None)
         return None if shared is None else ours[shared].inverse() @ theirs[shared]
 
+    def is_linked(self, target: str, source: str) -> bool:
+        """Tell whether two frames are connected at any time."""
+        roots = self._lineage(source)
+        return (source.startswith("/") and "" in roots) or bool(roots & self._lineage(target))
+
     def require_link(self, target: str, source: str) -> None:
-        """Refuse two frames that are not connected at any time."""
-        links = {(child, parent) for child, (parent, _) in self._static.items()}
-        links |= {(child, parent) for child, past in self._moving.items() for _, parent, _ in past}
-        reached = {source}
-        for _ in links:
-            reached |= {frame for link in links if reached.intersection(link) for frame in link}
-        if not reached & {target, ""}:
-            known = ", ".join(sorted(f"{parent} -> {child}" for child, parent in links)) or "none"
+        if not self.is_linked(target, source):
+            links = sorted(f"{p} -> {child}" for child, ps in self._parents.items() for p in ps)
+            known = ", ".join(links[:40] + ["..."] * (len(links) > 40)) or "none"
             raise BagError(f"no transform leads from {target!r} to {source!r}; there are: {known}")
 
-    def _ancestors(self, frame: str, stamp: int) -> dict[str, Pose]:
-        pose = Pose.from_quaternion_xyzw((0, 0, 0, 1), (0, 0, 0))
-        found = {frame: pose}
-        while (link := self._link(frame, stamp)) and link[0] not in found:
+    def _lineage(self, frame: str) -> set[str]:
+        found = [frame]
+        for child in found:
+            found += self._parents.get(child, set()).difference(found)
+        return set(found)
+
+    def _add(self, parent: str, child: str, parts: tuple[Any, Any], time: int | None) -> None:
+        self._parents[child].add(parent)
+        if is_wanted := self.wanted is None or child in self.wanted:
+            self.want(parent)
+        with suppress(BagError):
+            if time is None:
+                self._static[child] = parent, pose_from_parts(*parts)
+            elif is_wanted:
+                self._record(self._moving[child], (time, parent, pose_from_parts(*parts)))
+
+    def _record(self, history: list[Sample], sample: Sample) -> None:
+        if self._horizon is not None and history:
+            # A clock that has jumped back makes the old future meaningless.
+            if sample[0] < history[-1][0] - MOTION_GAP:
+                history.clear()
+            del history[: bisect_left(history, sample[0] - self._horizon, key=TIME)]
+            if history and history[-1][0] == sample[0]:
+                history.pop()
+        insort(history, sample, key=TIME)
+
+    def _ancestors(self, frame: str, time: int, tolerance: int, gap: int) -> dict[str, Pose]:
+        found = {frame: (pose := Pose.identity())}
+        while (link := self._link(frame, time, tolerance, gap)) and link[0] not in found:
             frame, pose = link[0], link[1] @ pose
             found[frame] = pose
         return found
 
-    def _link(self, child: str, stamp: int) -> tuple[str, Pose] | None:
+    def _link(self, child: str, time: int, tolerance: int, gap: int) -> tuple[str, Pose] | None:
         """Interpolate between the samples on either side, or take the one that is near enough."""
         history = self._moving.get(child, [])
-        index = bisect_left(history, stamp, key=lambda one: one[0])
-        near = [
-            s
-            for s in history[max(index - 1, 0) : index + 1]
-            if abs(s[0] - stamp) <= self._tolerance
-        ]
+        index = bisect_left(history, time, key=TIME)
+        near = history[max(index - 1, 0) : index + 1]
+        if len(near) < 2 or near[1][0] - near[0][0] > gap:
+            near = [sample for sample in near if abs(sample[0] - time) <= tolerance]
         if not near:
             return self._static.get(child)
         (start, parent, first), (end, last_parent, last) = near[0], near[-1]
-        if end in (start, stamp) or parent != last_parent:
+        if end in (start, time) or parent != last_parent:
             return last_parent, last
-        share = (stamp - start) / (end - start)
-        turn = axis_angle_from_rotation(first.rotation.T @ last.rotation)
-        rotation = first.rotation @ rotation_from_axis_angle(share * turn)
-        return parent, Pose(
-            rotation, first.translation + share * (last.translation - first.translation)
-        )
-
-
-def frame_name(frame_id: str) -> str:
-    """Drop ROS 1's leading slash. So no frame can be mistaken for a topic."""
-    return frame_id.lstrip("/")
+        return parent, first.changed(last.change_from(first) * ((time - start) / (end - start)))

@@ -5,12 +5,26 @@
     model: ""
     # The object of ~/pose and of saliency. Empty means the model's first. Live.
     object: ""
-    # The lowest score that is published, above 0 and up to 1. Live.
-    min_score: 0.5
+    # The instance of ~/pose and of saliency. -1 picks one, and keeps to it until it is gone. Live.
+    instance: -1
+    # The lowest score that is published. 0 means 0.9, or 0.5 for a model without a refiner. Live.
+    min_score: 0.0
     # Refine from the last pose, and detect only to find new or lost objects. Live.
     track: true
 
-    # A ROS calibration file, or "fx,fy,cx,cy". Empty means the camera_info topic.
+    # The mesh of `object`, for a model that holds none, and its units: m, cm, mm or in. Live.
+    mesh: ""
+    units: ""
+    # Fit the mesh's outline to the image when there is no depth.
+    contours: true
+
+    # A TF frame in which objects usually stand still. Poses are then fused and published in it.
+    fixed_frame: ""
+    # Namespaces, each with its own image, camera_info and depth. Several need fixed_frame.
+    cameras: ""
+    # The images' optical frame, if their headers name a body frame such as camera_link.
+    optical_frame: ""
+    # A calibration file, or "fx,fy,cx,cy". Empty means the camera_info topic.
     calibration: ""
     # raw, compressed, or auto: raw if anything publishes it, and else compressed.
     transport: auto
@@ -32,7 +46,7 @@
 
     # openvino, or tensorflow, which uses a GPU if there is one.
     engine: openvino
-    # float32, or auto: bfloat16 on a CPU that has it.
+    # float32, or auto: bfloat16 if the CPU has it and the model was checked in it.
     precision: auto
     # The most threads for the networks. 0 means all cores.
     threads: 0

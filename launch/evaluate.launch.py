@@ -9,6 +9,8 @@ def generate_launch_description():
         {
             "model": "The model's folder",
             "split": "A dataset's split",
+            "depth": "true to use the depth images too",
+            "depth_topic": "A bag's depth images",
             "estimate_topic": "Score this PoseStamped topic instead of running the model",
             "symmetry": "The mesh's symmetries, such as z or x:2,y:2",
         },

@@ -18,7 +18,10 @@ from launch.substitutions import LaunchConfiguration
 def player(context):
     given = context.launch_configurations
     command = ["ros2", "bag", "play", given["bag"], "--clock", "100"]
-    command += ["--rate", given["rate"], "--delay", given["delay"]]
+    command += ["--rate", given["rate"]]
+    # `ros2 bag play` refuses a delay of zero.
+    if float(given["delay"] or 0) > 0:
+        command += ["--delay", given["delay"]]
     if evaluate_condition_expression(context, [LaunchConfiguration("loop")]):
         command.append("--loop")
     finish = TimerAction(period=1.0, actions=[Shutdown(reason="the bag has ended")])

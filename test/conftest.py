@@ -55,6 +55,7 @@ def small_cat(data, tmp_path_factory):
     root, source = tmp_path_factory.mktemp("cat") / "linemod", data / "linemod" / "data" / "06"
     scene = root / "data" / "06"
     (scene / "rgb").mkdir(parents=True)
+    (scene / "depth").symlink_to(source / "depth")
     (root / "models").symlink_to(data / "linemod" / "models")
     for name in ("gt.yml", "info.yml"):
         (scene / name).write_bytes((source / name).read_bytes())

@@ -7,6 +7,7 @@ import numpy as np
 
 from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.body import UNKNOWN_DIAMETER
 from afpose_core.geometry.mesh import box_corners
 from afpose_core.inference.detection import Detection
 from afpose_core.models.manifest import Manifest
@@ -15,7 +16,6 @@ Colour = tuple[int, int, int]
 
 ESTIMATE_COLOUR, TRUTH_COLOUR = (255, 220, 0), (255, 255, 255)
 AXIS_COLOURS = ((240, 50, 50), (50, 220, 50), (60, 110, 255))
-UNKNOWN_DIAMETER = 0.1
 EDGES = [(corner, corner | bit) for corner in range(8) for bit in (1, 2, 4) if not corner & bit]
 SUBPIXEL_BITS = 4
 
@@ -23,7 +23,7 @@ SUBPIXEL_BITS = 4
 def draw_detections(
     image: Image, camera: Camera, detections: Iterable[Detection], manifest: Manifest
 ) -> Image:
-    """Return a copy of the frame with each detection's box, axes, name and score."""
+    """Return a copy of the frame with each detection's box, axes, name, number and score."""
     canvas = image.copy()
     for detection in detections:
         record, pose = manifest.record(detection.object), detection.pose
@@ -36,7 +36,7 @@ def draw_detections(
             _draw_edge(canvas, camera, pose.translation, pose.apply(axis), colour, weight=2)
         place = camera.project(pose.apply(corners)).min(axis=0)
         if np.isfinite(place).all():
-            draw_text(canvas, f"{detection.object} {detection.score:.2f}", place - (0, 6))
+            draw_text(canvas, detection.label, place - (0, 6))
     return canvas
 
 

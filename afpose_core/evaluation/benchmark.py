@@ -11,9 +11,9 @@ import numpy as np
 from afpose_core.arrays import Array, Image
 from afpose_core.datasets import Dataset, Frame
 from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.depth import DepthImage
 from afpose_core.geometry.rotations import rotation_from_axis_angle
 from afpose_core.geometry.warping import reproject
-from afpose_core.hardware import has_fast_bfloat16
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.tracker import Tracker
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
@@ -47,29 +47,37 @@ def benchmark(
 ) -> dict[str, Any]:
     """Time every path in turn, several times over, so that a noisy moment hits them all alike."""
     chosen = dataset.frames[:: max(1, len(dataset.frames) // frames)][:frames]
-    estimator = PoseEstimator(model, runtime=runtime)
+    meshes = {known.name: known.mesh for known in dataset.objects.values()}
+    estimator = PoseEstimator(model, runtime=runtime, meshes=meshes)
+    bare = PoseEstimator(model, runtime=runtime, meshes=dict.fromkeys(meshes))
+    tracks = {"track": (estimator, False), "track_no_mesh": (bare, False)}
+    if all(frame.depth_path for frame in chosen):
+        tracks |= {"track_depth": (estimator, True), "track_depth_no_mesh": (bare, True)}
     paths = _authors_paths(dataset.usual_camera, runtime) | {"detect": estimator.estimate}
     paths |= _saliency_paths(estimator, chosen)
-    times: dict[str, list[float]] = {name: [] for name in (*paths, "track")}
+    times: dict[str, list[float]] = {name: [] for name in (*paths, *tracks)}
     held = []
     for part in range(min(ROUNDS, len(chosen))):
         inputs = [(frame.read_image(), frame.camera) for frame in chosen[part::ROUNDS]]
         for name, path in paths.items():
             path(*inputs[0])
             times[name] += [_timed(path, *pair) for pair in inputs]
-        tracker, (image, camera) = Tracker(estimator), inputs[0]
-        for index, (moved, _) in enumerate(list(swaying_stream(image, camera, STREAM_FRAMES))):
-            times["track"].append(_timed(tracker.update, moved, camera, index / RATE))
-            held.append(bool(tracker.tracks))
+        (image, camera), metres = inputs[0], chosen[part].read_depth()
+        trackers = {name: Tracker(one) for name, (one, _) in tracks.items()}
+        for index, (moved, turn) in enumerate(swaying_stream(image, camera, STREAM_FRAMES)):
+            depth = None if metres is None else DepthImage(metres, camera, turn)
+            for name, tracker in trackers.items():
+                frame = moved, camera, index / RATE, depth if tracks[name][1] else None
+                times[name].append(_timed(tracker.update, *frame))
+            held.append(any(track.seen_by for track in trackers["track"].tracks))
     figures: dict[str, Any] = {f"{name}_ms": float(np.median(x)) for name, x in times.items()}
     figures["track_mean_ms"] = float(np.mean(times["track"]))
     for name in ("imported", "detect", "track"):
         figures[f"{name}_speedup"] = figures["baseline_ms"] / figures[f"{name}_ms"]
-    halved = runtime.engine == "openvino" and runtime.precision == "auto" and has_fast_bfloat16()
     return figures | {
         "track_held": float(np.mean(held)),
         "engine": runtime.engine,
-        "precision": "bfloat16" if halved else "float32",
+        "precision": "bfloat16" if runtime.uses_bfloat16(model) else "float32",
         "frames": len(chosen),
     }
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from afpose_core.arrays import Array, Image
+from afpose_core.arrays import Array
 from afpose_core.evaluation.metrics import rotation_error, translation_error
-from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Origin
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.observation import Observation
 from afpose_core.saliency.probes import detector_probe
 
 SHARES = (0.02, 0.05, 0.1, 0.2, 0.3)
@@ -19,8 +19,7 @@ RANDOM_ORDERS = 5
 
 def deletion_errors(
     estimator: PoseEstimator,
-    image: Image,
-    camera: Camera,
+    observation: Observation,
     origin: Origin,
     maps: Mapping[str, Array],
 ) -> dict[str, float]:
@@ -29,7 +28,7 @@ def deletion_errors(
     Tiles are hidden in the order of each map, and in random orders. Rotation is in degrees and
     translation in mm.
     """
-    probe, decoder = detector_probe(estimator, image, camera, origin), estimator.detector.decoder
+    probe, decoder = detector_probe(estimator, observation, origin), estimator.detector.decoder
     before = decoder.pose(probe.run(probe.input), origin.anchor)
     height, width = probe.input[probe.filled].shape[:2]
     grid = TILES_ACROSS, max(1, round(TILES_ACROSS * height / width))
@@ -50,7 +49,7 @@ def deletion_errors(
     rng, results = np.random.default_rng(0), {}
     shuffled = [degradation(rng.random(grid[::-1])) for _ in range(RANDOM_ORDERS)]
     for task, unit in (("rotation", "deg"), ("translation", "mm")):
-        seen = origin.view.from_frame(maps[task], camera).astype(np.float32)
+        seen = origin.view.from_frame(maps[task], observation.camera).astype(np.float32)
         priority = cv2.resize(seen, grid, interpolation=cv2.INTER_AREA)
         results[f"{task}_{unit}"] = degradation(priority)[task]
         results[f"{task}_random_{unit}"] = float(np.mean([one[task] for one in shuffled]))

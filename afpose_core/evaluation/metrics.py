@@ -9,6 +9,7 @@ from afpose_core.geometry.rotations import angle_between
 
 # BOP samples a continuous symmetry so that no vertex moves over 1% of the diameter in a step.
 BOP_SYMMETRY_STEPS = 315
+WRONG_DIAMETERS, WRONG_ANGLE = 0.3, np.radians(20)
 
 
 def add(estimate: Pose, truth: Pose, points: Array) -> float:
@@ -27,6 +28,15 @@ def translation_error(estimate: Pose, truth: Pose) -> float:
 
 def rotation_error(estimate: Pose, truth: Pose) -> float:
     return angle_between(estimate.rotation, truth.rotation)
+
+
+def is_wrong(
+    estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries, diameter: float
+) -> bool:
+    """Tell whether a pose is too far off to be of any use, from the truth's nearest twin."""
+    if rotation_error(estimate, symmetries.closest(truth, estimate)) > WRONG_ANGLE:
+        return True
+    return (add_s if symmetries else add)(estimate, truth, points) > WRONG_DIAMETERS * diameter
 
 
 def projection_error(estimate: Pose, truth: Pose, points: Array, camera: Camera) -> float:

@@ -16,6 +16,8 @@ from afpose_core.files.tables import figure_text, markdown_table, write_csv
 COLUMNS = (
     ("frames", "Frames", 0),
     ("missed", "Missed", 0),
+    ("published", "Published", 0),
+    ("wrong", "Wrong", 0),
     ("add", "ADD", 3),
     ("add_s", "ADD-S", 3),
     ("mte_mm", "MTE mm", 1),
@@ -36,6 +38,8 @@ def summary_table(summary: Mapping[str, Any]) -> str:
     parts += [("all", summary)] if len(parts) > 1 else []
     rows = ([name, *(figure_text(part[key], n) for key, _, n in COLUMNS)] for name, part in parts)
     table = markdown_table(["Object", *(heading for _, heading, _ in COLUMNS)], rows)
+    if used := ", ".join(f"{kind} {count}" for kind, count in summary["evidence"].items()):
+        table += f"\nPoses made with: {used}.\n"
     return table + "".join(
         f"\n{summary[key]} more frames {why}, and were not scored.\n"
         for key, why in UNSCORED.items()

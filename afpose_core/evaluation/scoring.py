@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from afpose_core.arrays import Image
 from afpose_core.datasets import Dataset, Frame, KnownObject
 from afpose_core.evaluation import metrics
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.uncertainty import ELLIPSOID_95, mahalanobis_squared, pose_error
+from afpose_core.observation import Observation
+from afpose_core.solving.covariances import ELLIPSOID_95, mahalanobis_squared
 
 ADD_THRESHOLD_DIAMETERS = 0.1
 MAX_VERTICES = 50_000
@@ -30,14 +30,18 @@ class Sample:
     number: int
     camera: Camera | None
     truths: tuple[tuple[str, Pose], ...]
-    read_image: Callable[[], Image] | None = None
+    observe: Callable[[], Observation] | None = None
     stamp: int = 0
 
     @classmethod
-    def from_frame(cls, dataset: Dataset, frame: Frame) -> Sample:
+    def from_frame(cls, dataset: Dataset, frame: Frame, *, depth: bool = False) -> Sample:
+        def observe() -> Observation:
+            metres = frame.read_depth() if depth else None
+            return Observation.from_image(frame.read_image(), frame.camera, depth=metres)
+
         truths = tuple((dataset.objects[one.object_id].name, one.pose) for one in frame.instances)
         name = frame.image_path.relative_to(dataset.root).as_posix()
-        return cls(name, frame.scene, frame.number, frame.camera, truths, frame.read_image)
+        return cls(name, frame.scene, frame.number, frame.camera, truths, observe)
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,22 @@ def score_sample(
         yield from (Row(*place, truth, width) for truth in truths)
 
 
+def count_wrong(detections: Sequence[Detection], truths: Sequence[Pose], known: KnownObject) -> int:
+    """Count the poses of an object that are of no use. A true instance excuses only one."""
+    points, left = (
+        known.mesh.vertices[:: -(-len(known.mesh.vertices) // MAX_VERTICES)],
+        list(truths),
+    )
+    for detection in detections:
+        for truth in left:
+            if not metrics.is_wrong(
+                detection.pose, truth, points, known.symmetries, known.diameter
+            ):
+                left.remove(truth)
+                break
+    return len(detections) - (len(truths) - len(left))
+
+
 def measure(detection: Detection, truth: Pose, known: KnownObject, camera: Camera | None) -> Errors:
     estimate, symmetries, vertices = detection.pose, known.symmetries, known.mesh.vertices
     points = vertices[:: -(-len(vertices) // MAX_VERTICES)]
@@ -115,7 +135,7 @@ def measure(detection: Detection, truth: Pose, known: KnownObject, camera: Camer
         mspd_px=metrics.mspd(estimate, truth, outer, symmetries, camera) if camera else None,
         mahalanobis_squared=None
         if detection.covariance is None
-        else mahalanobis_squared(pose_error(estimate, twin), detection.covariance),
+        else mahalanobis_squared(estimate.change_from(twin), detection.covariance),
     )
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from afpose_core.arrays import Array
+from afpose_core.geometry.rotations import axis_angle_from_rotation
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,10 @@ class Pose:
 
     rotation: Array
     translation: Array
+
+    @classmethod
+    def identity(cls) -> Pose:
+        return cls.from_rotation(np.eye(3))
 
     @classmethod
     def from_rotation(cls, rotation: Array) -> Pose:
@@ -47,6 +53,15 @@ class Pose:
 
     def inverse(self) -> Pose:
         return Pose(self.rotation.T, -self.rotation.T @ self.translation)
+
+    def changed(self, change: Array) -> Pose:
+        """Shift by `change[:3]`, and turn about the origin by the axis-angle `change[3:]`."""
+        return Pose(cv2.Rodrigues(change[3:])[0] @ self.rotation, self.translation + change[:3])
+
+    def change_from(self, other: Pose) -> Array:
+        """Return the six numbers with which `other.changed` gives this pose."""
+        turn = axis_angle_from_rotation(self.rotation @ other.rotation.T)
+        return np.concatenate([self.translation - other.translation, turn])
 
     def __matmul__(self, other: Pose) -> Pose:
         return Pose(self.rotation @ other.rotation, self.apply(other.translation))

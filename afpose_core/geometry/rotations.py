@@ -1,5 +1,8 @@
 """Operations on rotation matrices."""
 
+import math
+
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -28,15 +31,14 @@ def rotation_from_columns(columns: Array) -> Array:
 
 def rotation_towards(ray: Array) -> Array:
     """Return the shortest rotation that turns the optical axis onto a ray."""
-    axis = np.array([-ray[1], ray[0], 0.0])
-    sine = float(np.linalg.norm(axis))
-    direction = axis / sine if sine > 0 else np.array([1.0, 0.0, 0.0])
-    return rotation_from_axis_angle(direction * np.arctan2(sine, ray[2]))
+    sine = math.hypot(ray[0], ray[1])
+    axis = (-ray[1] / sine, ray[0] / sine, 0.0) if sine > 0 else (1.0, 0.0, 0.0)
+    return cv2.Rodrigues(np.multiply(axis, math.atan2(sine, ray[2])))[0]
 
 
 def angle_between(first: Array, second: Array) -> float:
     """Return the geodesic angle between two rotations."""
-    return float(Rotation.from_matrix(first.T @ second).magnitude())
+    return float(np.linalg.norm(axis_angle_from_rotation(first.T @ second)))
 
 
 def rotation_about_z(angle: float) -> Array:
@@ -45,4 +47,11 @@ def rotation_about_z(angle: float) -> Array:
 
 
 def axis_angle_from_rotation(rotation: Array) -> Array:
-    return np.asarray(Rotation.from_matrix(rotation).as_rotvec())
+    """Return the axis of a rotation, as long as its angle."""
+    (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
+    sine, cosine = math.hypot(h - f, c - g, d - b) / 2, (a + e + i - 1) / 2
+    if cosine < -0.9:
+        # Near a half turn the axis is lost in rounding. SciPy finds it, but is ten times slower.
+        return np.asarray(Rotation.from_matrix(rotation).as_rotvec())
+    scale = math.atan2(sine, cosine) / (2 * sine) if sine else 0.0
+    return np.array([(h - f) * scale, (c - g) * scale, (d - b) * scale])

@@ -39,3 +39,10 @@ class ViewRange:
         azimuth, roll = rng.uniform(0, 2 * np.pi), rng.uniform(-self.roll, self.roll)
         distance = float(np.exp(rng.uniform(*np.log(self.distance))))
         return orbit_rotation(azimuth, elevation, roll, self.up), distance
+
+
+def sphere_directions(count: int) -> Array:
+    """Return unit vectors (count, 3) that are spread evenly, along Fibonacci's spiral."""
+    height, angle = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * np.pi * (3 - 5**0.5)
+    radius = np.sqrt(1 - height**2)
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), height])

@@ -1,12 +1,15 @@
 """What the estimator finds."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.view import View
+from afpose_core.solving.covariances import both_turned
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +24,10 @@ class Origin:
 class Detection:
     """One instance of an object, with a score from 0 to 1.
 
-    `covariance` is 6 × 6, over the position and then rotation about the camera's axes. Only models
-    with a refiner give it. `instance` tells objects of the same name apart, and a tracker keeps it
-    from frame to frame. A tracked pose has no `origin`.
+    `covariance` is 6 × 6, over the position and then rotation about the camera's axes. A pose
+    that is only the detector's has none. `instance` tells objects of the same name apart, and a
+    tracker keeps it from frame to frame. A tracked pose has no `origin`. `evidence` names what made
+    the pose, and `depth_fault` says why depth that was given is not among it.
     """
 
     object: str
@@ -32,14 +36,30 @@ class Detection:
     covariance: Array | None = None
     instance: int = 0
     origin: Origin | None = None
+    evidence: tuple[str, ...] = ()
+    depth_fault: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.object}_{self.instance} {self.score:.2f}"
+
+    def seen_from(self, frame_from_camera: Pose) -> Detection:
+        """Return the same detection in another frame."""
+        turn, covariance = both_turned(frame_from_camera.rotation), self.covariance
+        turned = None if covariance is None else turn @ covariance @ turn.T
+        return replace(self, pose=frame_from_camera @ self.pose, covariance=turned)
 
     def as_json(self) -> dict[str, Any]:
         document = {
             "object": self.object,
+            "instance": self.instance,
             "score": self.score,
             "position_m": self.pose.translation.tolist(),
             "quaternion_xyzw": self.pose.as_quaternion_xyzw().tolist(),
+            "evidence": list(self.evidence),
         }
+        if self.depth_fault:
+            document["depth_unused"] = self.depth_fault
         if self.covariance is not None:
             document["covariance"] = self.covariance.ravel().tolist()
         return document

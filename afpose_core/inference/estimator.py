@@ -2,119 +2,168 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from afpose_core.arrays import Image, image_size
-from afpose_core.errors import ImageError
-from afpose_core.files.images import check_size
-from afpose_core.geometry import Camera, Pose
+from afpose_core.arrays import Array, Image
+from afpose_core.geometry import Camera, Mesh, Pose
+from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.detector import Detector
-from afpose_core.inference.refining import Fit, ObjectRefiner
-from afpose_core.inference.uncertainty import calibrated, moved
+from afpose_core.inference.fitting import ShapeFitter
+from afpose_core.inference.refining import BodyRefiner, Look
+from afpose_core.inference.verification import Verifier, as_detection
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
+from afpose_core.observation import Observation
+from afpose_core.solving.covariances import along_the_ray, moved
+from afpose_core.solving.solver import Belief
 
-MIN_SCORE = 0.5
+logger = logging.getLogger(__name__)
+
+# The default `min_score`: for a probability, and for the class score of a model without a refiner.
+MIN_PROBABILITY, MIN_CLASS_SCORE = 0.9, 0.5
 # The refiner has the last word, so it also checks a few of the detector's faint proposals.
 FAINT_SCORE, CLEAR_SCORE, MAX_FAINT = 0.1, 0.35, 2
-# Two estimates whose centres line up to this share of a diameter are of the same instance.
-SAME_INSTANCE = 0.25
+# The detector's own deviations: sideways in diameters, as a share of the distance, tilt and roll.
+DETECTOR_SPREAD = np.array([0.08, 0.05, 0.2, 0.2])
 
 
 class PoseEstimator:
-    """Estimates poses from single images, and keeps nothing between them. It serves one thread."""
+    """Estimates poses from single frames, and keeps nothing between them. It serves one thread.
+
+    `meshes`, by object name, replace those in the model's folder, and `None` there means no mesh.
+    """
 
     def __init__(
-        self, model: SavedModel, *, runtime: Runtime | None = None, min_score: float = MIN_SCORE
+        self,
+        model: SavedModel,
+        *,
+        runtime: Runtime | None = None,
+        min_score: float | None = None,
+        meshes: Mapping[str, Mesh | None] | None = None,
+        contours: bool = True,
     ) -> None:
         runtime, manifest = runtime or Runtime(), model.manifest
         self.model, self.min_score = model, min_score
+        self.bodies = model.bodies(meshes or {})
         self.detector = Detector(manifest, runtime.load(model, "detector"))
-        self.refiners: dict[str, ObjectRefiner] = {}
-        if manifest.refiner is not None:
-            run = runtime.load(model, "refiner")
-            for kind, record in enumerate(manifest.objects):
-                self.refiners[record.name] = ObjectRefiner(manifest.refiner, run, record, kind)
+        self.refiners: dict[str, BodyRefiner] = {}
+        self.verifiers: dict[str, Verifier] = {}
+        self._fitters = {n: ShapeFitter(b, contours=contours) for n, b in self.bodies.items()}
+        if manifest.refiner is None:
+            logger.warning(
+                "%s has no refiner, so its score cannot show whether the object is there",
+                model.folder,
+            )
+            return
+        run = runtime.load(model, "refiner")
+        for kind, record in enumerate(manifest.objects):
+            name = record.name
+            self.refiners[name] = BodyRefiner(manifest.refiner, run, self.bodies[name], kind)
+            self.verifiers[name] = Verifier(self._fitters[name], record.errors)
 
     @classmethod
     def load(
-        cls, path: Path | str, *, runtime: Runtime | None = None, min_score: float = MIN_SCORE
+        cls,
+        path: Path | str,
+        *,
+        runtime: Runtime | None = None,
+        min_score: float | None = None,
+        meshes: Mapping[str, Mesh | None] | None = None,
+        contours: bool = True,
     ) -> PoseEstimator:
-        return cls(SavedModel.load(path), runtime=runtime, min_score=min_score)
+        model = SavedModel.load(path)
+        return cls(model, runtime=runtime, min_score=min_score, meshes=meshes, contours=contours)
 
-    def estimate(self, image: Image, camera: Camera) -> list[Detection]:
-        """Return every instance in an RGB `uint8` image, best first."""
-        camera = checked_camera(image, camera)
+    @property
+    def threshold(self) -> float:
+        if self.min_score is not None:
+            return self.min_score
+        return MIN_PROBABILITY if self.refiners else MIN_CLASS_SCORE
+
+    def estimate(
+        self, image: Image, camera: Camera, depth: Array | DepthImage | None = None
+    ) -> list[Detection]:
+        """Return every instance in an RGB `uint8` image, best first. `depth` is in metres."""
+        return self.detect(Observation.from_image(image, camera, depth=depth))
+
+    def detect(self, observation: Observation) -> list[Detection]:
         counts: Counter[str] = Counter()
         numbered = []
-        for detection in self.search(image, camera):
+        for detection in self.search(observation):
             numbered.append(replace(detection, instance=counts[detection.object]))
             counts[detection.object] += 1
         return numbered
 
-    def search(
-        self, image: Image, camera: Camera, known: Sequence[Detection] = ()
-    ) -> list[Detection]:
+    def search(self, observation: Observation, known: Sequence[Detection] = ()) -> list[Detection]:
         """Return the instances that are not `known` already, best first."""
         if not self.refiners:
-            return self.detector.detect(image, camera, self.min_score)
+            rough = self.detector.detect(observation, self.threshold)
+            return [self._with_depth(observation, detection) for detection in rough]
         found: list[Detection] = []
         # Faint proposals are mostly false, and not worth delaying an object that is already held.
         faint = Counter({one.object: MAX_FAINT for one in known})
-        for proposal in self.detector.propose(image, camera, FAINT_SCORE):
+        for proposal in self.detector.propose(observation, FAINT_SCORE):
             if self.is_among(proposal, [*known, *found]):
                 continue
             faint[proposal.object] += proposal.score < CLEAR_SCORE
             if faint[proposal.object] > MAX_FAINT:
                 continue
             refiner = self.refiners[proposal.object]
-            fit = refiner.refine(image, camera, proposal.pose.apply(refiner.centre))
-            detection = self.accept(proposal, fit)
+            looks = refiner.refine(observation, proposal.pose.apply(refiner.body.centre))
+            detection = self._verified(observation, proposal.object, looks)
             if detection and not self.is_among(detection, [*known, *found]):
-                found.append(detection)
+                found.append(replace(detection, origin=proposal.origin))
         return sorted(found, key=lambda detection: -detection.score)
 
-    def accept(self, earlier: Detection, fit: Fit | None) -> Detection | None:
-        """Return a detection updated from a fit, if that scores well enough to be published."""
-        if fit is None or fit.score < self.min_score:
-            return None
-        refiner = self.refiners[earlier.object]
-        pose, covariance = fit.pose, None
-        if refiner.record.calibration is not None:
-            pose, covariance = calibrated(fit, refiner.record.calibration, refiner.symmetries)
-        return replace(earlier, score=fit.score, pose=pose, covariance=covariance)
+    def follow(self, observation: Observation, name: str, expected: Pose) -> Detection | None:
+        """Return the instance near a pose, from one well-aimed look."""
+        refiner = self.refiners[name]
+        look = refiner.follow(observation, expected.apply(refiner.body.centre), expected.rotation)
+        return self._verified(observation, name, [look] if look else [])
 
     def turned_like(self, detection: Detection, reference: Pose) -> Detection:
         """Return the symmetric twin of a detection that is closest to a reference."""
-        pose = self.refiners[detection.object].symmetries.closest(detection.pose, reference)
-        if detection.covariance is None or pose is detection.pose:
-            return replace(detection, pose=pose)
-        covariance = moved(detection.covariance, pose.translation - detection.pose.translation)
+        body = self.bodies.get(detection.object)
+        if body is None or not body.symmetries:
+            return detection
+        pose, covariance = body.symmetries.closest(detection.pose, reference), detection.covariance
+        if covariance is not None:
+            covariance = moved(covariance, pose.translation - detection.pose.translation)
         return replace(detection, pose=pose, covariance=covariance)
 
     def is_among(self, detection: Detection, others: Iterable[Detection]) -> bool:
-        refiner = self.refiners[detection.object]
-        own = detection.pose.apply(refiner.centre)
-        centres = [
-            one.pose.apply(refiner.centre) for one in others if one.object == detection.object
-        ]
+        body = self.bodies[detection.object]
+        centre = detection.pose.apply(body.centre)
         return any(
-            np.linalg.norm(own * np.linalg.norm(centre) / np.linalg.norm(own) - centre)
-            < SAME_INSTANCE * refiner.diameter
-            for centre in centres
+            body.is_same_instance(centre, one.pose.apply(body.centre))
+            for one in others
+            if one.object == detection.object
         )
 
+    def _verified(
+        self, observation: Observation, name: str, looks: Sequence[Look]
+    ) -> Detection | None:
+        detection = self.verifiers[name].detection(observation, looks) if looks else None
+        return detection if detection and detection.score >= self.threshold else None
 
-def checked_camera(image: Image, camera: Camera) -> Camera:
-    """Refuse an image of the wrong kind, and return the camera with its size."""
-    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
-        kind = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image)
-        raise ImageError(f"the image must be RGB uint8, height x width x 3, not {kind}")
-    check_size(image_size(image), "the image")
-    return camera.for_size(image_size(image))
+    def _with_depth(self, observation: Observation, detection: Detection) -> Detection:
+        """Correct the pose of a model without a refiner. Its score stays the class score."""
+        if observation.depth is None:
+            return detection
+        if (body := self.bodies.get(detection.object)) is None or body.mesh is None:
+            return replace(detection, depth_fault="a model without a refiner needs a mesh for it")
+        pose = body.centred(detection.pose)
+        deviations = DETECTOR_SPREAD * (body.diameter, np.linalg.norm(pose.translation), 1, 1)
+        prior = Belief.from_covariance(pose, along_the_ray(pose.translation, deviations**2))
+        fit = self._fitters[body.name].fit(observation, prior, None)
+        if not fit.evidence:
+            return replace(detection, depth_fault=fit.depth_fault)
+        fit = replace(fit, evidence=(*detection.evidence, *fit.evidence))
+        return replace(as_detection(fit, body, detection.score), origin=detection.origin)

@@ -1,133 +1,141 @@
-"""From a rough position to a checked pose, with the refiner and PnP."""
+"""From a rough position to a pose, with the refiner's surface points."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from scipy.special import expit
 
-from afpose_core.arrays import Array, Image
-from afpose_core.geometry import Camera, Pose
-from afpose_core.geometry.rotations import angle_between, nearest_rotation, rotation_towards
+from afpose_core.arrays import Array, Image, image_size
+from afpose_core.geometry.body import Body
+from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
-from afpose_core.inference.pnp import solve_pnp
-from afpose_core.models.manifest import ObjectRecord
 from afpose_core.networks import refiner
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.inputs import standardise
 from afpose_core.networks.refiner import Refiner
+from afpose_core.observation import Observation
+from afpose_core.solving.points import SurfacePoints
+from afpose_core.solving.solver import Belief, solve
 
 MIN_CELLS = 20
-# Surface points that miss by this share of the diameter give a score of one half.
-AGREEMENT = 0.035
-HOPELESS_SCORE = 0.1
+MIN_DISTANCE_DIAMETERS = 0.6
+# Surface points that miss by this share of the diameter give a support of one half.
+HALF_SUPPORT = 0.035
+HOPELESS_SUPPORT = 0.1
 MAX_AIMS = 5
-# The crops that are averaged, as a roll in radians and a zoom.
-LOOKS = ((-0.08, 1.04), (0.08, 0.98))
+# The further crops of a detection, as a roll in radians and a zoom.
+FRAMINGS = ((-0.08, 1.04), (0.08, 0.98))
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """A pose, its centre in the camera's frame, and how well the image supports it.
+class Look:
+    """What the refiner made of one crop.
 
-    `covariance` is PnP's own, which is far too small because neighbouring cells share their
-    errors. It is over a shift in metres and a turn about the centre, in the camera's axes.
+    `mask` is each cell's probability of showing the object. `support`, from 0 to 1, tells how well
+    the points agree with the pose of `belief`. `surprise` is how many times their predicted errors
+    they miss it by, which is larger in a scene unlike those of training.
     """
 
-    pose: Pose
-    centre: Array
-    score: float
-    covariance: Array
+    view: View
+    crop: Image
+    mask: Array
+    points: SurfacePoints
+    belief: Belief
+    support: float
+    surprise: float
+
+    def shows(self, points: Array) -> Array:
+        """Return the mask where some points (n, 3) of the camera's frame lie in the crop."""
+        if not len(points):
+            return np.empty(0)
+        cells = self.view.camera.resized(image_size(self.mask))
+        places = cells.project(points @ self.view.camera_from_view).astype(np.float32)
+        return cv2.remap(self.mask, places[None], None, cv2.INTER_LINEAR)[0]  # type: ignore[call-overload, no-any-return]
 
 
-class ObjectRefiner:
-    """Refines the poses of one of a model's objects."""
+class BodyRefiner:
+    """Runs the refiner for one of a model's objects, which is its class number `kind`."""
 
-    def __init__(self, architecture: Refiner, run: Runner, record: ObjectRecord, kind: int) -> None:
-        self.architecture, self.run, self.record, self.kind = architecture, run, record, kind
-        self.diameter, self.centre = record.known_diameter, record.centre
-        self.symmetries = record.symmetries.as_symmetries()
+    def __init__(self, architecture: Refiner, run: Runner, body: Body, kind: int) -> None:
+        self.architecture, self.run, self.body, self.kind = architecture, run, body, kind
 
     def view(
         self, centre: Array, rotation: Array | None = None, *, roll: float = 0.0, zoom: float = 1.0
     ) -> View:
         """Aim a crop at a centre. Given the object's rotation, turn the crop to show it upright."""
         if rotation is not None:
-            along_the_ray = rotation_towards(centre).T @ rotation
-            roll += self.symmetries.lean(along_the_ray, np.array(self.record.up))
-        span = self.architecture.crop_diameters * self.diameter / zoom
+            roll += self.body.symmetries.lean(rotation_towards(centre).T @ rotation, self.body.up)
+        span = self.architecture.crop_diameters * self.body.diameter / zoom
         return View.from_target(centre, span=span, pixels=self.architecture.crop_pixels, roll=roll)
 
-    def fit(self, image: Image, camera: Camera, view: View) -> Fit | None:
+    def look(self, observation: Observation, view: View) -> Look | None:
         """Fit a pose to one crop, unless it shows too little of the object."""
-        dense = self.run(standardise(view.from_frame(image, camera)))["dense"]
+        crop, diameter = observation.seen_by(view), self.body.diameter
+        dense = self.run(standardise(crop))["dense"]
         dense = dense.reshape(len(dense), -1, refiner.CHANNELS)[:, self.kind]
-        cells = np.flatnonzero(dense[:, refiner.MASK_LOGIT] > 0)
+        mask = expit(dense[:, refiner.MASK_LOGIT])
+        cells = np.flatnonzero(mask > 0.5)
         if len(cells) < MIN_CELLS:
             return None
         dense, grid = dense[cells].astype(float), view.camera.resized(self.architecture.grid_size)
-        rays = (np.column_stack(np.divmod(cells, grid.known_size[0])[::-1]) - grid.cx) / grid.fx
-        errors = np.exp(dense[:, refiner.LOG_ERROR]) * refiner.ERROR_UNIT
-        trust = expit(dense[:, refiner.MASK_LOGIT]) ** 2
-        points = dense[:, refiner.COORDINATES] * refiner.COORDINATE_UNIT
-        solution = solve_pnp(points, rays, errors, trust)
-        if solution is None or solution.pose.translation[2] < 0.6:
+        points = SurfacePoints(
+            dense[:, refiner.COORDINATES] * (refiner.COORDINATE_UNIT * diameter),
+            (np.column_stack(np.divmod(cells, grid.known_size[0])[::-1]) - grid.cx) / grid.fx,
+            np.exp(dense[:, refiner.LOG_ERROR]) * (refiner.ERROR_UNIT * diameter),
+            mask[cells].astype(float) ** 2,
+            view.camera_from_view,
+        )
+        if (start := points.first_guess()) is None:
+            return None
+        belief = solve([points], start)
+        distance = belief.pose.translation @ view.camera_from_view[:, 2]
+        if not distance > MIN_DISTANCE_DIAMETERS * diameter:
             return None
         # Points can agree with each other and still be guesses, so predicted errors count too.
-        support = 0.5 ** ((solution.residuals**2 + errors**2) / AGREEMENT**2)
-        turn = view.camera_from_view
-        rotation = turn @ solution.pose.rotation
-        centre = turn @ solution.pose.translation * self.diameter
-        to_camera = np.kron(np.diag([self.diameter, 1]), turn)
-        return Fit(
-            Pose(rotation, centre - rotation @ self.centre),
-            centre,
-            float(np.average(support, weights=trust)),
-            to_camera @ np.linalg.inv(solution.information) @ to_camera.T,
-        )
+        misses = points.misses(belief.pose)
+        squares = misses**2 + points.errors**2
+        support = 0.5 ** (squares / (HALF_SUPPORT * diameter) ** 2) @ points.trust
+        mask = mask.reshape(self.architecture.grid_size)
+        surprise = float(np.mean(misses / points.errors))
+        return Look(view, crop, mask, points, belief, float(support / points.trust.sum()), surprise)
 
     def follow(
-        self, image: Image, camera: Camera, centre: Array, rotation: Array | None = None
-    ) -> Fit | None:
+        self, observation: Observation, centre: Array, rotation: Array | None = None
+    ) -> Look | None:
         """Aim crops at each new estimate until an upright one turns out to have been aimed well."""
         for _ in range(MAX_AIMS):
-            fit = self.fit(image, camera, self.view(centre, rotation))
-            if fit is None or fit.score < HOPELESS_SCORE:
+            look = self.look(observation, self.view(centre, rotation))
+            if look is None or look.support < HOPELESS_SUPPORT:
                 return None
-            distance = np.linalg.norm(fit.centre)
-            sideways = np.linalg.norm(centre * distance / np.linalg.norm(centre) - fit.centre)
-            along = abs(np.linalg.norm(centre) / distance - 1)
-            if rotation is not None and sideways < 0.06 * self.diameter and along < 0.08:
-                return fit
-            centre, rotation = fit.centre, fit.pose.rotation
+            found = look.belief.pose
+            ratio = np.linalg.norm(centre) / np.linalg.norm(found.translation)
+            sideways = np.linalg.norm(centre / ratio - found.translation) / self.body.diameter
+            if rotation is not None and sideways < 0.06 and abs(ratio - 1) < 0.08:
+                return look
+            centre, rotation = found.translation, found.rotation
         return None
 
-    def refine(self, image: Image, camera: Camera, centre: Array) -> Fit | None:
-        """Follow a rough position, then average differently framed crops, which must agree."""
-        first = self.follow(image, camera, centre)
-        if first is None:
-            return None
-        fits = [first]
-        for roll, zoom in LOOKS:
-            view = self.view(first.centre, first.pose.rotation, roll=roll, zoom=zoom)
-            fit = self.fit(image, camera, view)
-            if fit is None:
-                return None
-            fits.append(replace(fit, pose=self.symmetries.closest(fit.pose, first.pose)))
-        return self._combine(fits)
+    def refine(self, observation: Observation, centre: Array) -> list[Look]:
+        """Follow a rough position, and look again in other framings. All must show the object."""
+        if (first := self.follow(observation, centre)) is None:
+            return []
+        looks, found = [first], first.belief.pose
+        for roll, zoom in FRAMINGS:
+            view = self.view(found.translation, found.rotation, roll=roll, zoom=zoom)
+            if (look := self.look(observation, view)) is None:
+                return []
+            twin = self.body.closest_twin(look.belief.pose, found)
+            looks.append(replace(look, belief=replace(look.belief, pose=twin)))
+        return looks
 
-    def _combine(self, fits: Sequence[Fit]) -> Fit:
-        rotation = nearest_rotation(np.mean([fit.pose.rotation for fit in fits], axis=0))
-        centre = np.mean([fit.pose.apply(self.centre) for fit in fits], axis=0)
-        # A typical surface point lies a third of a diameter from the centre.
-        turns = [angle_between(fit.pose.rotation, rotation) / 3 for fit in fits]
-        shifts = [np.linalg.norm(fit.centre - centre) / np.linalg.norm(centre) / 2 for fit in fits]
-        agreement = 0.5 ** (np.mean(np.square(turns) + np.square(shifts)) / AGREEMENT**2)
-        return Fit(
-            Pose(rotation, centre - rotation @ self.centre),
-            centre,
-            float(np.mean([fit.score for fit in fits]) * agreement),
-            np.mean([fit.covariance for fit in fits], axis=0),
-        )
+
+def pooled(looks: Sequence[Look]) -> Belief:
+    """Average looks at one frame. They share their errors, so their information does not add up."""
+    if len(looks) == 1:
+        return looks[0].belief
+    total = solve([look.belief for look in looks], looks[0].belief.pose)
+    return Belief(total.pose, total.information / len(looks))

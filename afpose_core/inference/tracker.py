@@ -1,74 +1,138 @@
-"""Following objects through a stream."""
+"""Following objects through the streams of one or more cameras."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
 
-from afpose_core.arrays import Image
-from afpose_core.geometry import Camera
+from afpose_core.arrays import Array, Image
+from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.body import UNKNOWN_DIAMETER, Body
+from afpose_core.geometry.depth import DepthImage
+from afpose_core.inference.association import associate
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.estimator import PoseEstimator, checked_camera
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.track import Track
+from afpose_core.observation import Observation
 
-MAX_GAP_SECONDS = 1.0
-SEARCH_SECONDS = 0.5
-# With repeated stamps no time passes, so frames are counted as well.
-SEARCH_FRAMES = 30
+# An instance that has not been seen for this long is gone, and its number is free.
+MEMORY_SECONDS = 5.0
+# After this long with no frame a camera has failed, and what it saw no longer counts.
+QUIET_SECONDS = 0.5
+MAX_GAP_SECONDS, SEARCH_SECONDS = 1.0, 0.5
+# When stamps stand still, each frame counts as this long.
+FRAME_SECONDS = 1 / 30
+
+
+@dataclass
+class _Stream:
+    stamp: float = -np.inf
+    searched_at: float = -np.inf
 
 
 class Tracker:
-    """Refines each object from its last pose, and runs the detector only for new or lost ones.
+    """Refines each instance from its last pose, and runs the detector only for new or lost ones.
 
-    Every pose that it returns was fitted to the frame that it was given. A model without a
-    refiner detects in each frame, and is only given lasting instance numbers.
+    An instance keeps its number while it is hidden, and has no pose meanwhile. Observations with
+    a `fixed_from_camera` are fused, and their poses are in that frame. If `independent`, each
+    frame is estimated by itself, and only the numbers last. `targets` has one instance for each
+    object, which stays the same until it is gone.
     """
 
-    def __init__(self, estimator: PoseEstimator) -> None:
-        self.estimator = estimator
+    def __init__(self, estimator: PoseEstimator, *, independent: bool = False) -> None:
+        self.estimator, self.independent = estimator, independent
         self.reset()
 
     def reset(self) -> None:
-        self.tracks: list[Detection] = []
-        self._stamp = self._searched_at = -np.inf
-        self._frames_since_search = 0
+        self.tracks: list[Track] = []
+        self.targets: dict[str, int] = {}
+        self._streams: dict[str, _Stream] = {}
+        self._stood_still = 0.0
 
-    def update(self, image: Image, camera: Camera, stamp: float) -> list[Detection]:
+    def update(
+        self, image: Image, camera: Camera, stamp: float, depth: Array | DepthImage | None = None
+    ) -> list[Detection]:
         """Return the instances in a frame, best first. `stamp` is its time in seconds."""
-        camera = checked_camera(image, camera)
-        if not 0 <= stamp - self._stamp <= MAX_GAP_SECONDS:
+        return self.observe(Observation.from_image(image, camera, stamp=stamp, depth=depth))
+
+    def observe(self, observation: Observation) -> list[Detection]:
+        """Return the instances that this frame or another camera's last one shows, best first."""
+        stream, gap, now = self._advance(observation)
+        source, place = observation.source, observation.fixed_from_camera or Pose.identity()
+        self.tracks = [track for track in self.tracks if now - track.seen_at <= MEMORY_SECONDS]
+        known = {(track.body.name, track.detection.instance) for track in self.tracks}
+        self.targets = dict(known & self.targets.items())
+        before = [track for track in self.tracks if track.seen_by.pop(source, None) is not None]
+        follows = gap <= MAX_GAP_SECONDS and not self.independent
+        found = self._follow(observation, place.inverse(), before) if follows else []
+        if not found or len(found) != len(before) or now - stream.searched_at >= SEARCH_SECONDS:
+            stream.searched_at = now
+            found += self.estimator.search(observation, found)
+        for name in dict.fromkeys(one.object for one in found):
+            self._assign([one for one in found if one.object == name], observation, place, now)
+        shown = [
+            track.detection if source in track.seen_by else replace(track.detection, origin=None)
+            for track in self.tracks
+            if any(now - at <= QUIET_SECONDS for at in track.seen_by.values())
+        ]
+        shown.sort(key=lambda detection: -detection.score)
+        for detection in shown:
+            self.targets.setdefault(detection.object, detection.instance)
+        return shown
+
+    def _advance(self, observation: Observation) -> tuple[_Stream, float, float]:
+        """Return the camera's stream, the time since its last frame, and the time now."""
+        gap = observation.stamp - self._streams.get(observation.source, _Stream()).stamp
+        if gap < 0:
             self.reset()
-        before, self._stamp, self.tracks = self.tracks, stamp, []
-        held = self._follow(image, camera, before) if self.estimator.refiners else []
-        self._frames_since_search += 1
-        due = (
-            stamp - self._searched_at >= SEARCH_SECONDS or self._frames_since_search > SEARCH_FRAMES
+        self._stood_still += FRAME_SECONDS * (gap == 0)
+        stream = self._streams.setdefault(observation.source, _Stream())
+        stream.stamp = observation.stamp
+        return stream, gap, observation.stamp + self._stood_still
+
+    def _follow(
+        self, observation: Observation, camera_from_frame: Pose, before: Sequence[Track]
+    ) -> list[Detection]:
+        """Look where each instance should be: first those just seen, then the hidden ones."""
+        found: list[Detection] = []
+        for track in sorted(self.tracks, key=lambda one: one not in before):
+            expected, camera = track.detection.seen_from(camera_from_frame), observation.camera
+            pixel = camera.project(expected.pose.apply(track.body.centre))
+            if track.body.name not in self.estimator.refiners or self.estimator.is_among(
+                expected, found
+            ):
+                continue
+            if (track in before and np.isfinite(pixel).all()) or camera.contains(pixel):
+                detection = self.estimator.follow(observation, track.body.name, expected.pose)
+                if detection and not self.estimator.is_among(detection, found):
+                    found.append(detection)
+        return found
+
+    def _assign(
+        self, found: Sequence[Detection], observation: Observation, place: Pose, now: float
+    ) -> None:
+        """Give one object's detections to its tracks, or to new ones."""
+        name = found[0].object
+        body = self.estimator.bodies.get(name) or Body(name, np.zeros(3), UNKNOWN_DIAMETER)
+        tracks = [track for track in self.tracks if track.body.name == name]
+        guesses = np.reshape([(track.centre, track.coasted(now)) for track in tracks], (-1, 2, 3))
+        pairs = associate(
+            np.array([one.pose.apply(body.centre) for one in found]),
+            place.inverse().apply(guesses),
+            diameter=body.diameter,
+            camera_may_move=observation.fixed_from_camera is None,
         )
-        if due or not held or len(held) < len(before):
-            self._searched_at, self._frames_since_search = stamp, 0
-            for detection in self.estimator.search(image, camera, held):
-                held.append(replace(detection, instance=_instance(detection, before, held)))
-        self.tracks = sorted(held, key=lambda detection: -detection.score)
-        return list(self.tracks)
-
-    def _follow(self, image: Image, camera: Camera, tracks: Sequence[Detection]) -> list[Detection]:
-        held: list[Detection] = []
-        for track in tracks:
-            refiner = self.estimator.refiners[track.object]
-            centre = track.pose.apply(refiner.centre)
-            fit = refiner.follow(image, camera, centre, track.pose.rotation)
-            detection = self.estimator.accept(track, fit)
-            if detection and not self.estimator.is_among(detection, held):
-                # A symmetric object must not jump between the poses that look alike.
-                held.append(self.estimator.turned_like(replace(detection, origin=None), track.pose))
-        return held
-
-
-def _instance(detection: Detection, before: Sequence[Detection], held: Sequence[Detection]) -> int:
-    """Reuse the number of the nearest track that was just lost, or else the lowest free one."""
-    taken = {other.instance for other in held if other.object == detection.object}
-    lost = [t for t in before if t.object == detection.object and t.instance not in taken]
-    if not lost:
-        return next(number for number in count() if number not in taken)
-    gaps = [np.linalg.norm(track.pose.translation - detection.pose.translation) for track in lost]
-    return lost[int(np.argmin(gaps))].instance
+        taken = {track.detection.instance for track in tracks}
+        free = (number for number in count() if number not in taken)
+        for index, detection in enumerate(one.seen_from(place) for one in found):
+            if index in pairs:
+                track = tracks[pairs[index]]
+            else:
+                self.tracks.append(track := Track(body, detection, next(free)))
+            if self.independent:
+                track.forget_poses()
+            # A symmetric object must not jump between the poses that look alike.
+            track.update(
+                self.estimator.turned_like(detection, track.detection.pose), observation, now
+            )

@@ -8,9 +8,11 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from afpose_core.arrays import Array
-from afpose_core.errors import ModelError, SettingsError
+from afpose_core.errors import SettingsError
 from afpose_core.files.documents import Record
-from afpose_core.geometry import Camera, Pose, Symmetries
+from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
+from afpose_core.geometry.body import Body
+from afpose_core.models.error_model import ErrorModel
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.graph import Network
 from afpose_core.networks.refiner import Refiner
@@ -18,7 +20,9 @@ from afpose_core.networks.refiner import Refiner
 if TYPE_CHECKING:
     from afpose_core.datasets import KnownObject
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A mesh whose bounds are off by this share of the diameter is another shape, or in another frame.
+MESH_TOLERANCE = 0.04
 
 Vector = tuple[float, float, float]
 Matrix = Annotated[tuple[float, ...], Field(min_length=16, max_length=16)]
@@ -71,18 +75,6 @@ class SymmetriesRecord(Record):
         )
 
 
-class Calibration(Record):
-    """What the refiner's errors were on examples that it was not trained on.
-
-    `deviation_scales` widen PnP's deviations: sideways, in depth, in tilt and in roll.
-    """
-
-    distance_scale: PositiveFloat
-    deviation_scales: tuple[PositiveFloat, PositiveFloat, PositiveFloat, PositiveFloat]
-    frames: PositiveInt
-    source: str
-
-
 class ObjectRecord(Record):
     """An object that the model knows. Imported weights do not tell its size.
 
@@ -94,7 +86,7 @@ class ObjectRecord(Record):
     bounds_m: tuple[Vector, Vector] | None = None
     symmetries: SymmetriesRecord = SymmetriesRecord()
     up: Vector = (0.0, 0.0, 1.0)
-    calibration: Calibration | None = None
+    errors: ErrorModel | None = None
 
     @classmethod
     def from_known(cls, known: KnownObject) -> ObjectRecord:
@@ -109,19 +101,39 @@ class ObjectRecord(Record):
     def centre(self) -> Array:
         return np.zeros(3) if self.bounds_m is None else np.asarray(np.mean(self.bounds_m, axis=0))
 
-    @property
-    def known_diameter(self) -> float:
+    def as_body(self, mesh: Mesh | None) -> Body | None:
+        """Return the object with a mesh of it, unless neither tells its size."""
+        symmetries, up = self.symmetries.as_symmetries(), np.array(self.up)
         if self.diameter_m is None:
-            raise ModelError(f"the model does not know the size of {self.name}")
-        return self.diameter_m
+            if mesh is None:
+                return None
+            return Body(self.name, mesh.centre, mesh.diameter, symmetries, up, mesh)
+        if mesh is not None:
+            self.check_mesh(mesh)
+        return Body(self.name, self.centre, self.diameter_m, symmetries, up, mesh)
+
+    def check_mesh(self, mesh: Mesh) -> None:
+        bounds = mesh.bounds if self.bounds_m is None else np.array(self.bounds_m)
+        if np.abs(mesh.bounds - bounds).max() > MESH_TOLERANCE * (self.diameter_m or mesh.diameter):
+            given, known = (
+                " to ".join(str(corner.round(1).tolist()) for corner in box * 1000)
+                for box in (mesh.bounds, bounds)
+            )
+            raise SettingsError(
+                f"the mesh spans {given} mm, but the model's {self.name} spans {known} mm: give "
+                "the mesh that it was trained on, and check --mesh and --units"
+            )
 
 
 class Manifest(Record):
-    format_version: Literal[1] = 1
+    """`bfloat16_checked` says that the networks gave float32's poses in that precision."""
+
+    format_version: Literal[2] = 2
     objects: Annotated[tuple[ObjectRecord, ...], Field(min_length=1)]
     camera: CameraRecord
     detector: EfficientPose
     refiner: Refiner | None = None
+    bfloat16_checked: bool = False
     training: dict[str, Any]
 
     @model_validator(mode="after")
@@ -131,6 +143,8 @@ class Manifest(Record):
                 f"the network has {self.detector.classes} classes, and needs that many "
                 f"different names, not: {', '.join(self.names)}"
             )
+        if self.refiner and any(entry.diameter_m is None for entry in self.objects):
+            raise ValueError("a model with a refiner needs each object's diameter_m")
         return self
 
     @property

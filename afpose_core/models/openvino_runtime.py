@@ -25,7 +25,9 @@ if sys.modules[CONVERTER] is None:
     del sys.modules[CONVERTER]
 
 
-def openvino_runner(model: SavedModel, network: str, *, bfloat16: bool, threads: int) -> Runner:
+def openvino_runner(
+    model: SavedModel, network: str, *, bfloat16: bool, threads: int, rounded: bool = False
+) -> Runner:
     options = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
@@ -33,7 +35,7 @@ def openvino_runner(model: SavedModel, network: str, *, bfloat16: bool, threads:
         # Pinned threads would fight the robot's other programs for the same cores.
         "ENABLE_CPU_PINNING": False,
     }
-    compiled = _compiled(model, network, options)
+    compiled = _compiled(model, network, options, rounded)
     request = compiled.create_infer_request()
     # An output also keeps the names of the operations fused into it, which are capitalised.
     names = [next(filter(str.islower, output.names)) for output in compiled.outputs]
@@ -45,14 +47,14 @@ def openvino_runner(model: SavedModel, network: str, *, bfloat16: bool, threads:
     return run
 
 
-def _compiled(model: SavedModel, network: str, options: dict[str, Any]) -> Any:
-    core, key = openvino.Core(), _cache_key(model, network, options)
+def _compiled(model: SavedModel, network: str, options: dict[str, Any], rounded: bool) -> Any:
+    core, key = openvino.Core(), _cache_key(model, network, {**options, "rounded": rounded})
     if (blob := read_cached(key)) is not None:
         with suppress(RuntimeError):
             return core.import_model(io.BytesIO(blob), "CPU", options)
     from afpose_core.networks.onnx_graph import build_onnx
 
-    graph = build_onnx(model.manifest.networks[network], model.weights(network))
+    graph = build_onnx(model.manifest.networks[network], model.weights(network), rounded=rounded)
     steps = PrePostProcessor(core.read_model(graph.SerializeToString()))
     steps.input().tensor().set_layout(openvino.Layout("NHWC"))
     steps.input().model().set_layout(openvino.Layout("NCHW"))

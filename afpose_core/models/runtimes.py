@@ -16,11 +16,18 @@ Precision = Literal["auto", "float32"]
 
 @dataclass(frozen=True)
 class Runtime:
-    """`auto` precision is bfloat16 on a CPU that has it. No `threads` means all cores."""
+    """`auto` precision is bfloat16 where the CPU has it and the model was checked in it.
+
+    No `threads` means all cores.
+    """
 
     engine: Engine = "openvino"
     precision: Precision = "auto"
     threads: int = 0
+
+    def uses_bfloat16(self, model: SavedModel) -> bool:
+        wanted = self.engine == "openvino" and self.precision == "auto"
+        return wanted and model.manifest.bfloat16_checked and has_fast_bfloat16()
 
     def load(self, model: SavedModel, network: str) -> Runner:
         """Return a runner for the model's `detector` or `refiner`. It serves one thread."""
@@ -31,7 +38,16 @@ class Runtime:
                 return tensorflow_runner(model, network, threads=self.threads)
             from afpose_core.models.openvino_runtime import openvino_runner
 
-            halved = self.precision == "auto" and has_fast_bfloat16()
+            halved = self.uses_bfloat16(model)
             return openvino_runner(model, network, bfloat16=halved, threads=self.threads)
         except ModelError as error:
             raise ModelError(f"cannot load the model {model.folder}: {error}") from error
+
+
+class RoundedRuntime(Runtime):
+    """Rounds every weight and result to bfloat16, which shows its effect on any CPU."""
+
+    def load(self, model: SavedModel, network: str) -> Runner:
+        from afpose_core.models.openvino_runtime import openvino_runner
+
+        return openvino_runner(model, network, bfloat16=False, threads=self.threads, rounded=True)

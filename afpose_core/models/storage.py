@@ -14,7 +14,9 @@ from afpose_core.errors import ModelError, SettingsError
 from afpose_core.files.documents import read_json, reading, write_json
 from afpose_core.files.meshes import read_mesh, write_mesh
 from afpose_core.geometry import Mesh
+from afpose_core.geometry.body import Body
 from afpose_core.models.manifest import FORMAT_VERSION, Manifest
+from afpose_core.models.migrations import from_format_1
 
 MANIFEST_NAME = "model.json"
 
@@ -33,14 +35,15 @@ class SavedModel:
             raise ModelError(f"{folder} is not a model folder: it has no {MANIFEST_NAME}{hint}")
         document = read_json(path)
         version = document.get("format_version")
-        if version != FORMAT_VERSION:
+        if version not in (1, FORMAT_VERSION):
             raise ModelError(
-                f"{path} has format version {version}, and this afpose reads {FORMAT_VERSION}: "
-                "upgrade afpose"
+                f"{path} has format version {version}, and this afpose reads up to "
+                f"{FORMAT_VERSION}: upgrade afpose"
             )
         try:
             with reading(path):
-                return cls(folder, Manifest.model_validate(document))
+                current = from_format_1(document) if version == 1 else document
+                return cls(folder, Manifest.model_validate(current))
         except SettingsError as error:
             raise ModelError(f"{path}: {error}") from error
 
@@ -86,6 +89,15 @@ class SavedModel:
     def mesh(self, name: str) -> Mesh | None:
         path = self.mesh_path(name)
         return read_mesh(path, units="m") if path.is_file() else None
+
+    def bodies(self, meshes: Mapping[str, Mesh | None]) -> dict[str, Body]:
+        """Return the objects whose size is known. `meshes`, by name, replace the folder's own."""
+        given = {self.manifest.record(name).name: mesh for name, mesh in meshes.items()}
+        bodies = (
+            record.as_body(given[record.name] if record.name in given else self.mesh(record.name))
+            for record in self.manifest.objects
+        )
+        return {body.name: body for body in bodies if body}
 
 
 def half_precision(weights: Mapping[str, Array]) -> dict[str, Array]:

@@ -24,10 +24,15 @@ class Value(NamedTuple):
     shape: tuple[int, ...]
 
 
-def build_onnx(network: Network, weights: Mapping[str, Array]) -> onnx.ModelProto:
-    """Return a model whose input `image` is 1 × 3 × height × width, standardised."""
+def build_onnx(
+    network: Network, weights: Mapping[str, Array], *, rounded: bool = False
+) -> onnx.ModelProto:
+    """Return a model whose input `image` is 1 × 3 × height × width, standardised.
+
+    If `rounded`, each convolution's inputs and result keep only the precision of bfloat16.
+    """
     width, height = network.input_size
-    graph = OnnxGraph(weights)
+    graph = OnnxGraph(weights, rounded=rounded)
     outputs = network.describe(graph, Value("image", (1, height, width, 3)))
     renames = [helper.make_node("Identity", [x.name], [name]) for name, x in outputs.items()]
     kind = onnx.TensorProto.FLOAT
@@ -57,10 +62,10 @@ def _needed(nodes: Sequence[onnx.NodeProto], wanted: set[str]) -> list[onnx.Node
 class OnnxGraph:
     """Implements `Graph`. Constants are functions, so that only the needed ones are looked up."""
 
-    def __init__(self, weights: Mapping[str, Array]) -> None:
+    def __init__(self, weights: Mapping[str, Array], *, rounded: bool = False) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, Callable[[], Array]] = {}
-        self._weights = weights
+        self._weights, self._rounded = weights, rounded
 
     def conv(
         self,
@@ -191,7 +196,25 @@ class OnnxGraph:
         total = np.maximum((outputs - 1) * stride + kernel - sides, 0)
         pads = [kernel // 2] * 4 if centred else np.r_[total // 2, total - total // 2].tolist()
         options |= {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": pads}
-        return self._node(operation, [x, *weights], (1, *outputs.tolist(), channels), **options)
+        inputs = [self._round(x), *map(self._round, weights[:1]), *weights[1:]]
+        shape = (1, *outputs.tolist(), channels)
+        return Value(self._round(self._node(operation, inputs, shape, **options)), shape)
+
+    def _round(self, x: Value | str) -> str:
+        """Keep eight significant bits. A runtime would optimise a pair of casts away."""
+        name = x if isinstance(x, str) else x.name
+        if not self._rounded:
+            return name
+
+        def node(operation: str, *inputs: Value | str) -> Value:
+            return self._node(operation, inputs, (0,))
+
+        tiny, two, step = (self._constant(np.array(v, np.float32)) for v in (1e-30, 2, 2**-7))
+        size = node("Log", node("Add", node("Abs", name), tiny))
+        unit = node(
+            "Mul", node("Pow", two, node("Floor", node("Div", size, node("Log", two)))), step
+        )
+        return node("Mul", node("Round", node("Div", name, unit)), unit).name
 
     def _node(
         self,

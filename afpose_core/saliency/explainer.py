@@ -11,7 +11,8 @@ from afpose_core.drawing.heatmaps import full_range
 from afpose_core.errors import SettingsError
 from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.estimator import PoseEstimator, checked_camera
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.observation import Observation
 from afpose_core.saliency import DETECTOR_TASKS, METHODS, TASKS, Method, perturbation
 from afpose_core.saliency.probes import Probe, detector_origin, detector_probe, refiner_probe
 
@@ -44,22 +45,22 @@ class Explainer:
         """Return a `uint8` map of the image's size for each task that the model has."""
         if method not in METHODS:
             raise SettingsError(f"the method {method!r} is not one of: {', '.join(METHODS)}")
-        camera = checked_camera(image, camera)
+        observation = Observation.from_image(image, camera)
         return {
-            task: full_range(probe.to_frame(values, camera))
-            for probe in self.probes(image, camera, detection, tasks)
+            task: full_range(probe.to_frame(values, observation.camera))
+            for probe in self.probes(observation, detection, tasks)
             for task, values in self.raw_maps(probe, method).items()
         }
 
     def probes(
-        self, image: Image, camera: Camera, detection: Detection, tasks: Collection[str]
+        self, observation: Observation, detection: Detection, tasks: Collection[str]
     ) -> Iterator[Probe]:
         wanted = [task for task in DETECTOR_TASKS if task in tasks]
-        if wanted and (origin := detector_origin(self.estimator, image, camera, detection)):
-            probe = detector_probe(self.estimator, image, camera, origin)
+        if wanted and (origin := detector_origin(self.estimator, observation, detection)):
+            probe = detector_probe(self.estimator, observation, origin)
             yield replace(probe, readouts={task: probe.readouts[task] for task in wanted})
         if "refiner" in tasks and self.estimator.refiners:
-            yield refiner_probe(self.estimator, image, camera, detection)
+            yield refiner_probe(self.estimator, observation, detection)
 
     def raw_maps(self, probe: Probe, method: Method) -> dict[str, Array]:
         """Return unscaled maps over the network's input."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from afpose_core.arrays import Array, Image, image_size
+from afpose_core.arrays import Array, image_size
 from afpose_core.geometry import Camera
 from afpose_core.geometry.view import View
 from afpose_core.inference.detection import Detection, Origin
@@ -17,6 +17,7 @@ from afpose_core.networks import refiner
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.heads import feature_name
 from afpose_core.networks.inputs import fitted_size, standardise
+from afpose_core.observation import Observation
 
 ANY_SCORE = 0.01
 
@@ -60,16 +61,16 @@ class Probe:
 
 
 def detector_origin(
-    estimator: PoseEstimator, image: Image, camera: Camera, detection: Detection
+    estimator: PoseEstimator, observation: Observation, detection: Detection
 ) -> Origin | None:
     """Return a detection's winning anchor. A tracked one has none until the detector is asked."""
     if detection.origin is not None:
         return detection.origin
-    proposals = estimator.detector.propose(image, camera, ANY_SCORE)
+    proposals = estimator.detector.propose(observation, ANY_SCORE)
     return next((one.origin for one in proposals if estimator.is_among(one, [detection])), None)
 
 
-def detector_probe(estimator: PoseEstimator, image: Image, camera: Camera, origin: Origin) -> Probe:
+def detector_probe(estimator: PoseEstimator, observation: Observation, origin: Origin) -> Probe:
     detector = estimator.detector
     architecture, rows = detector.decoder.architecture, np.array([origin.anchor])
     level = int(detector.decoder.anchors.levels[origin.anchor])
@@ -81,17 +82,17 @@ def detector_probe(estimator: PoseEstimator, image: Image, camera: Camera, origi
         )
         for task, size in sizes.items()
     }
-    network_input = detector.network_input(image, camera, origin.view)
+    network_input = detector.network_input(observation, origin.view)
     return Probe("detector", detector.run, network_input, origin.view, readouts)
 
 
 def refiner_probe(
-    estimator: PoseEstimator, image: Image, camera: Camera, detection: Detection
+    estimator: PoseEstimator, observation: Observation, detection: Detection
 ) -> Probe:
     """Read the predicted coordinates over the predicted mask."""
     own = estimator.refiners[detection.object]
-    view = own.view(detection.pose.apply(own.centre), detection.pose.rotation)
-    crop = standardise(view.from_frame(image, camera))
+    view = own.view(detection.pose.apply(own.body.centre), detection.pose.rotation)
+    crop = standardise(observation.seen_by(view))
     channels = own.kind * refiner.CHANNELS + np.arange(refiner.CHANNELS)
     cells = np.flatnonzero(own.run(crop)["dense"][:, channels[refiner.MASK_LOGIT]] > 0)
     readout = Readout("dense", cells, channels[refiner.COORDINATES], (refiner.FEATURE_NAME,))

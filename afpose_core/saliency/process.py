@@ -4,6 +4,7 @@ A thread would not do: importing TensorFlow holds Python's lock for seconds, and
 compete with the poses' on equal terms.
 """
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -73,6 +74,8 @@ def _serve(connection: Connection, runtime: Runtime) -> None:
     from afpose_core.models.tensorflow_runtime import limit_threads
     from afpose_core.saliency.explainer import Explainer
 
+    # The node has said all that there is to say about its model.
+    logging.disable(logging.WARNING)
     limit_threads(1)
     explainer = None
     with suppress(EOFError, OSError):

@@ -80,9 +80,7 @@ def run_job(job: StudyJob) -> dict[str, Any]:
         "variant": job.variant,
         "fold": job.fold,
         "training": estimator.model.manifest.training,
-        "tested_on": {
-            k: evaluate_dataset(estimator.estimate, x).summary() for k, x in tests.items()
-        },
+        "tested_on": {k: evaluate_dataset(estimator.detect, x).summary() for k, x in tests.items()},
         "region_scores": attention.mean_scores(),
     }
     job.folder.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from afpose_core.datasets import KnownObject
@@ -11,6 +12,7 @@ from afpose_core.evaluation.scoring import Sample
 from afpose_core.geometry import Camera
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.models.storage import SavedModel
+from afpose_core.observation import Observation
 from afpose_core.render.scenery import photograph_paths
 from afpose_core.training.robust import fresh_renders, read_photographs, train_stages
 from afpose_core.training.run import Job, training_run
@@ -48,4 +50,5 @@ def _test_samples(scenes: DecoupledScenes, count: int) -> Iterator[Sample]:
     names = {subject.known.id: subject.known.name for subject in scenes.subjects}
     for number, example in enumerate(fresh_renders(scenes, count, stream=2)):
         truths = tuple((names[one.object_id], one.pose) for one in example.instances)
-        yield Sample(f"render {number}", 0, number, scenes.camera, truths, example.image.copy)
+        observe = partial(Observation, example.image, scenes.camera)
+        yield Sample(f"render {number}", 0, number, scenes.camera, truths, observe)

@@ -9,31 +9,31 @@ import cv2
 import numpy as np
 
 from afpose_core.arrays import Image
-from afpose_core.datasets import Dataset
+from afpose_core.datasets import Dataset, Frame
 from afpose_core.files.images import read_image, write_image
 from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.uncertainty import SYNTHETIC
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.storage import SavedModel
 from afpose_core.networks.inputs import fitted_size
 from afpose_core.networks.refiner import Refiner
+from afpose_core.observation import Observation
 from afpose_core.render.scenery import Scenery, photograph_paths, shrunk_photograph
-from afpose_core.training.calibration import calibrate
 from afpose_core.training.crops import Crops
 from afpose_core.training.detector import detector_architecture, detector_stage
-from afpose_core.training.examples import Example, varied_frame
+from afpose_core.training.error_measuring import look_at, measure_errors
+from afpose_core.training.examples import Example
+from afpose_core.training.hard_cases import HardCases
+from afpose_core.training.precision_check import survives_bfloat16
 from afpose_core.training.refiner import refiner_stage
 from afpose_core.training.run import Job, Run, training_run
 from afpose_core.training.scenes import DecoupledScenes
-from afpose_core.training.settings import Augmentation
 from afpose_core.training.subjects import Subject, empty_scenes, subjects_from_dataset
 
 logger = logging.getLogger(__name__)
 
 MAX_HELD_OUT = 200
-HELD_OUT_VARIATION = Augmentation(roll_deg=15, pan_deg=3, scale=(1, 1))
-SYNTHETIC_EXAMPLES = 120
+PRECISION_FRAMES = 30
 SHEET_NAME = "training_images.png"
 
 
@@ -51,7 +51,7 @@ def train_robust(dataset: Dataset, job: Job, *, backgrounds: Path | None = None)
             "held_out": len(held_out.frames),
             "backgrounds": len(paths),
         }
-        train_stages(run, subjects, dataset.usual_camera, photographs, about, _variations(held_out))
+        train_stages(run, subjects, dataset.usual_camera, photographs, about, held_out.frames)
     return SavedModel.load(job.out)
 
 
@@ -75,9 +75,9 @@ def train_stages(
     camera: Camera,
     photographs: Sequence[Image],
     about: Mapping[str, object],
-    held_out: Iterable[tuple[int, Example, Camera]] = (),
+    held_out: Sequence[Frame] = (),
 ) -> tuple[SavedModel, DecoupledScenes]:
-    """Train and calibrate both networks. Return the model, and its source of synthetic scenes."""
+    """Train both networks, and measure their errors. Return the model and its synthetic scenes."""
     settings, rng = run.job.settings, np.random.default_rng(run.job.seed)
     objects = {subject.known.id: subject.known for subject in subjects}
     distances = [subject.viewpoints.draw(rng)[1] for subject in subjects for _ in range(200)]
@@ -94,37 +94,49 @@ def train_stages(
     write_image(run.folder / SHEET_NAME, contact_sheet(scenes, crops, rng))
     logger.info("Check the training images: %s", run.folder / SHEET_NAME)
 
-    share = settings.robust.detector_share
-    run.train(
-        (refiner_stage(crops), 1 - share),
-        (detector_stage(detector, camera, objects, scenes, settings.detector), share),
-    )
-    manifest = Manifest(
-        objects=tuple(
-            ObjectRecord.from_known(one.known).model_copy(update={"up": tuple(one.up.tolist())})
-            for one in subjects
-        ),
-        camera=CameraRecord.from_camera(camera),
-        detector=detector,
-        refiner=refiner,
-        training={"recipe": "robust", **about, **run.summary()},
-    )
-    meshes = [subject.original.mesh for subject in subjects]
-    estimator = PoseEstimator(run.save(manifest, meshes))
-    scenes = replace(scenes, camera=camera)
-    found = calibrate(estimator, held_out, objects, source="held-out frames")
-    if len(found) < len(objects):
-        renders = enumerate(fresh_renders(scenes, SYNTHETIC_EXAMPLES * len(objects), stream=1))
-        examples = ((number, example, camera) for number, example in renders)
-        found = calibrate(estimator, examples, objects, source=SYNTHETIC) | found
-    for name in sorted(set(manifest.names) - set(found)):
-        logger.warning(
-            "%s was found too rarely to calibrate its covariance: train for longer", name
+    if settings.steps == 0:
+        manifest = run.adopt([known.name for known in objects.values()])
+    else:
+        share = settings.robust.detector_share
+        run.train(
+            (refiner_stage(crops), 1 - share),
+            (detector_stage(detector, camera, objects, scenes, settings.detector), share),
         )
-    records = tuple(
-        r.model_copy(update={"calibration": found.get(r.name)}) for r in manifest.objects
+        manifest = Manifest(
+            objects=tuple(
+                ObjectRecord.from_known(one.known).model_copy(update={"up": tuple(one.up.tolist())})
+                for one in subjects
+            ),
+            camera=CameraRecord.from_camera(camera),
+            detector=detector,
+            refiner=refiner,
+            training={"recipe": "robust", **about, **run.summary()},
+        )
+    meshes = [subject.original.mesh for subject in subjects]
+    scenes = replace(scenes, camera=camera)
+    manifest = with_errors(run.save(manifest, meshes), scenes, held_out)
+    renders = (
+        Observation(one.image, camera) for one in fresh_renders(scenes, PRECISION_FRAMES, stream=3)
     )
-    return run.save(manifest.model_copy(update={"objects": records}), meshes), scenes
+    checked = survives_bfloat16(run.save(manifest, meshes), renders)
+    return run.save(manifest.model_copy(update={"bfloat16_checked": checked}), meshes), scenes
+
+
+def with_errors(model: SavedModel, scenes: DecoupledScenes, held_out: Sequence[Frame]) -> Manifest:
+    """Return a model's manifest with each object's errors, as hard cases show them."""
+    meshes = {subject.known.name: subject.original.mesh for subject in scenes.subjects}
+    estimator, records = PoseEstimator(model, meshes=meshes), []
+    count = scenes.settings.robust.hard_cases
+    for subject, record in zip(scenes.subjects, model.manifest.objects, strict=True):
+        cases = HardCases(subject, scenes.camera, scenes.scenery, held_out).cases(count)
+        refiner = estimator.refiners[record.name]
+        errors = measure_errors(look_at(refiner, cases, total=count), subject, refiner.body)
+        if errors is None:
+            logger.warning(
+                "%s was found too rarely to measure its errors: train for longer", record.name
+            )
+        records.append(record.model_copy(update={"errors": errors}))
+    return model.manifest.model_copy(update={"objects": tuple(records)})
 
 
 def fresh_renders(scenes: DecoupledScenes, count: int, *, stream: int) -> Iterator[Example]:
@@ -142,13 +154,3 @@ def contact_sheet(scenes: DecoupledScenes, crops: Crops, rng: np.random.Generato
     rows = [np.hstack(wholes[i : i + 4]) for i in (0, 4)]
     rows = [cv2.resize(row, (1280, size[1])) for row in rows]
     return np.vstack(rows + [np.hstack(squares[i : i + 10]) for i in range(0, 40, 10)])
-
-
-def _variations(dataset: Dataset) -> Iterator[tuple[int, Example, Camera]]:
-    """Yield each frame from a few slightly turned cameras, which changes no label's accuracy."""
-    rng = np.random.default_rng(0)
-    for number, frame in enumerate(dataset.frames):
-        image = frame.read_image()
-        for _ in range(4):
-            example = varied_frame(dataset, frame, image, frame.camera, HELD_OUT_VARIATION, rng)
-            yield number, example, frame.camera

@@ -13,6 +13,7 @@ from typing import Any
 import keras
 
 from afpose_core.arrays import Array
+from afpose_core.errors import SettingsError
 from afpose_core.files.outputs import move_into_place, resumable_work
 from afpose_core.geometry import Mesh
 from afpose_core.models.manifest import Manifest
@@ -55,6 +56,8 @@ class Run:
 
     def train(self, *plan: tuple[Stage, float]) -> None:
         """Spend a share of the budget on each stage in turn, once all of them can start."""
+        if self.job.settings.steps == 0:
+            raise SettingsError("--steps 0 only measures a model's errors, in the robust recipe")
         if self.job.start_from:
             for stage, _ in plan:
                 start_from(self.job.start_from, stage.name, stage.network)
@@ -64,6 +67,17 @@ class Run:
             progress = train_stage(stage, budget, seed=self.job.seed, folder=self.folder)
             self._progress[stage.name] = progress
             self._weights[stage.name] = half_precision(get_weights(stage.network))
+
+    def adopt(self, names: Sequence[str]) -> Manifest:
+        """Take the networks to start from as they are, and return their manifest."""
+        earlier = self.job.start_from
+        if earlier is None or earlier.manifest.refiner is None:
+            raise SettingsError("--steps 0 trains nothing, so it needs --start-from a robust model")
+        if earlier.manifest.names != list(names):
+            known = ", ".join(earlier.manifest.names)
+            raise SettingsError(f"{earlier.folder} knows {known}, and not {', '.join(names)}")
+        self._weights = {name: earlier.weights(name) for name in earlier.manifest.networks}
+        return earlier.manifest
 
     def summary(self) -> dict[str, Any]:
         earlier = self.job.start_from

@@ -71,6 +71,7 @@ class RobustSettings(Record):
     upright_share: Probability = 1.0
     occlusion_probability: Probability = 0.4
     held_out_share: Annotated[float, Field(ge=0, le=0.5)] = 0.15
+    hard_cases: Annotated[int, Field(ge=1, le=20_000)] = 1500
     scenery_stock: Annotated[int, Field(ge=2, le=5000)] = 400
 
 
@@ -78,7 +79,7 @@ class Settings(Record):
     """What a settings file may hold. `--minutes` and `--steps` replace its budget."""
 
     minutes: PositiveFloat = 60.0
-    steps: PositiveInt | None = None
+    steps: NonNegativeInt | None = None
     detector: DetectorSettings = DetectorSettings()
     refiner: RefinerSettings = RefinerSettings()
     robust: RobustSettings = RobustSettings()

@@ -20,26 +20,24 @@ TEST_RUNS = 4
 def extract_dataset(
     recording: Recording, known: KnownObject, folder: Path, *, every: int, test_share: float
 ) -> dict[str, int]:
-    """Write a BOP dataset of undistorted frames. Return the counts of what was kept and not."""
-    total, writer = recording.bag.count([recording.image_topic]), BopWriter(folder, known)
+    """Write a BOP dataset of undistorted frames and registered depth. Return the counts."""
+    total, writer = recording.playback.total, BopWriter(folder, known)
     skipped: Counter[str] = Counter()
     with progress_bar("make-dataset", total=total) as bar:
         for sample, _ in recording.samples():
             bar.update(sample.number + 1 - bar.n)
-            if sample.number % every or sample.camera is None or sample.read_image is None:
+            if sample.number % every or sample.observe is None:
                 continue
-            image, camera, (_, pose) = (
-                sample.read_image(),
-                sample.camera.as_pinhole(),
-                sample.truths[0],
-            )
+            seen, (_, pose) = sample.observe(), sample.truths[0]
+            image, camera = seen.image, seen.camera.as_pinhole()
             if not _in_view(known, pose, camera):
                 skipped["frames_without_object"] += 1
                 continue
-            if camera != sample.camera:
-                image = reproject(image, sample.camera, camera, np.eye(3))
+            if camera != seen.camera:
+                image = reproject(image, seen.camera, camera, np.eye(3))
+            depth = seen.depth.registered(camera) if seen.depth else None
             is_test = (sample.number + 0.5) * TEST_RUNS / total % 1 > 1 - test_share
-            writer.add("test" if is_test else "train", sample.number, image, camera, pose)
+            writer.add("test" if is_test else "train", sample.number, image, camera, pose, depth)
     splits = writer.finish()
     if not splits:
         raise recording.bag.error(f"never shows {known.name}: check --units and the true poses")

@@ -21,7 +21,6 @@ from afpose_ros.bags.reading import IMAGE_TYPES, Bag
 from afpose_ros.bags.recording import Recording
 from afpose_ros.bags.rewriting import Edit, rewrite_bag
 from afpose_ros.encodings import decode_image, repainted_data
-from afpose_ros.messages import stamp_ns
 
 
 @dataclass(frozen=True)
@@ -48,16 +47,19 @@ class MarkedBag:
     def tasks(self) -> Iterator[Task]:
         for topic, time, data in self.bag.raw_messages(self.topics):
             message = self.bag.decode(topic, data)
-            load, keep = partial(self._load, topic, message), partial(self._encode, topic, message)
+            load, keep = (
+                partial(self._load, topic, message, time),
+                partial(self._encode, topic, message),
+            )
             yield Task(_key(topic, data), f"{topic} at {time} ns", load, keep)
 
-    def _load(self, topic: str, message: Any) -> MarkedFrame:
+    def _load(self, topic: str, message: Any, recorded: int) -> MarkedFrame:
         image, labels = decode_image(message), self.labels
         if labels is None or topic != labels.recording.image_topic:
             return MarkedFrame(image)
-        if (pose := labels.recording.truth_for(message)) is None:
+        if (label := labels.recording.label(message, recorded)) is None:
             return MarkedFrame(image)
-        camera = labels.recording.camera_at(stamp_ns(message)).for_size(image_size(image))
+        camera, pose = label[0].for_size(image_size(image)), label[1]
         # A board is projected by a homography, so through a distorting lens it is detected instead.
         board = labels.board if camera.lens.is_pinhole else None
         sheet = Sheet.from_board(board, pose, camera) if board else None

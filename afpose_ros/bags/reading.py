@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import re
+import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
+from rosbags import rosbag1, rosbag2
+from rosbags.rosbag2.reader import DirectoryReader
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
 
-from afpose_core.errors import BagError
-from afpose_ros.bags.damage import naming_damage, visible_topics
-from afpose_ros.encodings import is_depth
+from afpose_core.errors import BagError, ImageError
+from afpose_ros.bags.damage import naming_damage
+from afpose_ros.encodings import is_compressed, is_depth
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 POSE_TYPE = "geometry_msgs/msg/PoseStamped"
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
+VIDEO_TYPE = re.compile("CompressedVideo|FFMPEGPacket|H26[45]|theora_image_transport")
+VIDEO_FORMAT = re.compile(r"\b(h\.?26[456]|hevc|av1|vp[89])", re.IGNORECASE)
+# A topic is known by its first message that can be read, among this many.
+FIRST_MESSAGES = 20
 
 
 def is_bag(path: Path) -> bool:
@@ -31,43 +41,74 @@ def is_bag(path: Path) -> bool:
 
 
 class Bag:
-    def __init__(self, path: Path, reader: AnyReader) -> None:
-        self.path, self.reader = path, reader
-        self.types = {connection.topic: connection.msgtype for connection in reader.connections}
+    """Only ROS's standard types are decoded, so what else a bag holds does not matter."""
+
+    def __init__(self, path: Path, reader: rosbag1.Reader | rosbag2.Reader) -> None:
+        self.path, self._reader, self._is_ros1 = path, reader, isinstance(reader, rosbag1.Reader)
+        # A folder's metadata may differ from its files, as after `ros2 bag reindex`.
+        folder = getattr(reader, "storage", None)
+        files: Any = folder.storages if isinstance(folder, DirectoryReader) else [reader]
+        self._connections = [one for file in files for one in file.connections]
+        self.types: dict[str, str] = {one.topic: one.msgtype for one in self._connections}
+        self._firsts: dict[str, Any] = {}
 
     def count(self, topics: Collection[str]) -> int:
-        return sum(one.msgcount for one in self.reader.connections if one.topic in topics)
+        return sum(one.msgcount for one in self._connections if one.topic in topics)
 
     def raw_messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         """Yield each message's topic, time of recording and bytes, in order."""
-        connections = [one for one in self.reader.connections if one.topic in topics]
+        connections = [one for one in self._connections if one.topic in topics]
         with naming_damage(self.path):
-            for connection, time, data in self.reader.messages(connections) if connections else ():
+            for connection, time, data in self._reader.messages(connections) if connections else ():
                 yield connection.topic, time, bytes(data)
 
-    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
-        for topic, _, data in self.raw_messages(topics):
-            yield topic, self.decode(topic, data)
+    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
+        """Yield each message's topic, time of recording and content, or `None` if it is damaged."""
+        for topic, time, data in self.raw_messages(topics):
+            try:
+                yield topic, time, self.decode(topic, data)
+            except ImageError:
+                yield topic, time, None
+
+    def first(self, topic: str) -> Any:
+        if topic not in self._firsts:
+            start = (message for *_, message in islice(self.messages([topic]), FIRST_MESSAGES))
+            self._firsts[topic] = next(filter(None, start), None)
+        return self._firsts[topic]
 
     def decode(self, topic: str, data: bytes) -> Any:
-        with naming_damage(self.path):
-            return self.reader.deserialize(data, self.types[topic])
+        store, kind = _typestore(self._is_ros1), self.types[topic]
+        deserialise = store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr
+        try:
+            return deserialise(data, TF_TYPES[0] if kind in TF_TYPES else kind)
+        except (SerdeError, struct.error, ValueError) as error:
+            raise ImageError(f"the message on {topic} is damaged") from error
 
     def encode(self, topic: str, message: Any) -> bytes:
-        store = self.reader.typestore
-        serialise = store.serialize_cdr if self.reader.is2 else store.serialize_ros1
+        store = _typestore(self._is_ros1)
+        serialise = store.serialize_ros1 if self._is_ros1 else store.serialize_cdr
         return bytes(serialise(message, self.types[topic]))
 
     def topics(self, *types: str) -> list[str]:
         return sorted(topic for topic, kind in self.types.items() if kind in types)
 
     def picture_topics(self) -> list[str]:
-        """Return the image topics that have messages and are not depth."""
-        return [
-            topic
-            for topic in self.topics(*IMAGE_TYPES)
-            if any(not is_depth(message) for _, message in islice(self.messages([topic]), 1))
-        ]
+        """Return the image topics that have messages and are neither depth nor video."""
+        others = {*self.depth_topics(), *self.video_topics()}
+        return [t for t in self.topics(*IMAGE_TYPES) if self.first(t) and t not in others]
+
+    def depth_topics(self) -> list[str]:
+        def is_depth_topic(topic: str, message: Any) -> bool:
+            named = "depth" in topic.lower() and getattr(message, "encoding", "") == "mono16"
+            return named or is_depth(message)
+
+        firsts = ((topic, self.first(topic)) for topic in self.topics(*IMAGE_TYPES))
+        return [topic for topic, first in firsts if first and is_depth_topic(topic, first)]
+
+    def video_topics(self) -> list[str]:
+        firsts = ((topic, self.first(topic)) for topic in self.topics(*IMAGE_TYPES))
+        found = [t for t, x in firsts if x and is_compressed(x) and VIDEO_FORMAT.search(x.format)]
+        return sorted([*found, *(t for t, kind in self.types.items() if VIDEO_TYPE.search(kind))])
 
     def named(self, topic: str, *types: str) -> str:
         """Return a topic that a user named, which must exist and be of one of the types."""
@@ -98,12 +139,22 @@ def open_bag(path: Path) -> Iterator[Bag]:
     if path.is_dir() and not (path / "metadata.yaml").is_file():
         raise BagError(
             f"{path} has no metadata.yaml, as when recording was cut short: "
-            "run `ros2 bag reindex`, or name a file in it. "
-            f"Its topics are: {visible_topics(path)}"
+            "run `ros2 bag reindex`, or name a file in it"
         )
     with ExitStack() as stack:
         with naming_damage(path):
-            # Bags from Humble and before do not hold their types' definitions.
-            reader = AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
+            reader = (
+                rosbag1.Reader if path.suffix == ".bag" and path.is_file() else rosbag2.Reader
+            )(path)
             stack.enter_context(reader)
         yield Bag(path, reader)
+
+
+@cache
+def _typestore(is_ros1: bool) -> Typestore:
+    store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_HUMBLE)
+    if is_ros1:
+        store.register(
+            get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF_TYPES[0])
+        )
+    return store

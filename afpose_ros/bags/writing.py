@@ -7,14 +7,17 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from afpose_core.arrays import Image
+from afpose_core.arrays import Array, Image
 from afpose_core.datasets import Dataset
 from afpose_core.errors import DatasetError
+from afpose_core.files.images import as_millimetres
 from afpose_core.geometry import Camera, Pose
+from afpose_core.observation import registered_depth
 from afpose_core.progress import progress_bar
 from afpose_ros.messages import SECOND, topic_names
 
 IMAGE_TOPIC, INFO_TOPIC = "/camera/image_raw", "/camera/camera_info"
+DEPTH_TOPIC, DEPTH_INFO_TOPIC = "/camera/depth/image_raw", "/camera/depth/camera_info"
 CAMERA_FRAME = "camera_optical_frame"
 # Version 9 stores QoS in a way that releases before Jazzy cannot read.
 FORMAT_VERSION: Final = 8
@@ -38,6 +41,12 @@ def image_message(header: Any, image: Image) -> Any:
     return message("sensor_msgs/Image", header, height, width, "rgb8", 0, width * 3, image.ravel())
 
 
+def depth_message(header: Any, metres: Array) -> Any:
+    height, width = metres.shape
+    data = as_millimetres(metres).astype("<u2").view(np.uint8).ravel()
+    return message("sensor_msgs/Image", header, height, width, "16UC1", 0, width * 2, data)
+
+
 def info_message(header: Any, camera: Camera) -> Any:
     width, height = camera.known_size
     lens = camera.lens.model, np.array(camera.lens.coefficients, float)
@@ -56,7 +65,7 @@ def pose_message(header: Any, pose: Pose) -> Any:
 
 
 def write_bag(dataset: Dataset, path: Path, *, rate: float) -> list[str]:
-    """Write each frame's CameraInfo, true poses and image under one stamp. Return the topics."""
+    """Write each frame's CameraInfo, true poses, depth and image under one stamp. Return topics."""
     tokens = topic_names([known.name for known in dataset.objects.values()])
     connections: dict[str, Any] = {}
     with (
@@ -74,6 +83,10 @@ def write_bag(dataset: Dataset, path: Path, *, rate: float) -> list[str]:
                         "several instances of one object"
                     )
                 messages[topic] = pose_message(header, instance.pose)
+            if (metres := frame.read_depth()) is not None:
+                camera = registered_depth(metres, frame.camera).camera
+                messages[DEPTH_INFO_TOPIC] = info_message(header, camera)
+                messages[DEPTH_TOPIC] = depth_message(header, metres)
             messages[IMAGE_TOPIC] = image_message(header, frame.read_image())
             for topic, one in messages.items():
                 if topic not in connections:

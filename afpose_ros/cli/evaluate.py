@@ -22,6 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--estimate-topic", metavar="TOPIC", help="score the bag's poses on this topic"
     )
     options.add_symmetry(parser, "the model's, or none")
+    parser.add_argument(
+        "--no-mesh", dest="use_mesh", action="store_false", help="run the model without a mesh"
+    )
+    bag_options.add_depth(parser, by_default=False)
     bag_options.add_sources(parser)
     options.add_runtime(parser)
 
@@ -38,6 +42,8 @@ def run(arguments: Namespace) -> None:
         sources=bag_options.sources(arguments),
         runtime=options.runtime(arguments),
         min_score=arguments.min_score,
+        use_mesh=arguments.use_mesh,
+        contours=arguments.contours,
         out=arguments.out,
         overwrite=arguments.overwrite,
     )

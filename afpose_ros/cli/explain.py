@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--method", choices=(*METHODS, "all"), default="grad-cam")
     parser.add_argument("--object", help="default: the best detection of any object")
     parser.add_argument("--deletion", action="store_true", help="also test the maps' faithfulness")
+    options.add_mesh(parser)
     options.add_runtime(parser)
 
 
@@ -33,8 +34,12 @@ def run(arguments: Namespace) -> None:
     methods = METHODS if arguments.method == "all" else (arguments.method,)
     deletions: dict[str, list[dict[str, float]]] = {method: [] for method in methods}
     with picture_folder(arguments) as save:
-        for path, image, camera in each_image(arguments):
-            found = estimator.estimate(image, camera)
+        for path, observation in each_image(arguments):
+            image, camera, found = (
+                observation.image,
+                observation.camera,
+                estimator.detect(observation),
+            )
             best = best_detection(found, wanted) if wanted else next(iter(found), None)
             if best is None:
                 print(f"{path}: nothing detected, so there is no map")
@@ -46,7 +51,7 @@ def run(arguments: Namespace) -> None:
                 panels += [(f"{method}: {task}", heat_over(image, x)) for task, x in maps.items()]
                 if arguments.deletion and best.origin:
                     deletions[method].append(
-                        deletion_errors(estimator, image, camera, best.origin, maps)
+                        deletion_errors(estimator, observation, best.origin, maps)
                     )
             save(path, figure(panels, columns=len(panels) // len(methods)))
             print(f"{path}: explained {best.object}")

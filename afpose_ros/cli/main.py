@@ -13,7 +13,7 @@ from afpose_core.files.inputs import guarding_inputs, named_path
 USER_ERROR, INTERRUPTED = 2, 130
 COMMANDS = {
     "demo": "stream a rendered part through the pose node, and write an animation",
-    "predict": "estimate poses in image files",
+    "predict": "estimate poses in image files or a bag",
     "train": "train a model from a dataset, or from meshes alone",
     "import-weights": "make a model from an .h5 file of EfficientPose's authors",
     "evaluate": "score a model, or recorded poses, on a dataset or a bag",
@@ -45,10 +45,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
-    library, handler = logging.getLogger("afpose_core"), logging.StreamHandler()
-    library.addHandler(handler)
-    library.setLevel(logging.INFO)
-    library.propagate = False
+    libraries = [logging.getLogger(name) for name in ("afpose_core", "afpose_ros")]
+    handler = logging.StreamHandler()
+    for library in libraries:
+        library.addHandler(handler)
+        library.setLevel(logging.INFO)
+        library.propagate = False
     try:
         with guarding_inputs(_inputs(arguments)):
             arguments.run(arguments)
@@ -59,7 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("afpose: interrupted", file=sys.stderr)
         return INTERRUPTED
     finally:
-        library.removeHandler(handler)
+        for library in libraries:
+            library.removeHandler(handler)
     return 0
 
 

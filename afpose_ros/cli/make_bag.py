@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from afpose_core.datasets import load_dataset
+from afpose_core.errors import SettingsError
 from afpose_core.files.outputs import staged_output
 from afpose_ros.bags.writing import write_bag
 from afpose_ros.cli import options
@@ -17,6 +18,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.out.suffix in (".bag", ".db3"):
+        raise SettingsError(
+            f"make-bag writes MCAP, so {arguments.out} would not open: name a folder, or a file "
+            "that ends in .mcap. `rosbags-convert` makes the other kinds from it"
+        )
     dataset = load_dataset(arguments.dataset, split=arguments.split, objects=arguments.objects)
     with staged_output(
         arguments.out, overwrite=arguments.overwrite, inputs=[dataset.root]

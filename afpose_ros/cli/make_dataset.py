@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--test-share", type=options.number(float, 0, 0.9), default=0.2, help="default: %(default)s"
     )
     options.add_symmetry(parser, "none")
+    bag_options.add_depth(parser, by_default=True)
     bag_options.add_sources(parser, needs_mesh=True)
 
 
@@ -34,7 +35,7 @@ def run(arguments: Namespace) -> None:
         open_bag(arguments.bag) as bag,
         staged_output(arguments.out, overwrite=arguments.overwrite, inputs=inputs) as staged,
     ):
-        recording = Recording(bag, bag_options.sources(arguments), known.name)
+        recording = Recording(bag, bag_options.sources(arguments), known.name, known.mesh.centre)
         counts = extract_dataset(
             recording, known, staged, every=arguments.every, test_share=arguments.test_share
         )

@@ -2,17 +2,19 @@
 
 import json
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 from afpose_core.files.meshes import METRES_PER_UNIT
-from afpose_core.inference.estimator import MIN_SCORE, PoseEstimator
+from afpose_core.inference.estimator import MIN_CLASS_SCORE, MIN_PROBABILITY, PoseEstimator
 from afpose_core.markers.backends import BACKENDS
 from afpose_core.markers.options import GeminiOptions
 from afpose_core.models.runtimes import Engine, Precision, Runtime
+from afpose_core.models.storage import SavedModel
 from afpose_core.training.settings import Settings
+from afpose_ros.jobs.meshes import given_mesh
 
 
 def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], Any]:
@@ -51,11 +53,20 @@ def add_model(parser: ArgumentParser) -> None:
 def add_images(parser: ArgumentParser) -> None:
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
     add_camera(parser, required=True)
+    add_rectified(parser)
 
 
 def add_camera(parser: Any, *, required: bool = False) -> None:
     parser.add_argument(
         "--camera", required=required, help="a ROS calibration file, or fx,fy,cx,cy"
+    )
+
+
+def add_rectified(parser: Any) -> None:
+    parser.add_argument(
+        "--rectified",
+        action=BooleanOptionalAction,
+        help="whether the images are undistorted already (default: as a topic's name says, or no)",
     )
 
 
@@ -109,7 +120,12 @@ def add_symmetry(parser: Any, default: str) -> None:
 def add_runtime(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("running the model")
     group.add_argument(
-        "--min-score", type=number(float, 0.001, 1), default=MIN_SCORE, help="default: %(default)s"
+        "--min-score",
+        type=number(float, 0.001, 1),
+        help=f"default: {MIN_PROBABILITY}, or {MIN_CLASS_SCORE} for a model without a refiner",
+    )
+    group.add_argument(
+        "--no-contours", dest="contours", action="store_false", help="do not fit the mesh's outline"
     )
     group.add_argument("--engine", choices=get_args(Engine), default=Runtime.engine)
     group.add_argument("--precision", choices=get_args(Precision), default=Runtime.precision)
@@ -121,9 +137,20 @@ def runtime(arguments: Namespace) -> Runtime:
 
 
 def estimator(arguments: Namespace) -> PoseEstimator:
-    return PoseEstimator.load(
-        arguments.model, runtime=runtime(arguments), min_score=arguments.min_score
+    """Load the model, with the `--mesh` of a command that has that option."""
+    model, given = SavedModel.load(arguments.model), vars(arguments)
+    return PoseEstimator(
+        model,
+        runtime=runtime(arguments),
+        min_score=arguments.min_score,
+        meshes=given_mesh(model, given.get("mesh"), given.get("units"), given.get("object")),
+        contours=arguments.contours,
     )
+
+
+def add_mesh(parser: ArgumentParser) -> None:
+    parser.add_argument("--mesh", type=Path, metavar="FILE", help="for a model that holds none")
+    add_units(parser)
 
 
 def add_budget(parser: ArgumentParser) -> None:
@@ -131,7 +158,11 @@ def add_budget(parser: ArgumentParser) -> None:
     budget.add_argument(
         "--minutes", type=number(float, 0.001), help="train this long (default: 60)"
     )
-    budget.add_argument("--steps", type=number(int, 1), help="train for this many steps")
+    budget.add_argument(
+        "--steps",
+        type=number(int, 0),
+        help="train for this many steps; 0 only measures --start-from's errors anew",
+    )
     parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
     parser.add_argument("--seed", type=number(int, 0, 2**31 - 1), default=0)
 
@@ -140,7 +171,9 @@ def settings(arguments: Namespace) -> Settings:
     loaded = Settings.from_file(arguments.config) if arguments.config else Settings()
     if arguments.minutes:
         return loaded.model_copy(update={"minutes": arguments.minutes, "steps": None})
-    return loaded.model_copy(update={"steps": arguments.steps or loaded.steps})
+    return loaded.model_copy(
+        update={"steps": loaded.steps if arguments.steps is None else arguments.steps}
+    )
 
 
 def add_backend(parser: ArgumentParser) -> None:

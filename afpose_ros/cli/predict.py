@@ -1,35 +1,98 @@
 """`afpose predict`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+from afpose_core.arrays import Image
 from afpose_core.drawing.overlay import draw_detections
-from afpose_ros.cli import options
+from afpose_core.errors import SettingsError
+from afpose_core.inference.detection import Detection
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.tracker import Tracker
+from afpose_ros.bags.reading import is_bag, open_bag
+from afpose_ros.cli import bag_options, options
 from afpose_ros.cli.image_batches import each_image, picture_folder
+from afpose_ros.jobs.replay import replay
+from afpose_ros.messages import SECOND, stamp_ns
+
+BAG_OPTIONS = ("image_topic", "camera_info_topic", "optical_frame", "depth_topic", "fixed_frame")
+
+Save = Callable[[Path, Image], None]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
-    options.add_images(parser)
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE_OR_BAG")
+    options.add_camera(parser)
+    options.add_rectified(parser)
+    parser.add_argument(
+        "--depth", type=Path, metavar="DIR", help="a 16-bit PNG in mm for each image, of its stem"
+    )
+    parser.add_argument("--track", action="store_true", help="treat the images as a 30 Hz stream")
+    options.add_mesh(parser)
+    parser.add_argument("--object", help="the object of --mesh, in a model of several")
     options.add_json(parser)
     options.add_out(parser, "DIR", "write each image with its boxes and axes", required=False)
+    group = bag_options.add_camera_topics(parser)
+    bag_options.add_depth(group, by_default=True)
+    group.add_argument("--fixed-frame", metavar="FRAME", help="fuse and give poses in this frame")
     options.add_runtime(parser)
 
 
 def run(arguments: Namespace) -> None:
+    bags = [path for path in arguments.images if is_bag(path)]
+    if bags and (len(arguments.images) > 1 or arguments.depth):
+        raise SettingsError("give one bag by itself, and name its depth with --depth-topic")
+    if not bags and (given := [name for name in BAG_OPTIONS if getattr(arguments, name)]):
+        raise SettingsError(
+            f"--{given[0].replace('_', '-')} is for a bag, and {arguments.images[0]} is none"
+        )
     estimator = options.estimator(arguments)
     with picture_folder(arguments) as save:
-        for path, image, camera in each_image(arguments):
-            found = estimator.estimate(image, camera)
-            if arguments.json:
-                options.print_json(
-                    {"image": path.name, "detections": [one.as_json() for one in found]}
-                )
-            else:
-                texts = (
-                    f"{one.object} {one.score:.2f} at {one.pose.translation.round(4).tolist()} m, "
-                    f"xyzw {one.pose.as_quaternion_xyzw().round(4).tolist()}"
-                    for one in found
-                )
-                print(f"{path}: {'; '.join(texts) or 'nothing detected'}")
+        (_on_bag if bags else _on_images)(arguments, estimator, save)
+
+
+def _on_images(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
+    estimate = Tracker(estimator).observe if arguments.track else estimator.detect
+    for path, seen in each_image(arguments, arguments.depth if arguments.use_depth else None):
+        found = estimate(seen)
+        _print(arguments, str(path), {"image": path.name}, found)
+        if arguments.out:
+            save(path, draw_detections(seen.image, seen.camera, found, estimator.model.manifest))
+
+
+def _on_bag(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
+    sources, fixed_frame = bag_options.sources(arguments), arguments.fixed_frame or ""
+    topics: Sequence[str | None] = (
+        options.words(sources.image_topic) if sources.image_topic else [None]
+    )
+    cameras = [replace(sources, image_topic=topic) for topic in topics]
+    with open_bag(arguments.images[0]) as bag:
+        for number, (played, result) in enumerate(replay(bag, cameras, estimator, fixed_frame)):
+            about: dict[str, Any] = {"topic": played.topic, "frame": played.number}
+            about["stamp"] = played.messages and stamp_ns(played.messages.image) / SECOND
+            if isinstance(result, Exception):
+                about |= {"frame_id": fixed_frame or None, "error": str(result)}
+                _print(arguments, played.name, about, [])
+                continue
+            _print(arguments, played.name, about | {"frame_id": result.frame_id}, result.detections)
             if arguments.out:
-                save(path, draw_detections(image, camera, found, estimator.model.manifest))
+                seen, manifest = result.observation, estimator.model.manifest
+                picture = draw_detections(seen.image, seen.camera, result.in_camera, manifest)
+                save(Path(f"{number:06}"), picture)
+
+
+def _print(arguments: Namespace, name: str, about: dict[str, Any], found: list[Detection]) -> None:
+    if arguments.json:
+        options.print_json(about | {"detections": [one.as_json() for one in found]})
+        return
+    texts = (
+        f"{one.label} at {one.pose.translation.round(4).tolist()} m, "
+        f"xyzw {one.pose.as_quaternion_xyzw().round(4).tolist()}, from {' and '.join(one.evidence)}"
+        + (f" (depth not used: {one.depth_fault})" if one.depth_fault else "")
+        for one in found
+    )
+    print(f"{name}: {'; '.join(texts) or about.get('error', 'nothing detected')}")

@@ -139,7 +139,7 @@ def _from_meshes(arguments: Namespace) -> None:
 
     model, samples = train_from_meshes(parts, camera, job, backgrounds=arguments.backgrounds)
     objects, total = {part.name: part for part, _ in parts}, TEST_RENDERS * len(parts)
-    evaluation = evaluate_samples(PoseEstimator(model).estimate, samples, objects, total=total)
+    evaluation = evaluate_samples(PoseEstimator(model).detect, samples, objects, total=total)
     print("Accuracy on fresh synthetic renders. Real images will score lower.\n")
     print(summary_table(evaluation.summary()))
 

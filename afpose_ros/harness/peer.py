@@ -19,12 +19,13 @@ from sensor_msgs.msg import CameraInfo
 from sensor_msgs.msg import Image as ImageMessage
 from std_msgs.msg import Header
 
-from afpose_core.arrays import Image
+from afpose_core.arrays import Array, Image
 from afpose_core.errors import AfposeError
+from afpose_core.files.images import as_millimetres
 from afpose_core.geometry import Camera
 from afpose_ros.messages import SECOND
 from afpose_ros.nodes.dds import use_large_shared_memory
-from afpose_ros.nodes.outgoing import image_message
+from afpose_ros.nodes.outgoing import BRIDGE, image_message
 from afpose_ros.nodes.shared_memory import track_shared_memory
 
 CAMERA_FRAME = "camera_optical_frame"
@@ -110,6 +111,12 @@ def header_message(stamp: int) -> Any:
     header = Header(frame_id=CAMERA_FRAME)
     header.stamp.sec, header.stamp.nanosec = divmod(stamp, SECOND)
     return header
+
+
+def depth_message(header: Any, metres: Array) -> Any:
+    message = BRIDGE.cv2_to_imgmsg(as_millimetres(metres))
+    message.header = header
+    return message
 
 
 def info_message(header: Any, camera: Camera) -> Any:

@@ -15,7 +15,8 @@ from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
 from afpose_core.markers.options import GeminiOptions
 from afpose_ros.bags.inpainting import Labels, MarkedBag, inpaint_bag
 from afpose_ros.bags.reading import is_bag, open_bag
-from afpose_ros.bags.recording import Recording, Sources
+from afpose_ros.bags.recording import Recording
+from afpose_ros.bags.topics import Sources
 
 LISTED_FAILURES = 10
 

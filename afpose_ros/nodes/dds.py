@@ -14,5 +14,8 @@ def use_large_shared_memory() -> None:
     In the default segment a picture overwrites the pose that was published just before it, and the
     pose then arrives seconds late.
     """
-    if not any(map(os.environ.get, USERS_CHOICES)):
-        os.environ[VARIABLE] = str(PROFILE)
+    os.environ.update(profile_environment())
+
+
+def profile_environment() -> dict[str, str]:
+    return {} if any(map(os.environ.get, USERS_CHOICES)) else {VARIABLE: str(PROFILE)}

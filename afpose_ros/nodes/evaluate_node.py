@@ -23,6 +23,8 @@ class EvaluateParameters(RecordingParameters):
     model: str = parameter("", "The model's folder")
     split: str = parameter("test", "A dataset's split")
     estimate_topic: str = parameter("", "Score this PoseStamped topic instead of running the model")
+    depth: bool = parameter(False, "Use the depth images too")
+    depth_topic: str = parameter("", "A bag's depth images; empty to find them by type")
     symmetry: str = parameter("", "The mesh's symmetries, such as z or x:2,y:2")
 
     def as_job(self) -> EvaluateJob:
@@ -34,7 +36,12 @@ class EvaluateParameters(RecordingParameters):
             mesh=optional_path(self.mesh),
             units=self.units or None,
             symmetry=self.symmetry.replace(",", " ").split(),
-            sources=replace(self.as_sources(), estimate_topic=self.estimate_topic or None),
+            sources=replace(
+                self.as_sources(),
+                estimate_topic=self.estimate_topic or None,
+                depth=self.depth,
+                depth_topic=self.depth_topic or None,
+            ),
             out=optional_path(self.out),
             overwrite=self.overwrite,
         )

@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
 from afpose_core.inference.detection import Detection
+from afpose_ros.nodes.camera_input import Received
 
 REPEAT_SECONDS = 10.0
 
@@ -23,18 +24,29 @@ class Health:
         self._since = time.monotonic()
         self._said: dict[str, float] = {}
         self._held: list[str] = []
-        self._fault = ""
+        self._faults: dict[str, str] = {}
+        self._evidence, self._depth = "", ""
         self.dropped = self.refused = 0
 
-    def processed(self, received: float, detections: Sequence[Detection]) -> None:
+    def processed(self, frame: Received, detections: Sequence[Detection]) -> None:
+        evidence = dict.fromkeys(kind for one in detections for kind in one.evidence)
+        fault = next((one.depth_fault for one in detections if one.depth_fault), "")
+        depth = "none" if frame.messages.depth is None else "received"
         with self._lock:
-            self._latencies.append(time.monotonic() - received)
-            self._held, self._fault = [f"{one.object}_{one.instance}" for one in detections], ""
+            self._latencies.append(time.monotonic() - frame.at)
+            self._faults.pop(frame.messages.source, None)
+            self._held = [f"{one.object}_{one.instance}" for one in detections]
+            self._evidence = " ".join(evidence)
+            self._depth = (
+                "used" if "depth" in evidence else f"not used: {fault}" if fault else depth
+            )
+        if fault and "depth" not in evidence:
+            self.note(f"Not using depth: {fault}")
 
-    def failed(self, fault: str) -> None:
+    def failed(self, source: str, fault: str) -> None:
         with self._lock:
             self.refused += 1
-            self._held, self._fault = [], fault
+            self._faults[source] = fault
         if self._is_news(fault):
             self._node.get_logger().error(f"Skipping a frame: {fault}")
 
@@ -42,16 +54,21 @@ class Health:
         if self._is_news(text):
             self._node.get_logger().warning(text)
 
-    def publish(self, waiting_for: str) -> None:
-        now = time.monotonic()
+    def publish(self, waiting: Mapping[str, str]) -> None:
+        """`waiting` tells for each camera what it lacks, if anything."""
+        now, waiting_for = time.monotonic(), "; ".join(filter(None, waiting.values()))
         with self._lock:
-            latencies, self._latencies, held, fault = self._latencies, [], self._held, self._fault
-        held = [] if waiting_for else held
+            latencies, self._latencies, faults = self._latencies, [], dict(self._faults)
+            works = any(not lack and source not in faults for source, lack in waiting.items())
+            held, evidence, depth = (
+                (self._held, self._evidence, self._depth) if works else ([], "", "")
+            )
+        fault = "; ".join(text for source, text in faults.items() if not waiting.get(source))
         level, text = DiagnosticStatus.OK, f"Tracking {', '.join(held)}" if held else "Searching"
         if waiting_for:
             level, text = DiagnosticStatus.WARN, f"Waiting for {waiting_for}"
             self.note(text)
-        elif fault:
+        if fault:
             level, text = DiagnosticStatus.ERROR, fault
         values = {
             "rate_hz": f"{len(latencies) / (now - self._since):.1f}",
@@ -59,8 +76,14 @@ class Health:
             "max_latency_ms": f"{1000 * max(latencies):.1f}" if latencies else "",
             "dropped_frames": self.dropped,
             "refused_frames": self.refused,
-            "tracking_state": "waiting" if waiting_for else "tracking" if held else "searching",
+            "tracking_state": "tracking"
+            if held
+            else "waiting"
+            if all(waiting.values())
+            else "searching",
             "instances": " ".join(held),
+            "evidence": evidence,
+            "depth": depth,
             "waiting_for": waiting_for,
         }
         self._since, name = now, self._node.get_fully_qualified_name()

@@ -11,12 +11,13 @@ from sensor_msgs.msg import CameraInfo
 from afpose_core.errors import BagError, CameraError, SettingsError
 from afpose_core.evaluation.evaluate import Evaluation
 from afpose_core.evaluation.scoring import Sample
-from afpose_core.geometry import Camera
+from afpose_core.geometry import Camera, Pose
+from afpose_ros.cameras import CameraReader
 from afpose_ros.jobs.evaluate import EvaluateJob, score_recorded, scored_object
-from afpose_ros.messages import SECOND, camera_from_info, stamp_ns
+from afpose_ros.messages import SECOND, frame_name, stamp_ns
 from afpose_ros.nodes.pose_outputs import optional_messages
 from afpose_ros.nodes.subscriptions import MatchedSubscription
-from afpose_ros.transforms import Transforms, frame_name
+from afpose_ros.transforms import Transforms
 
 DEPTH = 200
 
@@ -31,14 +32,16 @@ class LiveScoring:
                 "set `bag`, or `estimate_topic` with `truth_topic` or `truth_frame`"
             )
         self._known = scored_object(job)
-        self._transforms = Transforms(round(sources.tolerance * SECOND))
+        self._transforms, self._tolerance = Transforms(set()), round(sources.tolerance * SECOND)
+        self._reader = CameraReader(sources.image_topic or "", sources.camera)
         self._truth = frame_name(sources.truth_frame or "") or "/truth"
-        self._estimates: list[Any] = []
+        self._transforms.want(self._truth)
+        self._estimates: list[tuple[int, Any]] = []
         self._frames: dict[int, tuple[str, Camera | None]] = {}
         self._truth_frames: dict[int, tuple[str, Camera | None]] = {}
         subscribe = partial(MatchedSubscription, node, depth=DEPTH)
         self._subscriptions = [
-            subscribe(PoseStamped, sources.estimate_topic, self._estimates.append),
+            subscribe(PoseStamped, sources.estimate_topic, self._on_estimate),
             subscribe(CameraInfo, sources.camera_info_topic or "camera_info", self._on_info),
         ]
         if sources.truth_topic and not sources.truth_frame:
@@ -63,28 +66,34 @@ class LiveScoring:
         stamps, scored = sorted(frames), []
         for number, stamp in enumerate(stamps):
             frame, camera = frames[stamp]
-            if (truth := self._transforms.lookup(frame, self._truth, stamp)) is not None:
+            if (
+                truth := self._transforms.lookup(frame, self._truth, stamp, self._tolerance)
+            ) is not None:
                 truths = ((self._known.name, truth),)
-                scored.append(
-                    (Sample(f"{stamp} ns", 0, number, camera, truths, None, stamp), frame)
-                )
+                sample = Sample(f"{stamp} ns", 0, number, camera, truths, None, stamp)
+                scored.append((sample, frame, Pose.identity()))
         if not scored:
             topics = ", ".join(subscription.topic for subscription in self._subscriptions)
             raise BagError(f"none of {len(stamps)} frames had a true pose; listened to {topics}")
         recorded = stamps, self._estimates, self._transforms
-        evaluation = score_recorded(scored, *recorded, self._known, self._sources.tolerance)
+        evaluation = score_recorded(scored, *recorded, self._known, self._tolerance)
         evaluation.counts["frames_without_truth"] = len(stamps) - len(scored)
         return evaluation
 
+    def _on_estimate(self, message: Any) -> None:
+        self._transforms.want(frame_name(message.header.frame_id))
+        self._estimates.append((stamp_ns(message), message))
+
     def _on_info(self, info: Any) -> None:
-        camera = self._sources.camera
+        camera, frame = self._reader.fixed, frame_name(self._reader.frame_id(info))
         with suppress(CameraError):
-            camera = camera or camera_from_info(info)
-        self._frames[stamp_ns(info)] = frame_name(info.header.frame_id), camera
+            camera = self._reader.optics(info, info).camera
+        self._transforms.want(frame)
+        self._frames[stamp_ns(info)] = frame, camera
 
     def _on_truth(self, message: Any) -> None:
-        self._transforms.add_pose(self._truth, message)
+        self._transforms.add_pose(self._truth, message, stamp_ns(message))
         self._truth_frames[stamp_ns(message)] = (
             frame_name(message.header.frame_id),
-            self._sources.camera,
+            self._reader.fixed,
         )

@@ -8,23 +8,26 @@ ItemT = TypeVar("ItemT")
 
 
 class NewestOnly(Generic[ItemT]):
-    """A thread that always takes the latest item offered, so that lag cannot build up."""
+    """A thread that always takes the latest item offered, so that lag cannot build up.
+
+    Items with different keys do not displace each other, and take turns.
+    """
 
     def __init__(self, work: Callable[[ItemT], None]) -> None:
         self._work, self._changed = work, threading.Condition()
-        self._waiting: ItemT | None = None
+        self._waiting: dict[str, ItemT] = {}
         self._busy = self._closed = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     @property
     def idle(self) -> bool:
-        return not self._busy and self._waiting is None
+        return not self._busy and not self._waiting
 
-    def offer(self, item: ItemT) -> bool:
+    def offer(self, item: ItemT, key: str = "") -> bool:
         """Hand over an item, and tell whether it displaced one that was waiting."""
         with self._changed:
-            displaced, self._waiting = self._waiting is not None, item
+            displaced, self._waiting[key] = key in self._waiting, item
             self._changed.notify()
         return displaced
 
@@ -39,8 +42,8 @@ class NewestOnly(Generic[ItemT]):
         while True:
             with self._changed:
                 self._busy = False
-                self._changed.wait_for(lambda: self._closed or self._waiting is not None)
-                if self._closed or self._waiting is None:
+                self._changed.wait_for(lambda: self._closed or self._waiting)
+                if self._closed:
                     return
-                item, self._waiting, self._busy = self._waiting, None, True
+                item, self._busy = self._waiting.pop(next(iter(self._waiting))), True
             self._work(item)

@@ -10,8 +10,9 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from afpose_core.arrays import Array
-from afpose_core.drawing.overlay import EDGES, UNKNOWN_DIAMETER
+from afpose_core.drawing.overlay import EDGES
 from afpose_core.geometry import Pose
+from afpose_core.geometry.body import UNKNOWN_DIAMETER
 from afpose_core.geometry.mesh import box_corners
 from afpose_core.inference.detection import Detection
 from afpose_core.models.manifest import ObjectRecord
@@ -19,8 +20,9 @@ from afpose_core.models.storage import SavedModel
 
 BRIDGE = CvBridge()
 BOX_COLOUR, MESH_COLOUR = (1.0, 0.86, 0.0, 1.0), (0.2, 0.8, 0.7, 0.8)
-# Markers go by themselves when the camera or the node stops.
-MARKER_SECONDS = 1
+LABEL_COLOUR = (1.0, 1.0, 1.0, 1.0)
+# Shapes go by themselves when the camera or the node stops.
+SHAPE_SECONDS = 1
 
 
 def image_message(header: Any, image: Array) -> Any:
@@ -65,37 +67,38 @@ def detection_message(
     return vision.Detection3D(header=header, results=[result], bbox=box, id=name)
 
 
-def marker_messages(header: Any, detections: Sequence[Detection], model: SavedModel) -> Any:
-    """Replace all earlier markers with a box for each detection, and its mesh if there is one."""
-    markers = [Marker(header=header, action=Marker.DELETEALL)]
+def rviz_shapes(header: Any, detections: Sequence[Detection], model: SavedModel) -> Any:
+    """Replace all earlier shapes with each detection's box and label, and the model's mesh."""
+    shapes = [Marker(header=header, action=Marker.DELETEALL)]
     for detection in detections:
         bounds = model.manifest.record(detection.object).bounds_m
         corners = box_corners(
             np.array(bounds or np.outer((-0.5, 0.5), np.full(3, UNKNOWN_DIAMETER)))
         )
-        box = _marker(header, detection, "box", Marker.LINE_LIST, BOX_COLOUR)
+        box = _shape(header, detection, "box", Marker.LINE_LIST, BOX_COLOUR)
         box.points = [
             _filled(geometry.Point, "xyz", corners[end]) for edge in EDGES for end in edge
         ]
         box.scale.x = float(np.ptp(corners, axis=0).max() / 60)
-        markers.append(box)
+        label = _shape(header, detection, "label", Marker.TEXT_VIEW_FACING, LABEL_COLOUR)
+        centre, side = detection.pose.apply(corners.mean(axis=0)), np.ptp(corners, axis=0).max()
+        label.pose, label.scale.z = pose_message(Pose(np.eye(3), centre)), float(side / 4)
+        # RViz draws a space far too wide.
+        label.text = detection.label.replace(" ", "\n")
+        shapes += [box, label]
         if (path := model.mesh_path(detection.object)).is_file():
-            mesh = _marker(header, detection, "mesh", Marker.MESH_RESOURCE, MESH_COLOUR)
+            mesh = _shape(header, detection, "mesh", Marker.MESH_RESOURCE, MESH_COLOUR)
             mesh.mesh_resource = path.resolve().as_uri()
             mesh.scale = _filled(geometry.Vector3, "xyz", np.ones(3))
-            markers.append(mesh)
-    return MarkerArray(markers=markers)
+            shapes.append(mesh)
+    return MarkerArray(markers=shapes)
 
 
-def _marker(
-    header: Any, detection: Detection, part: str, kind: int, colour: Sequence[float]
-) -> Any:
-    marker = Marker(
-        header=header, ns=f"{detection.object}/{part}", id=detection.instance, type=kind
-    )
-    marker.pose, marker.color = pose_message(detection.pose), _filled(ColorRGBA, "rgba", colour)
-    marker.lifetime.sec = MARKER_SECONDS
-    return marker
+def _shape(header: Any, detection: Detection, part: str, kind: int, colour: Sequence[float]) -> Any:
+    shape = Marker(header=header, ns=f"{detection.object}/{part}", id=detection.instance, type=kind)
+    shape.pose, shape.color = pose_message(detection.pose), _filled(ColorRGBA, "rgba", colour)
+    shape.lifetime.sec = SHAPE_SECONDS
+    return shape
 
 
 def _filled(kind: type, fields: str, values: Any) -> Any:

@@ -1,6 +1,7 @@
 """Declaring a node's parameters from a pydantic model, which gives their types and ranges."""
 
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import pydantic
@@ -35,7 +36,19 @@ def declare_parameters(node: Any, kind: type[RecordT]) -> RecordT:
             dynamic_typing=True,
         )
         values[name] = node.declare_parameter(name, field.default, descriptor).value
+    _check_names(node, list(values))
     return _validated(kind, values)
+
+
+def _check_names(node: Any, known: list[str]) -> None:
+    """Refuse a misspelt parameter. One like none may be another node's, in a shared file."""
+    # rclpy has no public way to list what it was given and nobody declared.
+    for name in node._parameter_overrides:
+        if node.has_parameter(name) or name.startswith("qos_overrides."):
+            continue
+        if alike := get_close_matches(name.lower(), known, 1, cutoff=0.75):
+            raise SettingsError(f"there is no parameter `{name}`: did you mean `{alike[0]}`?")
+        node.get_logger().warning(f"Ignoring `{name}`, which is not one of this node's parameters")
 
 
 def with_changes(current: RecordT, changes: Iterable[Any]) -> RecordT:

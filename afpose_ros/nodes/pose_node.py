@@ -7,19 +7,26 @@ import rclpy
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from std_srvs.srv import Trigger
 
 from afpose_core.errors import AfposeError, SettingsError
 from afpose_core.hardware import single_threaded_helpers
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_ros.nodes.camera_input import CameraFrame, CameraInput
+from afpose_core.models.storage import SavedModel
+from afpose_ros.jobs.meshes import given_mesh
+from afpose_ros.nodes.camera_input import Received
 from afpose_ros.nodes.health import Health
+from afpose_ros.nodes.inputs import Inputs
 from afpose_ros.nodes.newest import NewestOnly
 from afpose_ros.nodes.parameters import declare_parameters, with_changes
+from afpose_ros.nodes.pose_outputs import optional_messages
 from afpose_ros.nodes.pose_parameters import PoseParameters
 from afpose_ros.nodes.pose_pipeline import PosePipeline
+from afpose_ros.nodes.recording_parameters import optional_path
 from afpose_ros.nodes.running import destroying, run_node
 
 NAME = "afpose"
+LOADED = ("model", "mesh", "units")
 REFRESH_SECONDS, DIAGNOSTICS_SECONDS = 0.1, 1.0
 
 
@@ -32,10 +39,11 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         self.fault: AfposeError | None = None
         self._health = Health(self)
         self._pipeline: PosePipeline | None = None
-        self._active: tuple[CameraInput, NewestOnly[CameraFrame]] | None = None
+        self._active: tuple[Inputs, NewestOnly[Received]] | None = None
         self._proposed: PoseEstimator | None = None
         self.add_on_set_parameters_callback(self._check_changes)
         self.add_post_set_parameters_callback(self._apply_changes)
+        self.create_service(Trigger, "~/reset", self._reset)
         # These must go on when simulated time stands still or jumps back.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(REFRESH_SECONDS, self._refresh, clock=steady)
@@ -43,6 +51,8 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
 
     def on_configure(self, state: Any) -> Any:
         try:
+            if self.settings.fixed_frame:
+                optional_messages("tf2_msgs", "fixed_frame")
             self._pipeline = PosePipeline(
                 self, self._health, self.settings, self._load(self.settings)
             )
@@ -51,13 +61,13 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> Any:
-        try:
-            camera = CameraInput(self, self.settings, self._offer)
-        except AfposeError as error:
-            return self._refuse(error)
         if self._pipeline is not None:
-            self._active = camera, NewestOnly(self._pipeline.process)
-            camera.refresh()
+            try:
+                inputs = Inputs(self, self.settings, self._pipeline.tf, self._offer)
+            except AfposeError as error:
+                return self._refuse(error)
+            self._active = inputs, NewestOnly(self._pipeline.process)
+            inputs.refresh()
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, state: Any) -> Any:
@@ -90,11 +100,16 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
     def _load(self, settings: PoseParameters) -> PoseEstimator:
         if not settings.model:
             raise SettingsError("set the parameter `model` to a model's folder")
-        estimator = PoseEstimator.load(
-            settings.model, runtime=settings.runtime, min_score=settings.min_score
+        model = SavedModel.load(settings.model)
+        manifest = model.manifest
+        name = manifest.record(settings.object or manifest.names[0]).name
+        estimator = PoseEstimator(
+            model,
+            runtime=settings.runtime,
+            min_score=settings.min_score or None,
+            meshes=given_mesh(model, optional_path(settings.mesh), settings.units or None, name),
+            contours=settings.contours,
         )
-        manifest = estimator.model.manifest
-        manifest.record(settings.object or manifest.names[0])
         self.get_logger().info(f"Loaded {settings.model}, which knows: {', '.join(manifest.names)}")
         return estimator
 
@@ -103,7 +118,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         self._proposed = None
         try:
             settings = with_changes(self.settings, changes)
-            if self._pipeline is not None and any(change.name == "model" for change in changes):
+            if self._pipeline is not None and any(one.name in LOADED for one in changes):
                 self._proposed = self._load(settings)
             elif self._pipeline is not None and settings.object:
                 self._pipeline.estimator.model.manifest.record(settings.object)
@@ -118,9 +133,15 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         if self._pipeline is not None:
             self._pipeline.change(self.settings, proposed or self._pipeline.estimator)
 
-    def _offer(self, frame: CameraFrame) -> None:
+    def _reset(self, request: Any, response: Any) -> Any:
+        if self._pipeline is not None:
+            self._pipeline.reset()
+        response.success, response.message = True, "Every track is forgotten"
+        return response
+
+    def _offer(self, frame: Received) -> None:
         if self._active is not None:
-            self._health.dropped += self._active[1].offer(frame)
+            self._health.dropped += self._active[1].offer(frame, frame.messages.source)
 
     def _refresh(self) -> None:
         if self._active is not None:
@@ -131,7 +152,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         waiting = (
             self._active[0].waiting_for()
             if self._active
-            else f"the lifecycle transition {transition}"
+            else {"": f"the lifecycle transition {transition}"}
         )
         self._health.publish(waiting)
 

@@ -1,23 +1,23 @@
 """The pose node's publishers, apart from saliency and diagnostics."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseArray, PoseStamped, PoseWithCovarianceStamped
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import Image as ImageMessage
+from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
-from afpose_core.arrays import Image
 from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import SettingsError
-from afpose_core.geometry import Camera
-from afpose_core.inference.detection import Detection, best_detection
+from afpose_core.inference.detection import Detection
 from afpose_core.models.storage import SavedModel
 from afpose_ros.messages import topic_names
 from afpose_ros.nodes import outgoing
 from afpose_ros.nodes.pose_parameters import PoseParameters
+from afpose_ros.streaming import Result
 
 POSE_DEPTH, IMAGE_DEPTH, TF_DEPTH = 10, 2, 100
 
@@ -48,6 +48,7 @@ class PoseOutputs:
         topics = {
             "~/pose": (PoseStamped, POSE_DEPTH),
             "~/pose_with_covariance": (PoseWithCovarianceStamped, POSE_DEPTH),
+            "~/poses": (PoseArray, POSE_DEPTH),
             "~/markers": (MarkerArray, POSE_DEPTH),
             "~/overlay": (ImageMessage, IMAGE_DEPTH),
         }
@@ -70,22 +71,38 @@ class PoseOutputs:
             topic = f"~/objects/{token}/pose"
             self._objects[token] = self._node.create_publisher(PoseStamped, topic, POSE_DEPTH)
 
-    def publish(
-        self, header: Any, image: Image, camera: Camera, detections: Sequence[Detection], main: str
-    ) -> None:
-        """Publish the poses first, and draw only for subscribers."""
+    def publish(self, result: Result, stamp: Any, targets: Mapping[str, int], main: str) -> None:
+        """Publish the poses. `targets` are the instances that the single poses are of."""
+        topics, header = self._publishers, Header(stamp=stamp, frame_id=result.frame_id)
+        for one in result.detections:
+            if targets.get(one.object) != one.instance:
+                continue
+            message = PoseStamped(header=header, pose=outgoing.pose_message(one.pose))
+            if one.object == main:
+                topics["~/pose"].publish(message)
+            if one.object == main and one.covariance is not None:
+                topics["~/pose_with_covariance"].publish(
+                    PoseWithCovarianceStamped(header=header, pose=outgoing.covariance_message(one))
+                )
+            self._objects[self._tokens[one.object]].publish(message)
+        if topics["~/poses"].get_subscription_count():
+            own = sorted(
+                (x for x in result.detections if x.object == main), key=lambda x: x.instance
+            )
+            poses = [outgoing.pose_message(one.pose) for one in own]
+            topics["~/poses"].publish(PoseArray(header=header, poses=poses))
+        self._publish_instances(header, result.detections)
+
+    def draw(self, result: Result, header: Any) -> None:
+        if (topic := self._publishers["~/overlay"]).get_subscription_count():
+            seen = result.observation
+            overlay = draw_detections(
+                seen.image, seen.camera, result.in_camera, self._model.manifest
+            )
+            topic.publish(outgoing.image_message(header, overlay))
+
+    def _publish_instances(self, header: Any, detections: Sequence[Detection]) -> None:
         topics, manifest = self._publishers, self._model.manifest
-        for name, token in self._tokens.items():
-            if best := best_detection(detections, name):
-                message = PoseStamped(header=header, pose=outgoing.pose_message(best.pose))
-                if name == main:
-                    topics["~/pose"].publish(message)
-                if name == main and best.covariance is not None:
-                    stamped = PoseWithCovarianceStamped(
-                        header=header, pose=outgoing.covariance_message(best)
-                    )
-                    topics["~/pose_with_covariance"].publish(stamped)
-                self._objects[token].publish(message)
         named = [(one, f"{self._tokens[one.object]}_{one.instance}") for one in detections]
         if self._tf and named and header.frame_id:
             links = [
@@ -103,10 +120,7 @@ class PoseOutputs:
                 self._vision.Detection3DArray(header=header, detections=entries)
             )
         if topics["~/markers"].get_subscription_count():
-            topics["~/markers"].publish(outgoing.marker_messages(header, detections, self._model))
-        if topics["~/overlay"].get_subscription_count():
-            overlay = draw_detections(image, camera, detections, manifest)
-            topics["~/overlay"].publish(outgoing.image_message(header, overlay))
+            topics["~/markers"].publish(outgoing.rviz_shapes(header, detections, self._model))
 
     def close(self) -> None:
         for publisher in (*self._publishers.values(), *self._objects.values()):

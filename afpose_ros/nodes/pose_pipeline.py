@@ -4,19 +4,17 @@ import threading
 import traceback
 from typing import Any
 
-from afpose_core.arrays import image_size
 from afpose_core.errors import AfposeError
-from afpose_core.inference.detection import best_detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.tracker import Tracker
 from afpose_core.saliency.process import Request
-from afpose_ros.encodings import decode_image
-from afpose_ros.messages import SECOND, stamp_ns
-from afpose_ros.nodes.camera_input import CameraFrame
+from afpose_ros.nodes.camera_input import Received
 from afpose_ros.nodes.health import Health
 from afpose_ros.nodes.pose_outputs import PoseOutputs
 from afpose_ros.nodes.pose_parameters import PoseParameters
 from afpose_ros.nodes.saliency_outputs import SaliencyOutputs
+from afpose_ros.nodes.tf_input import TfInput
+from afpose_ros.streaming import Result, process_frame
 
 
 class PosePipeline:
@@ -27,8 +25,12 @@ class PosePipeline:
     ) -> None:
         self._health, self._lock = health, threading.Lock()
         self._outputs = PoseOutputs(node, parameters)
+        self.tf = TfInput(node)
         self._saliency = SaliencyOutputs(node, parameters.runtime)
-        self._parameters, self._tracker = parameters, Tracker(estimator)
+        self._parameters, self._tracker = (
+            parameters,
+            Tracker(estimator, independent=not parameters.track),
+        )
         self._outputs.serve(estimator.model)
 
     @property
@@ -37,45 +39,67 @@ class PosePipeline:
 
     def change(self, parameters: PoseParameters, estimator: PoseEstimator) -> None:
         with self._lock:
-            self._parameters, estimator.min_score = parameters, parameters.min_score
+            self._parameters, estimator.min_score = parameters, parameters.min_score or None
             if estimator is not self.estimator:
                 self._tracker = Tracker(estimator)
                 self._outputs.serve(estimator.model)
                 self._saliency.forget_model()
+            self._tracker.independent = not parameters.track
+
+    def reset(self) -> None:
+        with self._lock:
+            self._tracker.reset()
 
     def pause(self) -> None:
-        self._tracker.reset()
+        self.reset()
         self._saliency.forget_model()
 
-    def process(self, frame: CameraFrame) -> None:
+    def process(self, frame: Received) -> None:
+        source = frame.messages.source
         try:
             with self._lock:
                 self._process(frame)
         except AfposeError as error:
-            self._health.failed(f"{type(error).__name__}: {error}")
+            self._health.failed(source, f"{type(error).__name__}: {error}")
         except Exception:  # A robot keeps its poses even if one frame finds a bug.
-            self._health.failed(traceback.format_exc())
+            self._health.failed(source, traceback.format_exc())
 
     def close(self) -> None:
-        self._saliency.close()
-        self._outputs.close()
+        for part in (self.tf, self._saliency, self._outputs):
+            part.close()
 
-    def _process(self, frame: CameraFrame) -> None:
-        parameters, header, model = self._parameters, frame.message.header, self.estimator.model
-        image = decode_image(frame.message, max_pixels=round(parameters.max_megapixels * 1e6))
-        camera = frame.camera().for_size(image_size(image))
-        if parameters.track:
-            detections = self._tracker.update(image, camera, stamp_ns(frame.message) / SECOND)
-        else:
-            detections = self.estimator.estimate(image, camera)
-        main = parameters.object or model.manifest.names[0]
-        self._outputs.publish(header, image, camera, detections, main)
-        self._health.processed(frame.received, detections)
-        if parameters.publish_tf and not header.frame_id:
+    def _process(self, frame: Received) -> None:
+        parameters, header = self._parameters, frame.messages.image.header
+        result = process_frame(
+            self._tracker,
+            frame.messages,
+            self.tf,
+            fixed_frame=parameters.fixed_frame,
+            max_pixels=round(parameters.max_megapixels * 1e6),
+        )
+        main, targets = (
+            parameters.object or self.estimator.model.manifest.names[0],
+            dict(self._tracker.targets),
+        )
+        if parameters.instance >= 0:
+            targets[main] = parameters.instance
+        self._outputs.publish(result, header.stamp, targets, main)
+        self._health.processed(frame, result.detections)
+        if parameters.publish_tf and not result.frame_id:
             self._health.note("The images have no frame_id, so no TF is published")
-        tasks = self._saliency.wanted_tasks()
-        if tasks and (best := best_detection(detections, main)):
-            request = Request(model.folder, image, camera, best, parameters.saliency_method, tasks)
-            self._saliency.offer(header, request, parameters.saliency_rate)
-        elif tasks:
-            self._health.note(f"No saliency map: {main} is not detected")
+        if frame.messages.source == parameters.camera_prefixes[0]:
+            self._outputs.draw(result, header)
+            self._explain(result, header, main, targets.get(main))
+
+    def _explain(self, result: Result, header: Any, name: str, instance: int | None) -> None:
+        if not (tasks := self._saliency.wanted_tasks()):
+            return
+        parameters, seen, folder = self._parameters, result.observation, self.estimator.model.folder
+        for one in result.in_camera:
+            if (one.object, one.instance) == (name, instance):
+                request = Request(
+                    folder, seen.image, seen.camera, one, parameters.saliency_method, tasks
+                )
+                self._saliency.offer(header, request, parameters.saliency_rate)
+                return
+        self._health.note(f"No saliency map: {name} is not detected")

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from afpose_core.files.calibration import parse_camera
-from afpose_ros.bags.recording import TOLERANCE_SECONDS, Sources
+from afpose_ros.bags.topics import TOLERANCE_SECONDS, Sources
+from afpose_ros.cameras import CameraOptions
 from afpose_ros.nodes.parameters import Parameters, parameter
 
 
@@ -18,15 +18,18 @@ class RecordingParameters(Parameters):
     image_topic: str = parameter("", "The camera's images; empty to find them by type")
     camera_info_topic: str = parameter("", "The camera's CameraInfo; empty to find it by type")
     calibration: str = parameter("", "A calibration file or fx,fy,cx,cy, to replace CameraInfo")
+    rectified: Literal["auto"] | bool = parameter("auto", "Whether images are undistorted already")
+    optical_frame: str = parameter("", "The optical frame, if the images' headers name another")
     truth_topic: str = parameter("", "True poses as PoseStamped; empty to find them by type")
     truth_frame: str = parameter("", "The object's true TF frame, instead of a topic")
     tolerance: float = parameter(TOLERANCE_SECONDS, "How far apart stamps may be, in seconds", ge=0)
 
     def as_sources(self) -> Sources:
+        rectified = None if self.rectified == "auto" else self.rectified
         return Sources(
             image_topic=self.image_topic or None,
             camera_info_topic=self.camera_info_topic or None,
-            camera=parse_camera(self.calibration) if self.calibration else None,
+            camera=CameraOptions(self.calibration or None, rectified, self.optical_frame or None),
             truth_topic=self.truth_topic or None,
             truth_frame=self.truth_frame or None,
             tolerance=self.tolerance,

@@ -48,9 +48,9 @@ def run_node(name: str, work: Callable[[], None], *, interrupted_status: int = 0
     use_large_shared_memory()
     track_shared_memory()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    library = logging.getLogger("afpose_core")
-    library.addHandler(_RosLog(name))
-    library.setLevel(logging.INFO)
+    for library in map(logging.getLogger, ("afpose_core", "afpose_ros")):
+        library.addHandler(_RosLog(name))
+        library.setLevel(logging.INFO)
     files = [Path(value) for option, value in pairwise(sys.argv) if option == "--params-file"]
     try:
         with guarding_inputs(files):

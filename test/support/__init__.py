@@ -2,6 +2,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
 CAT_MODEL = REPOSITORY / "models" / "linemod_cat"
+MESH_MODEL = REPOSITORY / "models" / "linemod_cat_from_mesh"
 PAPER_MODEL = REPOSITORY / "models" / "linemod_cat_paper"
 DEMO_MODEL = REPOSITORY / "afpose_ros" / "demo" / "model"
 LINEMOD_CAMERA = "572.4114,573.57043,325.2611,242.04899"
@@ -9,5 +10,5 @@ LINEMOD_CAMERA = "572.4114,573.57043,325.2611,242.04899"
 TINY_SETTINGS = """
 detector: {input_side: 64, start: random, optimisation: {batch_size: 2, warmup_steps: 0}}
 refiner: {crop_pixels: 32, start: random, optimisation: {batch_size: 2, warmup_steps: 0}}
-robust: {scenery_stock: 4}
+robust: {scenery_stock: 4, hard_cases: 8}
 """

@@ -11,7 +11,7 @@ from rosbags.interfaces import (
     QosReliability,
     QosTime,
 )
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from afpose_ros.bags.writing import TYPES, header_message, message, pose_message
 from support.encodings import raw_fields
@@ -56,6 +56,9 @@ def write_ros2(path, entries, *, storage="MCAP", compression=None, version=8):
 
 def write_ros1(path, entries):
     store, writer = get_typestore(Stores.ROS1_NOETIC), rosbag1.Writer(path)
+    store.register(
+        get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
+    )
     writer.set_compression(writer.CompressionFormat.LZ4)
     with writer:
         connections = {}

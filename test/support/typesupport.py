@@ -1,9 +1,11 @@
 """Real type support for the two message packages that have no wheels."""
 
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 CMAKE = """
@@ -44,14 +46,28 @@ def colcon(workspace, *arguments):
 
 
 def build_messages(workspace):
-    """Return the environment variables under which tf2_msgs and vision_msgs import."""
+    """Build tf2_msgs and vision_msgs, unless that is done, and return their install folder."""
+    if (workspace / "install").exists():
+        return workspace / "install"
     for name in ("tf2_msgs", "vision_msgs"):
         package = shutil.copytree(
             Path(__file__).with_name("messages") / name, workspace / "src" / name
         )
         (package / "CMakeLists.txt").write_text(CMAKE.format(name=name))
         (package / "package.xml").write_text(MANIFEST.format(name=name))
-    install = colcon(workspace, "--merge-install", "--cmake-args", "-DBUILD_TESTING=OFF")
+    return colcon(workspace, "--merge-install", "--cmake-args", "-DBUILD_TESTING=OFF")
+
+
+def load_messages(install):
+    """Make them importable here, and return the environment that does so for another process."""
+    # The loader's search path is fixed by now, but it finds a library that is loaded already.
+    waiting = sorted(install.glob("lib/*.so"))
+    for _ in range(len(waiting)):
+        for library in list(waiting):
+            with suppress(OSError):
+                ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+                waiting.remove(library)
+    sys.path.append(str(next(install.glob("lib/python*/site-packages"))))
     added = {
         "PYTHONPATH": next(install.glob("lib/python*/site-packages")),
         "LD_LIBRARY_PATH": install / "lib",

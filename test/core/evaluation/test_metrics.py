@@ -7,6 +7,7 @@ from hypothesis import given
 
 from afpose_core.datasets import KnownObject
 from afpose_core.evaluation import metrics
+from afpose_core.evaluation.evaluate import Evaluation
 from afpose_core.evaluation.scoring import Sample, score_sample, summarise
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
 from afpose_core.inference.detection import Detection
@@ -110,3 +111,22 @@ def test_each_of_several_instances_is_matched_once():
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("estimates", "symmetries", "wrong"),
+    [
+        ([pose_of((0, 0, 19), (0.02, 0, 1))], NONE, 0),
+        ([pose_of((21, 0, 0))], NONE, 1),
+        ([pose_of(position=(0, 0, 1.061))], NONE, 1),
+        ([pose_of((0, 0, 170))], NONE, 1),
+        ([pose_of((0, 0, 170))], HALF_TURN, 0),
+        ([pose_of(position=(1, 0, 1)), TRUTH, TRUTH], NONE, 2),
+    ],
+)
+def test_a_pose_is_wrong_if_far_off_or_one_too_many(estimates, symmetries, wrong):
+    evaluation = Evaluation({"d": replace(DIAMOND, symmetries=symmetries)})
+    found = [Detection("d", 1.0, pose) for pose in estimates]
+    evaluation.add(Sample("f", 0, 0, CAMERA, (("d", TRUTH),)), found)
+    summary = evaluation.summary()
+    assert (summary["published"], summary["wrong"]) == (len(estimates), wrong)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from afpose_core.datasets import load_dataset
 from afpose_core.errors import ImageError
 from afpose_core.evaluation.evaluate import evaluate_dataset
 from afpose_core.evaluation.scene_edits import erased
@@ -14,7 +15,7 @@ from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.views import covering_views
 from afpose_core.models.conversions import LINEMOD_CAMERA
 from afpose_core.models.runtimes import Runtime
-from support import CAT_MODEL
+from support import CAT_MODEL, MESH_MODEL
 from support.poses import pose_of
 
 STRONG = Lens("plumb_bob", (-0.362, 0.1105, 0.001, 0.0005, 0.0))
@@ -37,24 +38,52 @@ def seen_by(camera, degrees, estimator):
     """Wrap an estimator so that it sees each frame through another, turned camera."""
     turn = pose_of(degrees).rotation
 
-    def estimate(image, original):
-        found = estimator.estimate(reproject(image, original, camera, turn), camera)
+    def estimate(seen):
+        found = estimator.estimate(reproject(seen.image, seen.camera, camera, turn), camera)
         return [replace(one, pose=Pose.from_rotation(turn) @ one.pose) for one in found]
 
     return estimate
 
 
 def test_the_paper_model_meets_its_target(paper_estimator, cat_frames):
-    assert evaluate_dataset(paper_estimator.estimate, cat_frames).summary()["add"] >= 0.88
+    assert evaluate_dataset(paper_estimator.detect, cat_frames).summary()["add"] >= 0.88
 
 
 def test_the_default_model_is_accurate_and_its_covariance_honest(cat_frames):
     estimator = PoseEstimator.load(CAT_MODEL, runtime=Runtime("openvino", "float32"))
-    summary = evaluate_dataset(estimator.estimate, cat_frames).summary()
+    summary = evaluate_dataset(estimator.detect, cat_frames).summary()
     assert summary["add"] >= 0.95
     assert summary["mre_deg"] <= 2
     assert summary["mte_mm"] <= 6
     assert 0.9 <= summary["inside_95_ellipsoid"] <= 0.99
+
+
+def test_depth_and_contours_correct_the_mesh_only_model(cat_frames):
+    few, mesh = replace(cat_frames, frames=cat_frames.frames[::4]), cat_frames.objects[6].mesh
+    bare, meshed = (PoseEstimator.load(MESH_MODEL, meshes={"cat": one}) for one in (None, mesh))
+    colour, contours, points, depth = (
+        np.array([row.distance for row in evaluate_dataset(one.detect, few, depth=used).rows])
+        for used in (False, True)
+        for one in (bare, meshed)
+    )
+    assert np.mean(contours < 0.1) >= np.mean(colour < 0.1) + 0.08
+    assert np.mean(points < 0.1) >= 0.95
+    assert np.mean(depth < 0.1) >= 0.99
+    assert np.mean(depth < 0.05) >= 0.93
+
+
+def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellipsoids(data):
+    val, test = (load_dataset(data / "lmo", split=s, objects=["cat"]) for s in ("val", "test"))
+    cats = replace(val, frames=val.frames + test.frames)
+    estimator = PoseEstimator.load(CAT_MODEL, meshes={"cat": cats.objects[6].mesh})
+    evaluation = evaluate_dataset(estimator.detect, cats)
+    summary, pairs = evaluation.summary(), zip(cats.frames, evaluation.rows, strict=True)
+    assert summary["wrong"] <= 0.04 * summary["published"]
+    assert summary["inside_95_ellipsoid"] >= 0.8
+    assert (
+        np.mean([bool(r.detection) for f, r in pairs if f.instances[0].visible_fraction >= 0.6])
+        >= 0.8
+    )
 
 
 @pytest.mark.parametrize(("camera", "degrees"), CAMERAS)
@@ -91,9 +120,9 @@ def test_there_is_no_pose_without_the_object(cat_estimator, cat_frames):
 
 
 def test_a_grey_frame_gives_the_pose_too(cat_estimator, cat_frames):
-    def estimate(image, camera):
+    def estimate(seen):
         return cat_estimator.estimate(
-            cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, 2), camera
+            cv2.cvtColor(seen.image, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, 2), seen.camera
         )
 
     summary = evaluate_dataset(

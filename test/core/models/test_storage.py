@@ -3,27 +3,39 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 
+from afpose_core import PoseEstimator
 from afpose_core.errors import AfposeError
+from afpose_core.inference.fitting import Fit
+from afpose_core.inference.verification import as_detection, widened
+from afpose_core.models.conversions import LINEMOD_CAMERA, import_weights
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
-from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL
+from afpose_core.observation import Observation
+from afpose_core.solving.solver import Belief
+from afpose_core.training.precision_check import survives_bfloat16
+from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
+from support.poses import pose_of
+from support.scenes import eye, on_table, photograph
+from support.synthetic import CAMERA, PART
 
 CROP = np.random.default_rng(0).normal(size=(96, 96, 3)).astype(np.float32)
 
 
 @pytest.mark.parametrize("folder", [CAT_MODEL, PAPER_MODEL, DEMO_MODEL])
-def test_shipped_models_are_small_and_of_format_one(folder):
-    assert SavedModel.load(folder).manifest.format_version == 1
+def test_shipped_models_are_small_and_whole(folder):
+    model = SavedModel.load(folder)
+    assert all(map(model.weights, model.manifest.networks))
     assert sum(path.stat().st_size for path in folder.glob("*.*")) < 25e6
 
 
 @pytest.mark.parametrize(
     ("change", "fault"),
     [
-        (lambda d: d.update(format_version=2), "upgrade afpose"),
+        (lambda d: d.update(format_version=3), "upgrade afpose"),
         (lambda d: d.pop("camera"), "camera"),
         (lambda d: d["detector"].update(phi=9), "phi"),
         (lambda d: d["detector"].update(phi=1), "do not fit"),
@@ -36,6 +48,58 @@ def test_a_bad_manifest_is_named(tmp_path, change, fault):
     (folder / "model.json").write_text(json.dumps(document))
     with pytest.raises(AfposeError, match=fault):
         Runtime().load(SavedModel.load(folder), "detector")
+
+
+def test_a_model_of_format_1_opens_whole(tmp_path):
+    """The first release wrote the fixture, and what it computed from it. Its weights repeat."""
+    shutil.unpack_archive(REPOSITORY / "test" / "fixtures" / "model_format_1.zip", tmp_path)
+    model, expected = (
+        SavedModel.load(tmp_path),
+        json.loads((tmp_path / "expected.json").read_text()),
+    )
+    for name, network in model.manifest.networks.items():
+        shape = (*network.input_size[::-1], 3)
+        image = np.sin(np.arange(np.prod(shape)) * 0.01).reshape(shape).astype(np.float32)
+        for key, values in Runtime().load(model, name)(image).items():
+            assert np.allclose(values[::97], expected[key], atol=2e-3)
+    (body,), spread = model.bodies({}).values(), model.manifest.objects[0].errors.spread
+    assert len(body.mesh.faces) == len(PART.mesh.faces)
+    solved = Belief.from_covariance(
+        pose_of(position=(0.1, -0.05, 0.5)), np.diag([1, 2, 30, 40, 50, 60]) * 1e-7
+    )
+    found = as_detection(Fit(widened(solved, spread, 1.7, 0.6, diameter=body.diameter)), body, 1.0)
+    assert np.allclose(found.pose.translation, expected["position"])
+    assert np.allclose(found.covariance, expected["covariance"], rtol=0.01, atol=1e-8)
+
+
+def test_a_model_with_no_odds_of_its_own_still_tells_right_from_absent(tmp_path):
+    folder = shutil.copytree(DEMO_MODEL, tmp_path / "model")
+    document = json.loads((folder / "model.json").read_text())
+    document["objects"][0]["errors"] |= {"scores": {}, "sides": None}
+    (folder / "model.json").write_text(json.dumps(document))
+    estimator, (image, depth) = PoseEstimator.load(folder), photograph(eye(), [on_table()])
+    assert [len(estimator.estimate(image, CAMERA, one)) for one in (None, depth)] == [1, 1]
+    assert estimator.estimate(cv2.GaussianBlur(image, (0, 0), 14), CAMERA) == []
+
+
+def test_bfloat16_is_only_for_a_model_that_was_checked_in_it(monkeypatch):
+    checked, unchecked = SavedModel.load(DEMO_MODEL), SavedModel.load(PAPER_MODEL)
+    monkeypatch.setattr("afpose_core.models.runtimes.has_fast_bfloat16", lambda: True)
+    assert [Runtime().uses_bfloat16(model) for model in (checked, unchecked)] == [True, False]
+    assert not Runtime(precision="float32").uses_bfloat16(checked)
+    monkeypatch.setattr("afpose_core.models.runtimes.has_fast_bfloat16", lambda: False)
+    assert not Runtime().uses_bfloat16(checked)
+
+
+def test_the_check_passes_a_robust_model_and_fails_the_reference_weights(
+    data, cat_frames, tmp_path
+):
+    weights = data / "efficientpose_reference" / "phi0_two_classes.h5"
+    imported = import_weights(weights, tmp_path / "model", camera=LINEMOD_CAMERA)
+    frames = [Observation(f.read_image(), f.camera) for f in cat_frames.frames[::48]]
+    assert survives_bfloat16(SavedModel.load(CAT_MODEL), frames)
+    assert not survives_bfloat16(imported, frames)
+    assert not imported.manifest.bfloat16_checked
 
 
 def test_truncated_weights_are_named(tmp_path):

@@ -12,6 +12,7 @@ from afpose_core.geometry.view import View
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.networks.inputs import network_input
 from afpose_core.networks.keras_graph import keras
+from afpose_core.observation import Observation
 from afpose_core.saliency import DETECTOR_TASKS
 from afpose_core.saliency.explainer import PERTURBATIONS, Explainer
 from afpose_core.saliency.gradients import Gradients
@@ -128,11 +129,14 @@ def test_randomising_the_heads_changes_the_maps(explained, tmp_path):
 
 def test_deletion_ranks_a_map_of_the_object_above_chance_and_its_inverse_below(explained):
     estimator, image, detection, _ = explained
-    centre = CAMERA.project(detection.pose.apply(estimator.refiners["bracket"].centre))
+    centre = CAMERA.project(detection.pose.apply(estimator.refiners["bracket"].body.centre))
     nearness = full_range(-np.linalg.norm(CAMERA.pixel_grid() - centre, axis=2))
     good, bad = (
         deletion_errors(
-            estimator, image, CAMERA, detection.origin, dict.fromkeys(DETECTOR_TASKS, heatmap)
+            estimator,
+            Observation(image, CAMERA),
+            detection.origin,
+            dict.fromkeys(DETECTOR_TASKS, heatmap),
         )
         for heatmap in (nearness, 255 - nearness)
     )

@@ -48,13 +48,18 @@ def recording(tmp_path_factory):
     return write_ros2(tmp_path_factory.mktemp("recording") / "bag", entries(), storage="SQLITE3")
 
 
-def test_a_bag_scores_the_same_as_its_folder(afpose, small_cat, tmp_path):
+@pytest.mark.parametrize("depth", [(), ("--depth",)])
+def test_a_bag_scores_the_same_as_its_folder(afpose, small_cat, tmp_path, depth):
     afpose("make-bag", small_cat, "--object", 6, "--out", bag := tmp_path / "bag")
     assert "give --mesh and --units" in afpose("evaluate", CAT_MODEL, bag, status=2)
     mesh = "--mesh", small_cat / "models" / "obj_06.ply", "--units", "mm"
-    from_bag = json.loads(afpose("evaluate", CAT_MODEL, bag, "--object", 6, *mesh, "--json"))
-    from_folder = json.loads(afpose("evaluate", CAT_MODEL, small_cat, "--object", 6, "--json"))
-    assert from_folder["frames"] == 10
+    from_bag = json.loads(
+        afpose("evaluate", CAT_MODEL, bag, "--object", 6, *mesh, *depth, "--json")
+    )
+    from_folder = json.loads(
+        afpose("evaluate", CAT_MODEL, small_cat, "--object", 6, *depth, "--json")
+    )
+    assert from_folder["frames"] == from_folder["evidence"]["depth" if depth else "contours"] == 10
     assert from_bag["objects"]["cat"] == pytest.approx(from_folder["objects"]["cat"])
 
 

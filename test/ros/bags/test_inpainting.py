@@ -155,7 +155,7 @@ def test_a_frame_that_cannot_be_cleaned_is_left_out_and_the_counts_follow(
 
 
 @pytest.mark.parametrize("kind", ["mcap", "sqlite", "bare mcap", "bare db3", "zstd files", "ros 1"])
-def test_a_truncated_bag_is_refused_with_its_topics(afpose, tmp_path, kind):
+def test_a_truncated_bag_is_refused_with_the_way_to_repair_it(afpose, tmp_path, kind):
     source = KINDS[kind](tmp_path)
     file = (
         max(source.iterdir(), key=lambda path: path.stat().st_size) if source.is_dir() else source
@@ -163,7 +163,7 @@ def test_a_truncated_bag_is_refused_with_its_topics(afpose, tmp_path, kind):
     file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
     error = afpose("inpaint", source, "--out", out := tmp_path / f"clean{source.suffix}", status=2)
     assert "truncated" in error
-    assert "/raw" in error
+    assert "reindex" in error
     assert not out.exists()
 
 

@@ -13,8 +13,8 @@ from afpose_core.geometry import Pose
 from afpose_core.markers.board_file import read_board
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
-from afpose_ros.cli.main import COMMANDS
-from support import CAT_MODEL, DEMO_MODEL, LINEMOD_CAMERA
+from afpose_ros.cli.main import COMMANDS, main
+from support import CAT_MODEL, DEMO_MODEL, LINEMOD_CAMERA, MESH_MODEL, PAPER_MODEL
 from support.poses import assert_near
 from support.synthetic import board_frame, view_of
 
@@ -63,6 +63,36 @@ def test_predict_prints_a_line_for_each_image_and_keeps_both_pictures(afpose, im
         "frame.png",
         "frame_2.png",
     ]
+
+
+def test_predict_takes_depth_a_mesh_and_a_stream(afpose, small_cat, cat_frames, tmp_path):
+    frame = cat_frames.frames[0]
+    words = "predict", MESH_MODEL, frame.image_path, frame.image_path, "--camera", LINEMOD_CAMERA
+    mesh = "--mesh", small_cat / "models" / "obj_06.ply", "--units", "mm"
+    for options, evidence in (
+        (("--depth", frame.depth_path.parent), "depth"),
+        ((*mesh, "--track"), "contours"),
+        ((*mesh, "--no-contours"), "points"),
+    ):
+        for line in afpose(*words, *options, "--json").splitlines():
+            (found,) = json.loads(line)["detections"]
+            assert (found["instance"], found["evidence"][-1]) == (0, evidence)
+    assert "holds no depth" in afpose(*words, "--depth", tmp_path, status=2)
+    assert "is for a bag" in afpose(*words, "--fixed-frame", "base", status=2)
+
+
+def test_a_model_without_a_refiner_says_so_once_and_changes_only_with_depth(capsys, data):
+    folder = data / "linemod"
+    words = ["predict", PAPER_MODEL, *sorted(folder.glob("data/06/rgb/*"))[:2], "--json"]
+    words += ["--camera", LINEMOD_CAMERA]
+    mesh, printed = ["--mesh", folder / "models" / "obj_06.ply", "--units", "mm"], []
+    for options in ([], mesh, [*mesh, "--depth", folder / "data" / "06" / "depth"]):
+        assert main(list(map(str, [*words, *options]))) == 0
+        out, err = capsys.readouterr()
+        assert err.count("cannot show whether the object is there") == 1
+        printed.append(out)
+    assert printed[0] == printed[1]
+    assert printed[2].count('"evidence": ["detector", "depth"]') == 2
 
 
 def test_mistakes_are_one_line(afpose, images, tmp_path):
@@ -135,7 +165,7 @@ def test_bench_times_every_path(afpose, small_cat):
     )
     assert all(
         figures[f"{path}_ms"] > 0
-        for path in ("baseline", "imported", "detect", "track", "grad_cam")
+        for path in ("baseline", "imported", "detect", "track", "track_depth", "grad_cam")
     )
     assert figures["track_held"] == 1
 

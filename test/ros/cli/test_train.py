@@ -8,7 +8,7 @@ import trimesh
 
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
-from support import TINY_SETTINGS
+from support import DEMO_MODEL, TINY_SETTINGS
 from support.synthetic import CAMERA, board_frame, view_of
 
 CAMERA_OPTION = "--camera", "150,150,79.5,59.5"
@@ -87,3 +87,21 @@ def test_a_typo_in_the_settings_is_named(afpose, board_dataset, tmp_path):
     (tmp_path / "c.yaml").write_text("detector: {input_size: 320}")
     words = "train", board_dataset, "--config", tmp_path / "c.yaml", "--out", tmp_path / "model"
     assert "detector.input_size" in afpose(*words, status=2)
+
+
+def test_no_steps_keep_the_weights_and_measure_the_errors_anew(afpose, tmp_path, monkeypatch):
+    monkeypatch.setattr("afpose_core.training.from_mesh.TEST_RENDERS", 2)
+    monkeypatch.setattr("afpose_core.training.robust.PRECISION_FRAMES", 2)
+    (tmp_path / "few.yaml").write_text("robust: {scenery_stock: 4, hard_cases: 60}")
+    words = "train", "--mesh", DEMO_MODEL / "mesh_0.ply", "--units", "m", "--name", "bracket"
+    words += "--camera", "600,600,319.5,239.5", "--elevation", "20,85", "--roll", 25
+    words += "--config", tmp_path / "few.yaml", "--steps", 0, "--out", tmp_path / "model"
+    assert "needs --start-from" in afpose(*words, status=2)
+    afpose(*words, "--start-from", DEMO_MODEL, "--overwrite")
+    old, new = SavedModel.load(DEMO_MODEL), SavedModel.load(tmp_path / "model")
+    assert all(new.weight_bytes(name) == old.weight_bytes(name) for name in old.manifest.networks)
+    errors = new.manifest.objects[0].errors
+    assert 20 <= errors.frames <= 60
+    assert "points+contours, several looks" in errors.scores
+    assert not new.manifest.bfloat16_checked
+    assert len(PoseEstimator(new).estimate(board_frame(view_of(0)), CAMERA)) == 1

@@ -1,14 +1,20 @@
 import os
 from contextlib import ExitStack, closing
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import count
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
+from filelock import FileLock
 from geometry_msgs.msg import PoseStamped
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
 
 from afpose_ros.harness.peer import Peer, isolate, node_process
-from afpose_ros.messages import pose_from_parts, stamp_ns
+from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 from support import DEMO_MODEL
+from support.typesupport import build_messages, load_messages
 
 NUMBERS = count()
 
@@ -16,6 +22,25 @@ NUMBERS = count()
 @pytest.fixture(scope="session", autouse=True)
 def own_domain():
     isolate()
+
+
+@pytest.fixture(scope="session")
+def built_messages(tmp_path_factory):
+    """The environment of a full ROS. Parallel workers share one build."""
+    if find_spec("vision_msgs"):
+        return {}
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "messages"
+    with FileLock(folder.with_suffix(".lock")):
+        return load_messages(build_messages(folder))
+
+
+@pytest.fixture
+def full_ros(built_messages, monkeypatch):
+    """Let the nodes that a test starts import tf2_msgs and vision_msgs, and return the first."""
+    for name, value in built_messages.items():
+        monkeypatch.setenv(name, value)
+    return import_module("tf2_msgs.msg")
 
 
 @pytest.fixture
@@ -30,6 +55,7 @@ class Rig(Peer):
         super().__init__(namespace, **options)
         self.namespace, self.log = namespace, log
         self.poses = self.listen(PoseStamped, "afpose/pose")
+        self.stamps = count(SECOND, SECOND // 10)
         self.reports = self.listen(DiagnosticArray, "/diagnostics")
 
     def pose_at(self, stamp):
@@ -46,6 +72,15 @@ class Rig(Peer):
             if self.spin_until(done, 0.5):
                 return done()
         pytest.fail(f"no answer from the node:\n{self.log.read_text()}")
+
+    def values(self):
+        status = self.status("")
+        return {pair.key: pair.value for pair in status.values} if status else {}
+
+    def set(self, name, value):
+        change = Parameter(name, value=value).to_parameter_msg()
+        request = SetParameters.Request(parameters=[change])
+        return self.call(SetParameters, "set_parameters", request).results[0]
 
     def status(self, text):
         """Return the latest diagnostic status that holds a text, if any does."""

@@ -1,12 +1,7 @@
 """The real node, in its own process, over DDS."""
 
-import json
-import os
 import signal
-import subprocess
-import sys
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,19 +14,16 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from visualization_msgs.msg import Marker, MarkerArray
 
 from afpose_core.evaluation.metrics import add
-from afpose_core.files.images import write_image
-from afpose_core.geometry import Pose
 from afpose_core.render.demo_scene import DEMO_CAMERA, demo_frames
 from afpose_ros.encodings import decode_image
 from afpose_ros.harness.peer import CAMERA_FRAME, header_message, info_message
-from afpose_ros.messages import SECOND, stamp_ns
+from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 from afpose_ros.nodes.outgoing import image_message
 from afpose_ros.nodes.pose_parameters import PoseParameters
-from support import CAT_MODEL, PAPER_MODEL, REPOSITORY
+from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
 from support.encodings import compressed, raw_fields
 from support.poses import assert_near
 from support.synthetic import PART
-from support.typesupport import build_messages
 
 IMAGE, TRUTH = next(demo_frames(PART.mesh, 1))
 
@@ -57,44 +49,50 @@ def test_every_topic_carries_the_frames_header_and_no_tensorflow_is_loaded(start
         assert (stamp_ns(message), message.header.frame_id) == (77, CAMERA_FRAME)
     assert_near(rig.pose_at(77), TRUTH, mm=15, degrees=5)
     assert np.linalg.eigvalsh(np.reshape(uncertain.pose.covariance, (6, 6))).min() > 0
-    assert [one.type for one in markers.markers[1:]] == [Marker.LINE_LIST, Marker.MESH_RESOURCE]
+    _, box, label, mesh = markers.markers
+    assert (box.type, mesh.type) == (Marker.LINE_LIST, Marker.MESH_RESOURCE)
+    assert label.text.split() == ["bracket_0", "1.00"]
     assert 0.002 < (decode_image(overlay) != IMAGE).any(axis=2).mean() < 0.1
     node = psutil.Process(rig.process.pid)
     assert not node.children()
     assert not any("libtensorflow" in area.path for area in node.memory_maps())
 
 
-def test_tf_and_detections_under_the_shipped_parameters(tmp_path):
-    write_image(tmp_path / "part.png", IMAGE)
-    write_image(tmp_path / "empty.png", IMAGE * 0)
-    environment = os.environ | ({} if find_spec("vision_msgs") else build_messages(tmp_path))
-    command = [
-        sys.executable,
-        "-m",
-        "support.full_ros_probe",
-        *(tmp_path / n for n in ("node.log", "part.png", "empty.png")),
-    ]
-    printed = subprocess.run(
-        command, env=environment, cwd=REPOSITORY / "test", stdout=subprocess.PIPE, check=True
+def test_tf_and_detections_under_the_shipped_parameters(start, full_ros):
+    from vision_msgs.msg import Detection3DArray
+
+    shipped = yaml.safe_load((REPOSITORY / "config" / "pose_node.yaml").read_text())
+    rig = start(**shipped["/**/afpose"]["ros__parameters"] | {"model": str(DEMO_MODEL)})
+    links, arrays = (
+        rig.listen(full_ros.TFMessage, "/tf"),
+        rig.listen(Detection3DArray, "afpose/detections"),
     )
-    heard = json.loads(printed.stdout)
-    ((stamp, parent, child, matrix),), ((detection,), nothing) = (
-        heard["transforms"],
-        heard["detections"],
-    )
-    assert (stamp, parent, child) == (1, CAMERA_FRAME, "left/afpose/bracket_0")
-    assert_near(Pose.from_matrix(np.array(matrix)), TRUTH, mm=15, degrees=5)
-    assert (detection["stamp"], detection["class"], detection["id"], nothing) == (
+
+    def own():
+        return [t for one in links for t in one.transforms if rig.namespace[1:] in t.child_frame_id]
+
+    rig.repeat(lambda: rig.send(IMAGE, DEMO_CAMERA, 1), lambda: own() and arrays)
+    link, (detection,) = own()[0], arrays[0].detections
+    assert (stamp_ns(link), link.header.frame_id) == (1, CAMERA_FRAME)
+    assert link.child_frame_id == f"{rig.namespace[1:]}/afpose/bracket_0"
+    (result,), box = detection.results, detection.bbox
+    assert (stamp_ns(detection), result.hypothesis.class_id, detection.id) == (
         1,
         "bracket",
         "bracket_0",
-        [],
     )
-    assert np.allclose(detection["pose"], matrix)
+    for parts in (
+        (link.transform.translation, link.transform.rotation),
+        (result.pose.pose.position, result.pose.pose.orientation),
+    ):
+        assert_near(pose_from_parts(*parts), TRUTH, mm=3, degrees=1.5)
+    centre = pose_from_parts(box.center.position, box.center.orientation).translation
+    assert np.allclose(centre, TRUTH.apply(PART.mesh.centre), atol=0.003)
     assert np.allclose(
-        np.array(detection["centre"])[:3, 3], TRUTH.apply(PART.mesh.centre), atol=0.015
+        [box.size.x, box.size.y, box.size.z], np.ptp(PART.mesh.bounds, axis=0), atol=1e-4
     )
-    assert np.allclose(detection["size"], np.ptp(PART.mesh.bounds, axis=0), atol=1e-4)
+    rig.repeat(lambda: rig.send(IMAGE * 0, DEMO_CAMERA, 2), lambda: stamp_ns(arrays[-1]) == 2)
+    assert arrays[-1].detections == []
 
 
 def test_a_best_effort_camera_with_a_latched_info_and_odd_encodings(start):
@@ -197,6 +195,8 @@ def test_it_exits_cleanly_in_mid_stream(start, number):
         ({"model": "nowhere"}, "nowhere is not a model folder"),
         ({"object": "cup"}, "its objects are: bracket"),
         ({"min_score": 7}, "min_score"),
+        ({"min_scor": 0.7}, "did you mean `min_score`"),
+        ({"cameras": "left,right"}, "need fixed_frame"),
         ({"calibration": "missing.yaml"}, "missing.yaml"),
     ],
 )

@@ -6,8 +6,6 @@ import cv2
 import pytest
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
-from rcl_interfaces.srv import SetParameters
-from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, Image
 
@@ -30,11 +28,6 @@ def assert_only(rig, truths):
     assert rig.poses
     for stamp in {stamp_ns(one) for one in rig.poses}:
         assert_near(rig.pose_at(stamp), truths[stamp], mm=25, degrees=7)
-
-
-def set_parameter(rig, name, value):
-    request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
-    return rig.call(SetParameters, "set_parameters", request).results[0]
 
 
 def test_the_camera_restarts_with_other_qos(start):
@@ -122,24 +115,24 @@ def test_the_clock_jumps_back_and_the_object_leaves_and_returns(start):
 
 def test_the_model_is_swapped_live_and_a_bad_one_is_turned_down(start, tmp_path):
     rig = start(model=str(CAT_MODEL))
-    assert set_parameter(rig, "model", str(DEMO_MODEL)).successful
+    assert rig.set("model", str(DEMO_MODEL)).successful
     rig.ask(IMAGES[0], DEMO_CAMERA, STEP)
-    refused = set_parameter(rig, "model", str(tmp_path))
+    refused = rig.set("model", str(tmp_path))
     assert not refused.successful
     assert "not a model folder" in refused.reason
     rig.ask(IMAGES[1], DEMO_CAMERA, 2 * STEP)
     assert_only(rig, {STEP: TRUTHS[0], 2 * STEP: TRUTHS[1]})
-    assert not set_parameter(rig, "saliency_method", "guess").successful
-    assert not set_parameter(rig, "threads", 1).successful
+    assert not rig.set("saliency_method", "guess").successful
+    assert not rig.set("threads", 1).successful
 
 
 def test_the_saliency_method_and_rate_change_live(start):
     rig = start(saliency_rate=0)
     maps = rig.listen(Image, "afpose/saliency/refiner/raw")
     rig.ask(IMAGES[0], DEMO_CAMERA, STEP)
-    assert set_parameter(rig, "saliency_method", "occlusion").successful
+    assert rig.set("saliency_method", "occlusion").successful
     assert maps == []
-    assert set_parameter(rig, "saliency_rate", 5).successful
+    assert rig.set("saliency_rate", 5).successful
     rig.repeat(lambda: rig.send(IMAGES[0], DEMO_CAMERA, 2 * STEP), lambda: maps, seconds=120)
     assert stamp_ns(maps[0]) == 2 * STEP
 

@@ -1,0 +1,50 @@
+"""What is known about a rigid object, whichever file it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry.mesh import Mesh
+from afpose_core.geometry.pose import Pose
+from afpose_core.geometry.symmetry import Symmetries
+
+# Two estimates whose centres line up to this share of a diameter are of the same instance.
+SAME_INSTANCE = 0.25
+# Imported weights do not tell an object's size.
+UNKNOWN_DIAMETER = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """An object's facts, in its own frame.
+
+    A pose is *centred* if its origin is the body's `centre`. Solving uses those, because a turn
+    about a far origin would be mostly a shift.
+    """
+
+    name: str
+    centre: Array
+    diameter: float
+    symmetries: Symmetries = field(default_factory=Symmetries)
+    up: Array = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))
+    mesh: Mesh | None = None
+
+    def centred(self, pose: Pose) -> Pose:
+        return Pose(pose.rotation, pose.apply(self.centre))
+
+    def uncentred(self, centred: Pose) -> Pose:
+        return Pose(centred.rotation, centred.apply(-self.centre))
+
+    def closest_twin(self, centred: Pose, reference: Pose) -> Pose:
+        """Return the centred pose that looks the same, and is turned least from `reference`."""
+        if not self.symmetries:
+            return centred
+        return self.centred(self.symmetries.closest(self.uncentred(centred), reference))
+
+    def is_same_instance(self, first: Array, second: Array) -> bool:
+        """Tell whether two centres in a camera's frame line up. Their distances are less sure."""
+        gap = first * np.linalg.norm(second) / np.linalg.norm(first) - second
+        return bool(np.linalg.norm(gap) < SAME_INSTANCE * self.diameter)

@@ -1,0 +1,55 @@
+"""A depth image, from a camera that need not be the colour one."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry.camera import Camera
+from afpose_core.geometry.pose import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class DepthImage:
+    """Distances in metres along the axis of `camera`. Zero, NaN and infinity are no reading.
+
+    `colour_from_depth` places that camera in the colour camera's frame, which all points are in.
+    `age` is how many seconds apart the two images were taken.
+    """
+
+    metres: Array
+    camera: Camera
+    colour_from_depth: Pose = field(default_factory=Pose.identity)
+    age: float = 0.0
+
+    def measure(self, points: Array) -> Array:
+        """Return the surface that was measured in line with each point (n, 3), or NaN."""
+        origin, turn = self.colour_from_depth.translation, self.colour_from_depth.rotation
+        arms = points - origin
+        own = arms @ turn
+        pixels = self.camera.project(own)
+        inside = self.camera.contains(pixels, margin=-0.01)
+        columns, rows = np.where(inside[:, None], pixels + 0.5, 0).astype(int).T
+        readings = self.metres[rows, columns]
+        valid = inside & (readings > 0) & (readings < np.inf)
+        return np.asarray(origin + arms * (np.where(valid, readings, np.nan) / own[:, 2])[:, None])
+
+    def registered(self, camera: Camera) -> Array:
+        """Return the depth as a pinhole colour camera would have measured it, with 0 for none."""
+        # Each reading is spread over enough rays to leave no gaps in the new image.
+        steps = 1 if self._is_registered(camera) else int(1.5 * camera.fx / self.camera.fx) + 1
+        width, height = self.camera.known_size
+        fine = self.camera.resized((width * steps, height * steps))
+        metres = self.metres.repeat(steps, axis=0).repeat(steps, axis=1)
+        rows, columns = np.nonzero((metres > 0) & (metres < np.inf))
+        rays = fine.unproject(np.column_stack([columns, rows]).astype(float))
+        points = self.colour_from_depth.apply(rays * (metres[rows, columns] / rays[:, 2])[:, None])
+        pixels = camera.project(points)
+        inside = camera.contains(pixels, margin=-0.01)
+        columns, rows = (pixels[inside] + 0.5).astype(int).T
+        nearest = np.full(camera.known_size[::-1], np.inf)
+        np.minimum.at(nearest, (rows, columns), points[inside, 2])
+        return np.where(nearest < np.inf, nearest, 0).astype(np.float32)
+
+    def _is_registered(self, camera: Camera) -> bool:
+        return camera == self.camera and np.allclose(self.colour_from_depth.as_matrix(), np.eye(4))

@@ -1,0 +1,71 @@
+"""What one camera saw at one time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afpose_core.arrays import Array, Image, image_size
+from afpose_core.errors import ImageError
+from afpose_core.files.images import check_size
+from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.depth import DepthImage
+from afpose_core.geometry.view import View
+
+# A depth image of another size shows the same field only if it has the same shape.
+ASPECT_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """An image, its camera, its time in seconds, and perhaps depth. `from_image` checks them.
+
+    `fixed_from_camera` places the camera in a frame where things usually stand still, and `source`
+    tells one camera's observations from another's.
+    """
+
+    image: Image
+    camera: Camera
+    stamp: float = 0.0
+    depth: DepthImage | None = None
+    fixed_from_camera: Pose | None = None
+    source: str = ""
+
+    @classmethod
+    def from_image(
+        cls,
+        image: Image,
+        camera: Camera,
+        *,
+        stamp: float = 0.0,
+        depth: Array | DepthImage | None = None,
+    ) -> Observation:
+        """`depth` as an array is in metres and registered to the image, though of any size."""
+        if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
+            raise ImageError(f"the image must be RGB uint8, height x width x 3, not {_kind(image)}")
+        check_size(image_size(image), "the image")
+        camera = camera.for_size(image_size(image))
+        if depth is not None and not isinstance(depth, DepthImage):
+            depth = registered_depth(depth, camera)
+        return cls(image, camera, stamp, depth)
+
+    def seen_by(self, view: View) -> Image:
+        return view.from_frame(self.image, self.camera)
+
+
+def registered_depth(metres: Array, camera: Camera) -> DepthImage:
+    """Describe depth that shows what a colour camera shows."""
+    if not isinstance(metres, np.ndarray) or metres.ndim != 2 or metres.dtype.kind != "f":
+        raise ImageError(f"depth must be floats in metres, height x width, not {_kind(metres)}")
+    check_size(size := image_size(metres), "the depth image")
+    width, height = camera.known_size
+    if abs(size[0] * height / (size[1] * width) - 1) > ASPECT_TOLERANCE:
+        raise ImageError(
+            f"depth of {size[0]} x {size[1]} cannot be registered to an image of {width} x {height}"
+        )
+    return DepthImage(metres, camera if size == camera.size else camera.resized(size))
+
+
+def _kind(value: object) -> str:
+    return f"{value.dtype} {value.shape}" if isinstance(value, np.ndarray) else str(type(value))

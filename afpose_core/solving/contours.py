@@ -1,0 +1,110 @@
+"""Evidence from the image's edges near the outline of the mesh."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from afpose_core.arrays import Array, Image
+from afpose_core.geometry import Pose
+from afpose_core.observation import Observation
+from afpose_core.solving.covariances import along_the_ray
+from afpose_core.solving.solver import Quadratic
+
+# Lengths are in units of a pixel, or of this share of the diameter if that is more.
+FINEST_UNIT = 0.006
+REACH, SPACING, NOISE = 6.0, 0.5, 2.0
+# How far an edge may be from the outline, at each step of the solver.
+WINDOWS = (1.8, 1.3, 1.0)
+# What the edges get wrong together: sideways and all around in units, then in tilt and in roll.
+SHARED_ERROR = np.array([1.0, 0.4, 0.025, 0.012])
+# Shading and shadows change brightness, so a change of hue counts for more. Levels are compressed
+# a little, because an object darkens towards its rim and its edge would be found too far in.
+HUE_GAIN = (6 * np.eye(3) - 5 / 3).astype(np.float32)
+LEVELS = (255 * np.linspace(0, 1, 256) ** 0.8).astype(np.float32)
+# A change of this many levels in one unit is as likely to be an edge as not.
+FAINT_EDGE = 30.0
+STEPS = np.arange(-REACH - 1, REACH + 1 + SPACING / 2, SPACING)
+
+
+@dataclass(frozen=True, eq=False)
+class Contours:
+    """Points (n, 3) of the body's outline, and the edges that lie on a line across each.
+
+    A line passes through `origins`, along `outward`. `edges` (n, m) are places on it in units, and
+    `odds` how likely each is to be an edge at all.
+    """
+
+    points: Array
+    origins: Array
+    outward: Array
+    edges: Array
+    odds: Array
+    unit: float
+    shared: Array
+
+    @classmethod
+    def from_outline(
+        cls, observation: Observation, pose: Pose, points: Array, outward: Array, *, diameter: float
+    ) -> Contours | None:
+        """Take an outline in the camera's frame, where the body is at `pose`, if any is in view."""
+        camera, distance = observation.camera, float(np.linalg.norm(pose.translation))
+        unit = max(distance / camera.fx, FINEST_UNIT * diameter)
+        outward = outward - points * (_dot(outward, points) / _dot(points, points))[:, None]
+        pixels = camera.project(points)
+        across = camera.project(points + unit * outward) - pixels
+        ends = pixels + across * STEPS[[0, -1], None, None]
+        if not (seen := camera.contains(ends, margin=-1).all(axis=0)).any():
+            return None
+        edges, odds = _edges(observation.image, pixels[seen], across[seen])
+        # An outline that is a little too large all around is an object that is too near.
+        deviations = SHARED_ERROR * (unit, unit * distance / (diameter / 3), 1, 1)
+        shared = along_the_ray(pose.translation, deviations**2)
+        points, outward = points[seen], outward[seen]
+        return cls(pose.inverse().apply(points), points, outward, edges, odds, unit, shared)
+
+    def agreement(self, pose: Pose) -> Array:
+        """Return how surely each point lies on the one edge that is near it, from 0 to 1."""
+        gaps = self._offsets(pose.apply(self.points))[0][:, None] / self.unit - self.edges
+        on = (self.odds * np.exp(-0.5 * gaps**2)).sum(axis=1)
+        return np.asarray(on / (self.odds.sum(axis=1) + 0.3))
+
+    def at(self, pose: Pose, step: int) -> Quadratic:
+        arms = self.points @ pose.rotation.T
+        offsets, normals = self._offsets(arms + pose.translation)
+        gaps = offsets[:, None] / self.unit - self.edges
+        odds = self.odds * np.exp(-0.5 * (gaps / WINDOWS[min(step, len(WINDOWS) - 1)]) ** 2)
+        total = odds.sum(axis=1) + 1e-9
+        misses = _dot(odds, gaps) / total
+        scatter = _dot(odds, gaps**2) / total - misses**2
+        # A point counts if it has an edge, and little else on its line could be taken for that.
+        trust = total / (1 + total) * total / (self.odds.sum(axis=1) + 1e-6)
+        weights = trust / ((NOISE**2 + scatter) * self.unit**2)
+        return Quadratic.from_planes(arms, normals, misses * self.unit, weights)
+
+    def _offsets(self, placed: Array) -> tuple[Array, Array]:
+        """Return where on its line each point appears, in metres, and the gradient of that."""
+        along = _dot(placed, self.origins)
+        scale, sideways = _dot(self.origins, self.origins) / along, _dot(placed, self.outward)
+        normals = self.outward - self.origins * (sideways / along)[:, None]
+        return sideways * scale, normals * scale[:, None]
+
+
+def _edges(image: Image, pixels: Array, across: Array) -> tuple[Array, Array]:
+    """Find the peaks of the colour's gradient along lines, to a fraction of a sample."""
+    sides = across[:, None, ::-1] * (-1, 1) * np.array([-1, 0, 1])[:, None, None, None]
+    places = (pixels[:, None] + across[:, None] * STEPS[:, None] + sides).astype(np.float32)
+    colours = cv2.remap(image, places.reshape(-1, len(STEPS), 2), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    profiles = cv2.LUT(colours, LEVELS).reshape(3, len(pixels), -1, 3).mean(axis=0)
+    changes = cv2.transform(profiles[:, 2:] - profiles[:, :-2], HUE_GAIN)
+    strengths = np.sqrt(np.einsum("psk,psk->ps", changes, changes))
+    before, here, after = strengths[:, :-2], strengths[:, 1:-1], strengths[:, 2:]
+    peaks = (here >= before) & (here > after)
+    fractions = peaks * 0.5 * (before - after) / np.minimum(before - 2 * here + after, -1e-6)
+    return STEPS[2:-2] + SPACING * fractions, peaks * (here / FAINT_EDGE) ** 2
+
+
+def _dot(first: Array, second: Array) -> Array:
+    return np.asarray(np.einsum("pk,pk->p", first, second))

@@ -1,0 +1,36 @@
+"""Covariances over a shift and a turn."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from afpose_core.arrays import Array
+from afpose_core.geometry.rotations import rotation_towards
+
+# The squared Mahalanobis distance that 95% of a six-dimensional Gaussian lies within.
+ELLIPSOID_95 = float(chdtri(6, 0.05))
+# Along the ray to an object, these axes behave alike: sideways, depth, tilt, roll.
+AXIS_GROUPS = np.array([0, 0, 1, 2, 2, 3])
+
+
+def mahalanobis_squared(error: Array, covariance: Array) -> float:
+    return float(error @ np.linalg.solve(covariance, error))
+
+
+def both_turned(rotation: Array) -> Array:
+    """Return the 6 × 6 matrix that turns a shift and a turn alike."""
+    matrix = np.zeros((6, 6))
+    matrix[:3, :3] = matrix[3:, 3:] = rotation
+    return matrix
+
+
+def along_the_ray(centre: Array, values: Array) -> Array:
+    """Return the matrix that is diagonal along the ray to a centre, with a value for each group."""
+    axes = both_turned(rotation_towards(centre))
+    return np.asarray(axes * values[AXIS_GROUPS] @ axes.T)
+
+
+def moved(covariance: Array, arm: Array) -> Array:
+    """Return the covariance of the same body's point that lies `arm` away."""
+    (x, y, z), lever = arm, np.eye(6)
+    lever[:3, 3:] = (0, z, -y), (-z, 0, x), (y, -x, 0)
+    return np.asarray(lever @ covariance @ lever.T)

@@ -1,0 +1,56 @@
+"""Evidence from a depth image: each point of the body should lie on the surface in line with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry import Pose
+from afpose_core.geometry.depth import DepthImage
+from afpose_core.solving.solver import Quadratic
+
+# A point that misses by this many times the noise is no longer on the measured surface.
+TOLERANCE = 3.0
+# A reading this many times the noise from its point is of something else: a hand, or the table.
+GATE = 8.0
+
+
+def sensor_noise(distance: float) -> float:
+    """Return the scatter of a consumer depth camera's readings, which grows with the square."""
+    return 0.0015 + 0.002 * distance**2
+
+
+@dataclass(frozen=True, eq=False)
+class DepthPoints:
+    """Points (n, 3) of the body and their unit normals, both in its frame.
+
+    Only a miss along the normal counts, so a flat face says nothing about a slide along it.
+    """
+
+    depth: DepthImage
+    points: Array
+    normals: Array
+    noise: float
+
+    @classmethod
+    def from_surface(
+        cls, depth: DepthImage, pose: Pose, points: Array, normals: Array, noise: float
+    ) -> DepthPoints:
+        """Take points and normals in the camera's frame, where the body is at `pose`."""
+        return cls(depth, pose.inverse().apply(points), normals @ pose.rotation, noise)
+
+    def gaps(self, pose: Pose) -> Array:
+        """Return how far beyond each point the reading lies, or NaN where there is none."""
+        placed = pose.apply(self.points)
+        ranges = np.linalg.norm(self.depth.measure(placed), axis=1)
+        return np.asarray(ranges - np.linalg.norm(placed, axis=1))
+
+    def at(self, pose: Pose, step: int) -> Quadratic:
+        arms, normals = self.points @ pose.rotation.T, self.normals @ pose.rotation.T
+        placed = arms + pose.translation
+        gaps: Array = placed - self.depth.measure(placed)
+        near = np.einsum("pk,pk->p", gaps, gaps) < (GATE * self.noise) ** 2
+        misses = np.where(near, np.einsum("pk,pk->p", gaps, normals), 0)
+        return Quadratic.from_planes(arms, normals, misses, near / (self.noise**2 + misses**2))

@@ -1,0 +1,80 @@
+"""Evidence from points of the object's surface, each paired with the ray that sees it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry import Pose
+from afpose_core.solving.solver import Quadratic
+
+SEED_POINTS = 48
+# A pair that misses by this many times its predicted error has its weight halved.
+OUTLIER_ERRORS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class SurfacePoints:
+    """Points (n, 3), their rays (n, 2) at depth 1 in a view, and how far each is expected to miss.
+
+    `trust` is from 0 to 1. The information is far too great, as neighbours share their errors.
+    """
+
+    points: Array
+    rays: Array
+    errors: Array
+    trust: Array
+    camera_from_view: Array
+
+    def first_guess(self) -> Pose | None:
+        """Return a pose to start from, by SQPnP on the better pairs."""
+        weights = self.trust / self.errors**2
+        better = np.flatnonzero(weights >= np.sort(weights)[int(0.3 * len(weights))])
+        seeds = better[:: max(1, len(better) // SEED_POINTS)]
+        # SQPnP refuses rays that lie close together, as they do for a small object. Fitting a
+        # zoomed image instead gives a start that is too near by the zoom, and turned about right.
+        zoom = max(1.0, 0.02 / max(float(self.rays[seeds].std(axis=0).max()), 1e-9))
+        size = float(np.abs(self.points).max()) + 1e-12
+        pairs = self.points[seeds] / size, self.rays[seeds] * zoom
+        try:
+            found, turn, shift = cv2.solvePnP(
+                *pairs, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_SQPNP
+            )
+        except cv2.error:
+            return None
+        if not found or not shift[2, 0] > 0:
+            return None
+        in_view = Pose(cv2.Rodrigues(turn)[0], shift.ravel() * (1, 1, zoom) * size)
+        return Pose.from_rotation(self.camera_from_view) @ in_view
+
+    def unit_rays(self) -> Array:
+        """Return the rays (n, 3) in the camera's frame."""
+        rays = np.column_stack([self.rays, np.ones(len(self.rays))]) @ self.camera_from_view.T
+        return np.asarray(rays / np.linalg.norm(rays, axis=1, keepdims=True))
+
+    def misses(self, pose: Pose) -> Array:
+        """Return how far each point lies from its ray, at the distance of the pose's origin."""
+        _, places, _, distance = self._projected(pose)
+        return np.asarray(np.hypot(*(places - self.rays).T) * distance)
+
+    def at(self, pose: Pose, step: int) -> Quadratic:
+        arms, places, depths, distance = self._projected(pose)
+        misses = (places - self.rays).T * distance
+        outlying = (misses**2).sum(axis=0) / (self.errors * OUTLIER_ERRORS) ** 2
+        weights = self.trust / self.errors**2 / (1 + outlying)
+        axes = self.camera_from_view.T
+        normals = (axes[:2, None] - places.T[..., None] * axes[2]) * (distance / depths)
+        return Quadratic.from_planes(
+            np.concatenate([arms, arms]),
+            normals.reshape(-1, 3),
+            misses.ravel(),
+            np.concatenate([weights, weights]),
+        )
+
+    def _projected(self, pose: Pose) -> tuple[Array, Array, Array, float]:
+        arms = self.points @ pose.rotation.T
+        in_view = (arms + pose.translation) @ self.camera_from_view
+        depths = np.maximum(in_view[:, 2:], 1e-6)
+        distance = float(pose.translation @ self.camera_from_view[:, 2])
+        return arms, in_view[:, :2] / depths, depths, distance

@@ -1,0 +1,105 @@
+"""Gauss-Newton over a sum of evidence.
+
+Six numbers describe a small change of pose: a shift in metres, then a turn about the pose's origin
+in radians, both along the axes of the frame that the pose is in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry import Pose
+
+MAX_STEPS = 8
+# The solver stops at a step shorter than this many standard deviations.
+SETTLED = 0.15
+FLOOR = 1e-6 * np.eye(6)
+
+
+class Quadratic(NamedTuple):
+    """A negative log likelihood near a pose: its gradient (6,) and information (6, 6)."""
+
+    gradient: Array
+    information: Array
+
+    @classmethod
+    def from_planes(cls, arms: Array, normals: Array, misses: Array, weights: Array) -> Quadratic:
+        """Sum points that miss their planes. `arms` (n, 3) lead to them from the pose's origin."""
+        (a, b, c), (x, y, z) = arms.T, normals.T
+        jacobian = np.array([x, y, z, b * z - c * y, c * x - a * z, a * y - b * x])
+        weighted = jacobian * weights
+        return cls(weighted @ misses, weighted @ jacobian.T)
+
+    def loosened(self, shared: Array) -> Quadratic:
+        """Allow for an error of covariance `shared` that no number of points can average away."""
+        mixer = np.linalg.inv(np.eye(6) + self.information @ shared)
+        return Quadratic(mixer @ self.gradient, mixer @ self.information)
+
+
+class Evidence(Protocol):
+    def at(self, pose: Pose, step: int) -> Quadratic:
+        """Linearise at a pose. Evidence that searches for its matches narrows with each `step`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """A Gaussian over poses. It is the solver's result, and as evidence it is a prior."""
+
+    pose: Pose
+    information: Array
+
+    @classmethod
+    def from_covariance(cls, pose: Pose, covariance: Array) -> Belief:
+        return cls(pose, np.linalg.inv(covariance))
+
+    @cached_property
+    def covariance(self) -> Array:
+        covariance = np.linalg.inv(self.information)
+        return np.asarray((covariance + covariance.T) / 2)
+
+    def at(self, pose: Pose, step: int) -> Quadratic:
+        return Quadratic(self.information @ pose.change_from(self.pose), self.information)
+
+
+def solve(evidence: Sequence[Evidence], start: Pose, *, min_steps: int = 1) -> Belief:
+    """Return the pose that the evidence makes most likely, near `start`."""
+    pose = start
+    for step in range(MAX_STEPS):
+        parts = [one.at(pose, step) for one in evidence]
+        gradient = sum(part.gradient for part in parts)
+        information = sum((part.information for part in parts), FLOOR)
+        change = -np.linalg.solve(information, gradient)
+        pose = pose.changed(change)
+        if step + 1 >= min_steps and not change @ information @ change > SETTLED**2:
+            break
+    return Belief(pose, information)
+
+
+def fuse(
+    prior: Belief, evidence: Evidence, shared: Array, *, start: Pose, min_steps: int = 1
+) -> tuple[Belief, Pose]:
+    """Add evidence that is off as a whole, by an unknown change of covariance `shared`.
+
+    Return the result, and the pose at which the evidence itself fits. It finds its matches there,
+    which matters for a depth image that lies several pixels beside the colour.
+    """
+    loose = Belief.from_covariance(prior.pose, prior.covariance + shared)
+    own = solve([loose, evidence], start, min_steps=min_steps).pose
+    settled = _Linearised(own, evidence.at(own, MAX_STEPS).loosened(shared))
+    return solve([prior, settled], own), own
+
+
+@dataclass(frozen=True, eq=False)
+class _Linearised:
+    pose: Pose
+    quadratic: Quadratic
+
+    def at(self, pose: Pose, step: int) -> Quadratic:
+        gradient, information = self.quadratic
+        return Quadratic(gradient + information @ pose.change_from(self.pose), information)

@@ -1,0 +1,130 @@
+"""Fitting a spread and the odds of a score to cases whose truth is known."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+
+from afpose_core.arrays import Array
+from afpose_core.geometry import Pose
+from afpose_core.geometry.rotations import rotation_towards
+from afpose_core.models.error_model import Odds, Spread
+from afpose_core.solving.covariances import AXIS_GROUPS, ELLIPSOID_95, both_turned
+from afpose_core.solving.solver import Belief
+
+# Real errors are about this many times those on renders and drawn occluders, which are of the very
+# kind that the model was trained on.
+SYNTHETIC_WIDENING = 2.0
+# Errors have heavy tails, so the spread is fitted as Student's t with these degrees of freedom.
+TAIL_DEGREES = 4.0
+# The best odds and each penalty are expected within about this much of the general ones.
+BEST_DEVIATION, PENALTY_DEVIATION = 4.0, 1.0
+
+
+class Outcome(NamedTuple):
+    """The refiner's belief, doubt and surprise, the true centred pose, and if the frame is real."""
+
+    belief: Belief
+    doubt: float
+    surprise: float
+    truth: Pose
+    natural: bool
+
+
+def fit_spread(outcomes: Sequence[Outcome], *, diameter: float, frames: int) -> Spread:
+    """Measure the bias in distance and the spread, on outcomes from `frames` distinct frames."""
+    distance_scale = _distance_scale([one for one in outcomes if one.natural] or outcomes, frames)
+    errors, covariances, units = [], [], []
+    for belief, _, surprise, truth, natural in outcomes:
+        centre = belief.pose.translation * distance_scale
+        axes, error = (
+            both_turned(rotation_towards(centre)),
+            Pose(belief.pose.rotation, centre).change_from(truth),
+        )
+        # As in any least squares, deviations are in proportion to the misses that remain.
+        errors.append(error @ axes / surprise * (1 if natural else SYNTHETIC_WIDENING))
+        covariances.append(axes.T @ belief.covariance @ axes)
+        units.append(np.array([diameter, np.linalg.norm(centre), 1, 1])[AXIS_GROUPS])
+    scaled = np.divide(errors, units)
+    solver = np.divide(covariances, np.einsum("ni,nj->nij", units, units))
+    doubts = np.log([one.doubt for one in outcomes])
+
+    def distances(logs: Array) -> tuple[Array, Array]:
+        """Return squared Mahalanobis distances, and the covariances' log determinants."""
+        scales, independent = np.exp(logs[:4])[AXIS_GROUPS], np.exp(logs[4:8])[AXIS_GROUPS]
+        covariance = solver * np.outer(scales, scales) + np.diag(independent**2)
+        covariance *= np.exp(2 * logs[8] * doubts)[:, None, None]
+        squares = (scaled * np.linalg.solve(covariance, scaled[..., None])[..., 0]).sum(axis=1)
+        return squares, np.linalg.slogdet(covariance)[1]
+
+    def cost(logs: Array) -> float:
+        squares, volumes = distances(logs)
+        return float(np.mean(volumes + (TAIL_DEGREES + 6) * np.log1p(squares / TAIL_DEGREES)))
+
+    bounds = [(-3, 12)] * 4 + [(-9, 0)] * 4 + [(0, 2)]
+    logs = minimize(cost, [1.0] * 4 + [-5.0] * 4 + [0.0], method="L-BFGS-B", bounds=bounds).x
+    # A new error is one of n + 1, so few outcomes need a higher point to cover it as often.
+    level = min(1.0, 0.95 * (len(outcomes) + 1) / len(outcomes))
+    excess = np.log(distances(logs)[0] / ELLIPSOID_95) / 2
+    widening, growth = _quantile_line(doubts, excess, level)
+    sizes = np.exp(logs[:8] + widening)
+    return Spread(
+        distance_scale=distance_scale,
+        scales=_rounded(sizes[:4]),
+        independent=_rounded(sizes[4:]),
+        doubt_power=round(max(0, logs[8] + growth), 3),
+        surprise_power=1,
+    )
+
+
+def fit_odds(rows: Sequence[tuple[Mapping[str, float], bool]], general: Odds | None) -> Odds:
+    """Fit a logistic regression that stays near the general odds, and in which no cue can help.
+
+    A row is a pose's cues, and whether it was not wrong.
+    """
+    cues, right = zip(*rows, strict=True)
+    names = sorted(cues[0])
+    design = np.array([[1.0, *(-one[name] for name in names)] for one in cues])
+    signs, usual = np.where(right, 1, -1), np.zeros(len(names) + 1)
+    if general is not None:
+        usual = np.array([general.best, *(general.penalties.get(name, 0) for name in names)])
+    stiffness = np.array([BEST_DEVIATION**-2, *[PENALTY_DEVIATION**-2] * len(names)])
+
+    def cost(weights: Array) -> tuple[float, Array]:
+        margins, pull = signs * (design @ weights), stiffness * (weights - usual)
+        value = pull @ (weights - usual) / 2 - log_expit(margins).sum()
+        return value, pull - (signs * expit(-margins)) @ design
+
+    bounds = [(None, None)] + [(0, None)] * len(names)
+    best, *penalties = minimize(cost, usual, jac=True, method="L-BFGS-B", bounds=bounds).x.round(3)
+    return Odds(best=best, penalties={n: p for n, p in zip(names, penalties, strict=True) if p})
+
+
+def _distance_scale(outcomes: Sequence[Outcome], frames: int) -> float:
+    ratios = np.log(
+        [
+            np.linalg.norm(o.truth.translation) / np.linalg.norm(o.belief.pose.translation)
+            for o in outcomes
+        ]
+    )
+    bias, noise = np.median(ratios), 1.48 * np.median(np.abs(ratios - np.median(ratios)))
+    # Few frames tell a small bias from chance only so far.
+    return round(float(np.exp(bias * bias**2 / (bias**2 + noise**2 / frames + 1e-18))), 5)
+
+
+def _quantile_line(inputs: Array, values: Array, level: float) -> tuple[float, float]:
+    """Return the offset and slope of the line that a share of values lies below, all along it."""
+
+    def loss(slope: float) -> float:
+        rest = values - slope * inputs
+        above = rest - np.quantile(rest, level)
+        return float(np.maximum(level * above, (level - 1) * above).sum())
+
+    slope = min(sorted(np.linspace(-1, 1.5, 51), key=abs), key=loss)
+    return float(np.quantile(values - slope * inputs, level)), float(slope)
+
+
+def _rounded(values: Array) -> tuple[float, ...]:
+    return tuple(float(f"{value:.4g}") for value in values)

@@ -1,0 +1,98 @@
+"""Which of a bag's topics are a camera's."""
+
+import logging
+import os
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from afpose_ros.bags.reading import IMAGE_TYPES, INFO_TYPE, Bag
+from afpose_ros.cameras import CameraOptions, info_topic_beside
+from afpose_ros.encodings import is_compressed
+from afpose_ros.messages import frame_name
+
+logger = logging.getLogger(__name__)
+
+TOLERANCE_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where in a bag things are. What is not named is found by its type, if that is unambiguous.
+
+    Depth is read only with `depth`, or with a `depth_topic`.
+    """
+
+    image_topic: str | None = None
+    camera_info_topic: str | None = None
+    camera: CameraOptions = field(default_factory=CameraOptions)
+    depth: bool = False
+    depth_topic: str | None = None
+    truth_topic: str | None = None
+    truth_frame: str | None = None
+    estimate_topic: str | None = None
+    tolerance: float = TOLERANCE_SECONDS
+
+
+@dataclass(frozen=True)
+class CameraTopics:
+    image: str
+    info: str | None
+    depth: str | None
+    depth_info: str | None
+
+
+def find_camera(bag: Bag, sources: Sources) -> CameraTopics:
+    image = _image_topic(bag, sources.image_topic)
+    depth = sources.depth_topic and bag.named(sources.depth_topic, *IMAGE_TYPES)
+    if sources.depth and not depth and (depth := _depth_topic(bag, image)):
+        logger.info("Taking depth for %s from %s", image, depth)
+    infos = bag.topics(INFO_TYPE)
+    beside, depth_info = (
+        found if topic and (found := info_topic_beside(topic)) in infos else None
+        for topic in (image, depth)
+    )
+    info = None
+    if sources.camera_info_topic and not sources.camera.calibration:
+        info = bag.named(sources.camera_info_topic, INFO_TYPE)
+    elif not sources.camera.calibration:
+        of_depth = {info_topic_beside(topic) for topic in bag.depth_topics()}
+        candidates = [beside] if beside else [topic for topic in infos if topic not in of_depth]
+        info = bag.only(candidates, "CameraInfo", "--camera-info-topic or --camera")
+    # Depth that lies beside the colour images shares their CameraInfo, whatever its size.
+    return CameraTopics(image, info, depth or None, None if depth_info == beside else depth_info)
+
+
+def _image_topic(bag: Bag, named: str | None) -> str:
+    videos = bag.video_topics()
+    # A bag that was recorded beside the pose node holds that node's pictures too.
+    topics = [
+        t for t in bag.picture_topics() if not t.endswith("/overlay") and "/saliency/" not in t
+    ]
+    refused = [t for t in videos if t.strip("/") == named.strip("/")] if named else videos
+    if refused and (named or not topics):
+        raise bag.error(
+            f"has video, such as H.264, on {', '.join(refused)}, which afpose cannot decode: "
+            "republish it as raw or JPEG images"
+        )
+    return (
+        bag.named(named, *IMAGE_TYPES)
+        if named
+        else bag.only(topics, "camera images", "--image-topic")
+    )
+
+
+def _depth_topic(bag: Bag, image: str) -> str | None:
+    """Prefer depth that is registered to the images, and then the topic nearest to theirs."""
+    frame = _frame(bag.first(image))
+
+    def merit(topic: str) -> tuple[bool, int, bool]:
+        shared = PurePosixPath(os.path.commonpath([f"/{image}", f"/{topic}"])).parts
+        first = bag.first(topic)
+        return _frame(first) == frame, len(shared), not is_compressed(first)
+
+    return max(bag.depth_topics(), key=merit, default=None)
+
+
+def _frame(message: Any) -> str:
+    return frame_name(message.header.frame_id) if message else ""

@@ -1,0 +1,63 @@
+"""Running a bag through the pose node's own path, with no frame dropped."""
+
+from collections.abc import Iterator, Sequence
+
+from afpose_core.errors import (
+    AfposeError,
+    BagError,
+    CameraError,
+    ImageError,
+    SettingsError,
+    TransformError,
+)
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.tracker import Tracker
+from afpose_ros.bags.playback import Playback, Played
+from afpose_ros.bags.reading import Bag
+from afpose_ros.bags.topics import Sources
+from afpose_ros.messages import frame_name
+from afpose_ros.streaming import Result, process_frame
+
+
+def replay(
+    bag: Bag, cameras: Sequence[Sources], estimator: PoseEstimator, fixed_frame: str = ""
+) -> Iterator[tuple[Played, Result | AfposeError]]:
+    """Yield each frame's result, or its fault. A bag in which no frame works is an error."""
+    first = cameras[0]
+    named = first.camera_info_topic, first.depth_topic, first.camera.calibration
+    if len(cameras) > 1 and (any(named) or first.camera.optical_frame or not fixed_frame):
+        raise SettingsError(
+            "several cameras need --fixed-frame, and find their own CameraInfo and depth"
+        )
+    playback = Playback(bag, cameras, frames=[frame_name(fixed_frame)])
+    if fixed_frame:
+        _require_a_placed_camera(playback, frame_name(fixed_frame))
+    tracker, works = Tracker(estimator), False
+    faults: list[tuple[Played, AfposeError]] = []
+    for played in playback.frames():
+        try:
+            result = process_frame(
+                tracker, played.require(), playback.transforms, fixed_frame=fixed_frame
+            )
+        except (ImageError, CameraError, TransformError) as error:
+            # Neither the pixels nor the traceback that leads to them need be kept.
+            faults.append((played.without_pixels(), type(error)(str(error))))
+            if works:
+                yield faults.pop()
+            continue
+        yield from faults
+        faults, works = [], True
+        yield played, result
+    if not works:
+        why = f": {faults[0][1]}" if faults else ""
+        raise BagError(f"{bag.path} has no usable frame on {', '.join(playback.cameras)}{why}")
+
+
+def _require_a_placed_camera(playback: Playback, fixed_frame: str) -> None:
+    frames = [
+        frame_name(playback.readers[topic].frame_id(entry.message))
+        for topic in playback.cameras
+        for entry in playback.entries[topic][-1:]
+    ]
+    if frames and not any(playback.transforms.is_linked(fixed_frame, one) for one in frames):
+        playback.transforms.require_link(fixed_frame, frames[0])

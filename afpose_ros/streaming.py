@@ -1,0 +1,43 @@
+"""From a stream of frames to poses in the frame that they are given in.
+
+The pose node and `afpose predict` on a bag both go through this.
+"""
+
+from dataclasses import dataclass, replace
+
+from afpose_core.files.images import MAX_PIXELS
+from afpose_core.inference.detection import Detection
+from afpose_core.inference.tracker import Tracker
+from afpose_core.observation import Observation
+from afpose_ros.frames import FrameMessages, read_frame
+from afpose_ros.transforms import Lookup
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Every instance in `frame_id`, best first, and those that this camera saw in its own frame."""
+
+    frame_id: str
+    detections: list[Detection]
+    observation: Observation
+    in_camera: list[Detection]
+
+
+def process_frame(
+    tracker: Tracker,
+    frame: FrameMessages,
+    lookup: Lookup,
+    *,
+    fixed_frame: str = "",
+    max_pixels: int = MAX_PIXELS,
+) -> Result:
+    reading = read_frame(frame, lookup, fixed_frame=fixed_frame, max_pixels=max_pixels)
+    observation, optics = reading.observation, reading.optics
+    detections = tracker.observe(observation)
+    if reading.depth_fault:
+        detections = [replace(one, depth_fault=reading.depth_fault) for one in detections]
+    if observation.fixed_from_camera is None:
+        in_frame = [one.seen_from(optics.frame_from_camera) for one in detections]
+        return Result(optics.frame_id, in_frame, observation, detections)
+    back = observation.fixed_from_camera.inverse()
+    return Result(fixed_frame, detections, observation, [one.seen_from(back) for one in detections])
