@@ -74,7 +74,7 @@ def _chosen(document: Mapping[Any, Any], name: str) -> dict[str, Any]:
 
 
 def _camera(entries: Mapping[str, Any], *, rectified: bool) -> Camera:
-    if (model := str(entries.get("cameramodel", "pinhole"))).lower() != "pinhole":
+    if (model := str(entries.get("cameramodel") or "pinhole")).lower() != "pinhole":
         raise CameraError(f"the camera model {model!r} is not read: calibrate it as a pinhole")
     matrix, size = _numbers(_entry(entries, MATRIX)), _size(entries)
     projection = _numbers(_entry(entries, PROJECTION))

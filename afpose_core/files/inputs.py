@@ -49,7 +49,7 @@ def check_spares_inputs(path: Path, inputs: Iterable[Path] = (), *, ours: bool =
         return
     known = {source: _places(source) for source in inputs}
     for noted in _guards:
-        known |= noted
+        known |= noted.copy()
     targets = {path.resolve(), _entry(path)}
     for source, places in known.items():
         if any(place.is_relative_to(target) for place in places for target in targets):
