@@ -110,7 +110,7 @@ class _Companions(dict[str, bytes]):
         name = name.strip()
         is_picture = not name.lower().endswith((".mtl", ".bin"))
         if (path := self._find(name)) is None:
-            self._faults[name] = "is missing: put it beside the mesh"
+            self._faults[name] = "is missing: put it beside the mesh, or export a plain mesh"
         else:
             try:
                 with reading(path):

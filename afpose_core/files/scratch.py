@@ -15,7 +15,7 @@ from afpose_core.files.inputs import check_spares_inputs
 
 CLAIM = ".afpose-claim"
 # An old output waits in KEPT until the new one has its name, and only then may it be deleted.
-KEPT, SUPERSEDED = "kept", "superseded"
+KEPT, SUPERSEDED = ".afpose-kept", ".afpose-superseded"
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def clear_leftovers(parent: Path) -> None:
 
 def _clear(folder: Path) -> None:
     """Delete a scratch folder, after putting back an old output that nothing has replaced."""
-    for old in (folder / KEPT).glob("*") if ".old-" in folder.name[-13:] else ():
+    for old in (folder / KEPT).glob("*"):
         home = folder.parent / old.name
         if home.exists() or home.is_symlink():
             logger.warning("An earlier %s is kept in %s: delete it if you can", home, folder)

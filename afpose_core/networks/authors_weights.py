@@ -35,16 +35,9 @@ def read_authors_weights(path: Path) -> tuple[EfficientPose, dict[str, Array]]:
     }
     try:
         shapes = {name: tuple(w.shape) for name, w in named_variables(network).items()}
-        weights = {key: checked_weight(weights, key, shapes[key]) for key in shapes}
+        return architecture, {key: checked_weight(weights, key, shapes[key]) for key in shapes}
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from error
-    for key, array in weights.items():
-        if not np.isfinite(array).all() or (key.endswith("variance") and (array < 0).any()):
-            raise ModelError(
-                f"{path}: {key} holds NaN, infinity or a negative variance, as after a training "
-                "run that diverged: import an earlier checkpoint"
-            )
-    return architecture, weights
 
 
 def _read_layers(path: Path) -> dict[str, list[Array]]:
@@ -58,6 +51,11 @@ def _read_layers(path: Path) -> dict[str, list[Array]]:
         def collect(name: str, group: h5py.HLObject) -> None:
             if "weight_names" in group.attrs:
                 arrays = [np.array(group[key]) for key in group.attrs["weight_names"]]
+                if not all((np.abs(one) <= np.finfo(np.float32).max).all() for one in arrays):
+                    raise ModelError(
+                        f"{path}: the layer {name} holds NaN or infinity, as after a training run "
+                        "that diverged: import an earlier checkpoint"
+                    )
                 layers[name.replace("/", ".")] = arrays
 
         root.visititems(collect)

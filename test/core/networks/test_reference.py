@@ -1,7 +1,5 @@
 """Against what the authors' implementation computes from the same weights."""
 
-import shutil
-
 import h5py
 import numpy as np
 import pytest
@@ -114,13 +112,11 @@ def test_a_weights_only_file_reads_the_same_and_a_missing_layer_is_named(folder,
         read_authors_weights(tmp_path / "w.h5")
 
 
-def test_weights_that_hold_nan_are_not_imported(data, tmp_path):
-    path = shutil.copyfile(
-        data / "efficientpose_reference" / "phi0_two_classes.h5", tmp_path / "w.h5"
-    )
-    with h5py.File(path, "a") as file:
-        layer = file.get("model_weights", file)["stem_conv"]
-        layer[layer.attrs["weight_names"][0]][0, 0, 0, 0] = np.nan
-    with pytest.raises(ModelError, match="stem_conv/kernel holds NaN"):
-        import_weights(path, tmp_path / "model", camera=LINEMOD_CAMERA)
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e300])
+def test_weights_that_are_not_finite_are_not_imported(tmp_path, value):
+    with h5py.File(tmp_path / "w.h5", "w") as file:
+        file["stem_conv/kernel"] = [0.5, value]
+        file["stem_conv"].attrs["weight_names"] = ["kernel"]
+    with pytest.raises(ModelError, match="stem_conv holds NaN"):
+        import_weights(tmp_path / "w.h5", tmp_path / "model", camera=LINEMOD_CAMERA)
     assert not (tmp_path / "model").exists()
