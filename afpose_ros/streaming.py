@@ -15,12 +15,16 @@ from afpose_ros.transforms import Lookup
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Every instance in `frame_id`, best first, and those that this camera saw in its own frame."""
+    """Every instance, best first, in `frame_id` and in the camera's frame.
+
+    `targets` has the number of the one that a single pose of each object should be of.
+    """
 
     frame_id: str
     detections: list[Detection]
     observation: Observation
     in_camera: list[Detection]
+    targets: dict[str, int]
 
 
 def process_frame(
@@ -38,6 +42,7 @@ def process_frame(
         detections = [replace(one, depth_fault=reading.depth_fault) for one in detections]
     if observation.fixed_from_camera is None:
         in_frame = [one.seen_from(optics.frame_from_camera) for one in detections]
-        return Result(optics.frame_id, in_frame, observation, detections)
+        return Result(optics.frame_id, in_frame, observation, detections, dict(tracker.targets))
     back = observation.fixed_from_camera.inverse()
-    return Result(fixed_frame, detections, observation, [one.seen_from(back) for one in detections])
+    in_camera = [one.seen_from(back) for one in detections]
+    return Result(fixed_frame, detections, observation, in_camera, dict(tracker.targets))

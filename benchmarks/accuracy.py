@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 
 from afpose_core.datasets import Dataset, load_dataset
-from afpose_core.evaluation.evaluate import Evaluation, evaluate_dataset, evaluate_samples
+from afpose_core.evaluation.evaluate import evaluate_dataset, evaluate_samples
 from afpose_core.evaluation.scene_edits import erased
-from afpose_core.evaluation.scoring import Sample
+from afpose_core.evaluation.scoring import Sample, Truth
+from afpose_core.evaluation.tally import Evaluation
 from afpose_core.files.tables import figure_text, markdown_table
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_about_z
@@ -70,11 +71,9 @@ def changed(dataset: Dataset, change: Callable, step: int) -> Iterator[Sample]:
         image, camera, turn = change(
             frame.read_image(), frame.camera, dataset.object_pixels(frame), rng
         )
-        truths = (("cat", Pose.from_rotation(turn) @ frame.instances[0].pose),)
+        truths = (Truth("cat", Pose.from_rotation(turn) @ frame.instances[0].pose),)
         observe = partial(Observation.from_image, image, camera)
-        yield replace(
-            Sample.from_frame(dataset, frame), camera=camera, truths=truths, observe=observe
-        )
+        yield Sample(str(frame.number), frame.scene, frame.number, camera, truths, observe)
 
 
 def column(
@@ -92,7 +91,9 @@ def column(
         return f"{evaluation.summary()['add']:.3f}, {fine:.2f}"
 
     def wrong(*evaluations: Evaluation) -> str:
-        counts = np.sum([(e.wrong.total(), e.published.total()) for e in evaluations], axis=0)
+        counts = np.sum(
+            [[e.summary()[key] for key in ("wrong", "published")] for e in evaluations], axis=0
+        )
         return f"{counts[0]} of {counts[1]}"
 
     def inside(*evaluations: Evaluation) -> str:
@@ -115,11 +116,10 @@ def column(
     if clean is not None:
         figures["Markers removed"] = add(evaluate_dataset(meshed.detect, clean))
     figures["Another camera"] = add(spoilt(other_camera))
-    figures["Cat erased: poses"] = str(spoilt(without_cat).published.total())
+    figures["Cat erased: poses"] = str(spoilt(without_cat).summary()["published"])
     for name, estimator in (("mesh", meshed), ("no mesh", bare)):
         scene = evaluate_dataset(estimator.detect, occluded)
-        pairs = zip(occluded.frames, scene.rows, strict=True)
-        shown = [bool(r.detection) for f, r in pairs if f.instances[0].visible_fraction >= 0.6]
+        shown = [bool(row.detection) for row in scene.rows if row.truth.visible >= 0.6]
         figures[f"Linemod-Occluded, {name}"] = (
             f"{add(scene)}; {wrong(scene)} wrong; {sum(shown)} of {len(shown)} published; "
             f"{inside(scene)} inside"

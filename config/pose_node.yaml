@@ -39,7 +39,7 @@
     # TF frames are PREFIX + OBJECT_INSTANCE. Empty means the node's name, as in afpose/cat_0.
     frame_prefix: ""
 
-    # grad-cam, input-gradient, occlusion, lime or kernel-shap. Live.
+    # grad-cam, detector-grad-cam, input-gradient, occlusion, lime or kernel-shap. Live.
     saliency_method: grad-cam
     # The most maps a second, while anything subscribes. 0 turns them off. Live.
     saliency_rate: 4.0

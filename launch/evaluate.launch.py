@@ -11,6 +11,8 @@ def generate_launch_description():
             "split": "A dataset's split",
             "depth": "true to use the depth images too",
             "depth_topic": "A bag's depth images",
+            "track": "true to track through the frames, as the pose node does",
+            "fixed_frame": "Track, and fuse in this TF frame",
             "estimate_topic": "Score this PoseStamped topic instead of running the model",
             "symmetry": "The mesh's symmetries, such as z or x:2,y:2",
         },

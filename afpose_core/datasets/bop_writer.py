@@ -1,6 +1,7 @@
 """Writing labelled frames of one object in the BOP layout."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ class BopWriter:
         number: int,
         image: Image,
         camera: Camera,
-        pose: Pose,
+        poses: Sequence[Pose],
         depth: Array | None = None,
     ) -> None:
         """`depth` is in metres, and registered to the image."""
@@ -47,6 +48,7 @@ class BopWriter:
                 "cam_t_m2c": (pose.translation / MILLIMETRE).tolist(),
                 "obj_id": self._known.id,
             }
+            for pose in poses
         ]
 
     def finish(self) -> dict[str, int]:

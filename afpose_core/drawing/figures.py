@@ -22,16 +22,21 @@ def figure(panels: Sequence[tuple[str, Image]], *, columns: int, width: int = 48
     columns = min(columns, len(panels))
     across, down = width + GAP, height + CAPTION_HEIGHT
     sheet = PIL.Image.new("RGB", (columns * across - GAP, -(-len(panels) // columns) * down), PAPER)
-    font = PIL.ImageFont.load_default(14)
     for index, (caption, image) in enumerate(panels):
         scale = min(width / image.shape[1], height / image.shape[0])
         size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
-        cell = PIL.Image.new("RGB", (width, down), PAPER)
-        picture = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-        cell.paste(PIL.Image.fromarray(picture), (0, CAPTION_HEIGHT))
-        PIL.ImageDraw.Draw(cell).text((4, 4), " ".join(caption.split()), "white", font)
-        sheet.paste(cell, (index % columns * across, index // columns * down))
+        cell = np.full((height, width, 3), PAPER, np.uint8)
+        cell[: size[1], : size[0]] = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        place = index % columns * across, index // columns * down
+        sheet.paste(PIL.Image.fromarray(captioned(caption, cell)), place)
     return np.array(sheet)
+
+
+def captioned(caption: str, image: Image) -> Image:
+    band = PIL.Image.new("RGB", (image.shape[1], CAPTION_HEIGHT), PAPER)
+    font = PIL.ImageFont.load_default(14)
+    PIL.ImageDraw.Draw(band).text((4, 4), " ".join(caption.split()), "white", font)
+    return np.vstack([np.array(band), image])
 
 
 def write_animation(path: Path, frames: Sequence[Image], *, rate: float) -> None:

@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 
 from afpose_core.arrays import Array, Image
-from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry import Camera, Mesh, Pose
 from afpose_core.geometry.body import UNKNOWN_DIAMETER
 from afpose_core.geometry.mesh import box_corners
 from afpose_core.inference.detection import Detection
 from afpose_core.models.manifest import Manifest
+from afpose_core.render.rasteriser import rasterise
 
 Colour = tuple[int, int, int]
 
@@ -44,6 +45,12 @@ def draw_box(canvas: Image, camera: Camera, pose: Pose, bounds: Array, colour: C
     corners = pose.apply(box_corners(bounds))
     for first, second in EDGES:
         _draw_edge(canvas, camera, corners[first], corners[second], colour, weight=1)
+
+
+def draw_outline(canvas: Image, camera: Camera, pose: Pose, mesh: Mesh, colour: Colour) -> None:
+    mask = rasterise(mesh, pose, camera).mask.view(np.uint8)
+    loops = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    cv2.polylines(canvas, loops, True, colour, 1, cv2.LINE_AA)
 
 
 def draw_text(canvas: Image, text: str, place: Array) -> None:

@@ -4,24 +4,30 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from afpose_core.arrays import Array, Image
+from afpose_core.arrays import Image
 from afpose_core.datasets import Dataset, Frame
 from afpose_core.drawing.heatmaps import coloured, full_range
 from afpose_core.errors import BoardError, SettingsError
 from afpose_core.evaluation.attention import Attention, evenly, frame_regions
 from afpose_core.evaluation.causal import MOTIONS, scene_following
+from afpose_core.evaluation.intervals import bootstrap_interval, share_interval
+from afpose_core.evaluation.pages import write_page
+from afpose_core.evaluation.protocol import frame_sample
 from afpose_core.evaluation.scene_edits import over_background
-from afpose_core.evaluation.scoring import Row, Sample, score_sample, summarise
+from afpose_core.evaluation.scoring import Row, score_sample, summarise
+from afpose_core.files.documents import write_json
 from afpose_core.geometry import Pose
 from afpose_core.geometry.board import Board
 from afpose_core.inference.detection import best_detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.markers.cleaning import MarkedFrame, clean_frame
 from afpose_core.markers.local import LocalInpainter
+from afpose_core.markers.masks import REGIONS
 from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.survey import find_board, marker_density, posed_frames
 from afpose_core.progress import progress_bar
@@ -34,7 +40,6 @@ CONDITIONS = ("original", "markers_removed", "background_replaced")
 MAX_FOLLOWING = 0.1
 MAX_ADD_DROP = 0.1
 MIN_FOUND = 5
-RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,14 @@ def audit_model(
     if board is not None:
         maps.append(("Marker density", coloured(full_range(marker_density(board, chosen)))))
     return Audit(findings, {"conditions": auditor.examples, "maps": maps})
+
+
+def write_audit(folder: Path, audit: Audit) -> None:
+    folder.mkdir()
+    limits = {"max_following": MAX_FOLLOWING, "max_add_drop": MAX_ADD_DROP}
+    values = audit.findings | limits | {"pictures": audit.pictures, "regions": REGIONS}
+    write_page(folder / "audit.html", "audit.html", **values)
+    write_json(folder / "audit.json", audit.findings)
 
 
 def verdict(accuracy: dict[str, Any], following: dict[str, Any]) -> dict[str, Any]:
@@ -135,10 +148,12 @@ class _Auditor:
         ]
         for name, picture in pictures.items():
             found = self._estimator.estimate(picture, camera)
-            sample = Sample.from_frame(self._dataset, frame)
+            sample = frame_sample(self._dataset, frame)
             self.rows[name] += score_sample(sample, found, {known.name: known})
             if name == "original" and (best := best_detection(found, known.name)):
-                self.attention.add(self._explainer.explain(image, camera, best), parts)
+                maps = self._explainer.explain(image, camera, best, method="detector-grad-cam")
+                maps |= self._explainer.explain(image, camera, best, tasks=["refiner"])
+                self.attention.add(maps, parts)
 
         def estimate(picture: Image) -> Pose | None:
             best = best_detection(self._estimator.estimate(picture, camera), known.name)
@@ -147,12 +162,6 @@ class _Auditor:
         shares = scene_following(estimate, image, camera, mask, truth=pose, known=known)
         for motion, share in shares.items():
             self.following[motion].append(share)
-
-
-def bootstrap_interval(values: Sequence[float], statistic: Callable[..., Array]) -> list[float]:
-    """Return the 95% percentile interval of a statistic, resampling frames."""
-    resampled = np.random.default_rng(0).choice(np.array(values, float), (RESAMPLES, len(values)))
-    return [float(x) for x in np.quantile(statistic(resampled, axis=1), [0.025, 0.975])]
 
 
 def _estimate(values: Sequence[float], statistic: Callable[..., Any]) -> dict[str, Any] | None:
@@ -165,12 +174,9 @@ def _estimate(values: Sequence[float], statistic: Callable[..., Any]) -> dict[st
 def _accuracy(rows: Sequence[Row]) -> dict[str, Any]:
     summary, errors = summarise(rows), [row.errors for row in rows if row.errors]
     values: dict[str, Sequence[float]] = {
-        "add": [row.correct for row in rows],
         "mte_mm": [one.translation_mm for one in errors],
         "mre_deg": [one.rotation_deg for one in errors],
     }
-    intervals = {
-        f"{key}_interval": bootstrap_interval(x, np.mean) if x else None
-        for key, x in values.items()
-    }
-    return {key: summary[key] for key in ("frames", "missed", *values)} | intervals
+    intervals = {f"{key}_interval": bootstrap_interval(x, np.mean) for key, x in values.items()}
+    intervals["add_interval"] = share_interval(sum(row.correct for row in rows), len(rows))
+    return {key: summary[key] for key in ("frames", "missed", "add", *values)} | intervals

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +22,7 @@ from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.inputs import network_input
-from afpose_core.saliency import DETECTOR_TASKS
+from afpose_core.saliency import POSE_TASKS, Method
 from afpose_core.saliency.explainer import Explainer
 
 RATE = 30
@@ -113,20 +114,23 @@ def _authors_paths(camera: Camera, runtime: Runtime) -> dict[str, Callable[..., 
 def _saliency_paths(
     estimator: PoseEstimator, frames: Sequence[Frame]
 ) -> dict[str, Callable[..., object]]:
-    """This model's detector as a plain `tf.function`, and both of its Grad-CAM maps."""
-    found = (one for f in frames for one in estimator.estimate(f.read_image(), f.camera))
-    if (detection := next(found, None)) is None:
+    """This model's detector as a plain `tf.function`, and the pose's and the detector's maps."""
+    pairs = ((frame.read_image(), frame.camera) for frame in frames)
+    found = ((pair, one) for pair in pairs for one in estimator.estimate(*pair))
+    if (best := next(found, None)) is None:
         return {}
+    first, detection = best
     plain, size = (
         Runtime("tensorflow").load(estimator.model, "detector"),
         estimator.model.manifest.detector.input_size,
     )
     explainer = Explainer(estimator)
 
-    def grad_cam(image: Image, camera: Camera) -> object:
-        return explainer.explain(image, camera, detection, tasks=DETECTOR_TASKS)
+    def maps(method: Method, *_: object) -> object:
+        return explainer.explain(*first, detection, method=method, tasks=POSE_TASKS)
 
     return {
         "forward": lambda image, _: plain(network_input(image, size)),
-        "grad_cam": grad_cam,
+        "grad_cam": partial(maps, "grad-cam"),
+        "detector_grad_cam": partial(maps, "detector-grad-cam"),
     }

@@ -1,88 +1,29 @@
-"""Running an estimator over labelled frames."""
+"""Running an estimator over labelled frames, one by one or as a stream."""
 
-import heapq
+from __future__ import annotations
+
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from afpose_core.arrays import Image
 from afpose_core.datasets import Dataset, KnownObject, load_dataset
 from afpose_core.datasets.loading import object_names
-from afpose_core.drawing.overlay import ESTIMATE_COLOUR, TRUTH_COLOUR, draw_box
-from afpose_core.errors import DatasetError, SettingsError
-from afpose_core.evaluation.scoring import Row, Sample, count_wrong, score_sample, summarise
+from afpose_core.drawing.overlay import draw_detections
+from afpose_core.errors import SettingsError
+from afpose_core.evaluation.protocol import dataset_samples, read_targets, scored_objects
+from afpose_core.evaluation.scoring import Sample
+from afpose_core.evaluation.streams import Moment, Steadiness
+from afpose_core.evaluation.tally import Evaluation
+from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
+from afpose_core.inference.tracker import Tracker
 from afpose_core.models.manifest import Manifest
 from afpose_core.observation import Observation
 from afpose_core.progress import progress_bar
 
-WORST_FRAMES = 8
-
 Estimate = Callable[[Observation], list[Detection]]
-
-
-@dataclass
-class Evaluation:
-    """A row for every true instance, the worst ones' frames, and counts of what was not scored."""
-
-    objects: Mapping[str, KnownObject]
-    rows: list[Row] = field(default_factory=list)
-    counts: dict[str, int] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=dict)
-    truth: str | None = None
-    published: Counter[str] = field(default_factory=Counter)
-    wrong: Counter[str] = field(default_factory=Counter)
-    evidence: Counter[str] = field(default_factory=Counter)
-    _worst: list[tuple[float, int, Sample]] = field(default_factory=list)
-
-    def add(self, sample: Sample, detections: Sequence[Detection]) -> None:
-        for name, known in self.objects.items():
-            own = [one for one in detections if one.object == name]
-            truths = [pose for label, pose in sample.truths if label == name]
-            self.published[name] += len(own)
-            self.wrong[name] += count_wrong(own, truths, known)
-            self.evidence.update(kind for one in own for kind in one.evidence)
-        for row in score_sample(sample, detections, self.objects):
-            if sample.observe is not None:
-                heapq.heappush(self._worst, (row.distance, -len(self.rows), sample))
-                if len(self._worst) > WORST_FRAMES:
-                    heapq.heappop(self._worst)
-            self.rows.append(row)
-
-    def summary(self) -> dict[str, Any]:
-        by_object = {
-            name: summarise([row for row in self.rows if row.known.name == name])
-            | {"published": self.published[name], "wrong": self.wrong[name]}
-            for name in self.objects
-        }
-        totals = {"published": self.published.total(), "wrong": self.wrong.total()}
-        details: dict[str, Any] = {"evidence": dict(self.evidence), "objects": by_object}
-        details |= {"truth": self.truth} if self.truth else {}
-        return summarise(self.rows) | totals | self.counts | details
-
-    def worst_pictures(self) -> list[tuple[str, Image]]:
-        """Return captioned frames, worst first: the truth in white, the estimate in yellow."""
-        pictures = []
-        for _, index, sample in sorted(self._worst, reverse=True):
-            if sample.observe is None or sample.camera is None:
-                continue
-            row, canvas = self.rows[-index], sample.observe().image.copy()
-            draw_box(canvas, sample.camera, row.truth, row.known.mesh.bounds, TRUTH_COLOUR)
-            verdict = "missed"
-            if row.detection and row.errors:
-                draw_box(
-                    canvas,
-                    sample.camera,
-                    row.detection.pose,
-                    row.known.mesh.bounds,
-                    ESTIMATE_COLOUR,
-                )
-                verdict = f"{row.errors.translation_mm:.0f} mm, {row.errors.rotation_deg:.1f} deg"
-            pictures.append((f"{row.known.name} {verdict}: {row.frame}", canvas))
-        return pictures
 
 
 def evaluate_samples(
@@ -92,7 +33,7 @@ def evaluate_samples(
     evaluation = Evaluation(objects)
     with progress_bar("evaluate", total=total) as bar:
         for sample in samples:
-            if sample.observe is not None:
+            if sample.observe is not None and sample.truths:
                 observation, started = sample.observe(), time.perf_counter()
                 detections = estimate(observation)
                 evaluation.seconds[sample.name] = time.perf_counter() - started
@@ -101,12 +42,59 @@ def evaluate_samples(
     return evaluation
 
 
+def evaluate_stream(
+    tracker: Tracker,
+    samples: Iterable[Sample],
+    objects: Mapping[str, KnownObject],
+    *,
+    total: int,
+    main: str = "",
+) -> Evaluation:
+    """Track through the frames, as the node does. With no `objects`, follow `main` alone."""
+    evaluation = Evaluation(objects, steadiness=(steadiness := Steadiness()))
+    estimator = tracker.estimator
+    with progress_bar("evaluate", total=total) as bar:
+        for sample in samples:
+            seen, started = sample.observe() if sample.observe else None, time.perf_counter()
+            found = tracker.observe(seen) if seen else []
+            evaluation.seconds[sample.name] = time.perf_counter() - started
+            place = (seen.fixed_from_camera if seen else None) or Pose.identity()
+            in_camera = [one.seen_from(place.inverse()) for one in found]
+            # A pose is followed relative to its truth, or else in the frame that it is given in.
+            threads = [
+                (row.truth.key, row.known.name, row.detection, row.truth.pose.inverse())
+                for row in evaluation.add(sample, in_camera)
+            ]
+            if not objects:
+                chosen = (
+                    one
+                    for one in in_camera
+                    if (one.object, one.instance) == (main, tracker.targets.get(main))
+                )
+                threads = [(main, main, next(chosen, None), place)]
+            for thread, name, one, frame in threads:
+                body, moment = estimator.body(name), Moment(sample.name, sample.stamp / 1e9)
+                if one is not None:
+                    moment = replace(
+                        moment, instance=one.instance, pose=body.centred(frame @ one.pose)
+                    )
+                badness, why = steadiness.add(thread, body, moment)
+                if badness and seen:
+                    draw = partial(
+                        draw_detections,
+                        seen.image,
+                        seen.camera,
+                        in_camera,
+                        estimator.model.manifest,
+                    )
+                    evaluation.worst_moments.offer(badness, f"{why}: {sample.name}", draw)
+            bar.update()
+    return evaluation
+
+
 def evaluate_dataset(estimate: Estimate, dataset: Dataset, *, depth: bool = False) -> Evaluation:
-    if depth and not any(frame.depth_path for frame in dataset.frames):
-        raise DatasetError(f"the split {dataset.split!r} of {dataset.root} has no depth images")
-    samples = (Sample.from_frame(dataset, frame, depth=depth) for frame in dataset.frames)
-    objects = {known.name: known for known in dataset.objects.values()}
-    return evaluate_samples(estimate, samples, objects, total=len(dataset.frames))
+    samples = dataset_samples(dataset, depth=depth, targets=read_targets(dataset))
+    return evaluate_samples(estimate, samples, scored_objects(dataset), total=len(dataset.frames))
 
 
 def dataset_for_model(

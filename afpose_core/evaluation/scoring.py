@@ -4,44 +4,53 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from afpose_core.datasets import Dataset, Frame, KnownObject
+from afpose_core.arrays import Array
+from afpose_core.datasets import KnownObject
 from afpose_core.evaluation import metrics
+from afpose_core.evaluation.bop import MAX_VERTICES, extreme_points
+from afpose_core.evaluation.matching import MAX_GAP, match
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.observation import Observation
 from afpose_core.solving.covariances import ELLIPSOID_95, mahalanobis_squared
 
 ADD_THRESHOLD_DIAMETERS = 0.1
-MAX_VERTICES = 50_000
-MAX_SYMMETRIC_VERTICES = 2_000
-BOP_STEPS = np.arange(1, 11)
+
+
+class Truth(NamedTuple):
+    """One true instance of the object `name`. `key` tells it from others, from frame to frame.
+
+    One that does not count is not missed, and an estimate of it is not false.
+    """
+
+    name: str
+    pose: Pose
+    key: str = ""
+    visible: float | None = None
+    counts: bool = True
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A frame to score. `truths` pairs an object's name with a pose, and `stamp` is in ns."""
+    """A frame to score, with its `stamp` in ns.
+
+    It `is_complete` if every instance has a truth, and that is `None` where it is not known. The
+    depth of `read_depth` serves only the scoring.
+    """
 
     name: str
     scene: int
     number: int
     camera: Camera | None
-    truths: tuple[tuple[str, Pose], ...]
+    truths: tuple[Truth, ...]
     observe: Callable[[], Observation] | None = None
     stamp: int = 0
-
-    @classmethod
-    def from_frame(cls, dataset: Dataset, frame: Frame, *, depth: bool = False) -> Sample:
-        def observe() -> Observation:
-            metres = frame.read_depth() if depth else None
-            return Observation.from_image(frame.read_image(), frame.camera, depth=metres)
-
-        truths = tuple((dataset.objects[one.object_id].name, one.pose) for one in frame.instances)
-        name = frame.image_path.relative_to(dataset.root).as_posix()
-        return cls(name, frame.scene, frame.number, frame.camera, truths, observe)
+    is_complete: bool | None = True
+    read_depth: Callable[[], Array | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,8 @@ class Row:
     scene: int
     number: int
     known: KnownObject
-    truth: Pose
-    image_width: int | None
+    truth: Truth
+    stamp: int
     detection: Detection | None = None
     errors: Errors | None = None
 
@@ -87,43 +96,40 @@ class Row:
 def score_sample(
     sample: Sample, detections: Sequence[Detection], objects: Mapping[str, KnownObject]
 ) -> Iterator[Row]:
-    """Match an object's n true instances with its n best detections, each to the nearest."""
-    width = sample.camera.size[0] if sample.camera and sample.camera.size else None
+    """Yield a row for each true instance that counts.
+
+    As in BOP, a frame with n truths that are all there is takes the n best detections. Otherwise an
+    instance takes the best detection that lines up with it.
+    """
     for name, known in objects.items():
-        truths = [pose for label, pose in sample.truths if label == name]
-        place = sample.name, sample.scene, sample.number, known
-        for detection in [one for one in detections if one.object == name][: len(truths)]:
-            centre = detection.pose.apply(known.mesh.centre)
-            gaps = [np.linalg.norm(pose.apply(known.mesh.centre) - centre) for pose in truths]
-            truth = truths.pop(int(np.argmin(gaps)))
+        truths = [truth for truth in sample.truths if truth.name == name and truth.counts]
+        own, gap = [one for one in detections if one.object == name], MAX_GAP
+        if sample.is_complete:
+            own, gap = own[: len(truths)], np.inf
+        pairs = match([one.pose for one in own], [truth.pose for truth in truths], known, gap=gap)
+        found = {index: own[estimate] for estimate, index in pairs.items()}
+        for index, truth in enumerate(truths):
+            detection = found.get(index)
+            errors = measure(detection, truth.pose, known, sample.camera) if detection else None
             yield Row(
-                *place, truth, width, detection, measure(detection, truth, known, sample.camera)
+                sample.name,
+                sample.scene,
+                sample.number,
+                known,
+                truth,
+                sample.stamp,
+                detection,
+                errors,
             )
-        yield from (Row(*place, truth, width) for truth in truths)
 
 
-def count_wrong(detections: Sequence[Detection], truths: Sequence[Pose], known: KnownObject) -> int:
-    """Count the poses of an object that are of no use. A true instance excuses only one."""
-    points, left = (
-        known.mesh.vertices[:: -(-len(known.mesh.vertices) // MAX_VERTICES)],
-        list(truths),
-    )
-    for detection in detections:
-        for truth in left:
-            if not metrics.is_wrong(
-                detection.pose, truth, points, known.symmetries, known.diameter
-            ):
-                left.remove(truth)
-                break
-    return len(detections) - (len(truths) - len(left))
+def judged_points(known: KnownObject) -> Array:
+    return known.mesh.vertices[:: -(-len(known.mesh.vertices) // MAX_VERTICES)]
 
 
 def measure(detection: Detection, truth: Pose, known: KnownObject, camera: Camera | None) -> Errors:
-    estimate, symmetries, vertices = detection.pose, known.symmetries, known.mesh.vertices
-    points = vertices[:: -(-len(vertices) // MAX_VERTICES)]
-    outer = points
-    if symmetries:
-        outer = known.mesh.hull[:: -(-len(known.mesh.hull) // MAX_SYMMETRIC_VERTICES)]
+    estimate, symmetries = detection.pose, known.symmetries
+    points, outer = judged_points(known), extreme_points(known)
     twin = symmetries.closest(truth, estimate)
     return Errors(
         add_mm=1000 * metrics.add(estimate, truth, points),
@@ -156,7 +162,7 @@ def summarise(rows: Sequence[Row]) -> dict[str, Any]:
         return pixels is not None and pixels < limits
 
     squares = [e.mahalanobis_squared for _, e in found if e.mahalanobis_squared is not None]
-    has_camera = any(row.image_width for row in rows)
+    has_camera = not found or any(errors.projection_px is not None for _, errors in found)
     return {
         "frames": len({(row.frame, row.scene, row.number) for row in rows}),
         "instances": len(rows),
@@ -167,11 +173,5 @@ def summarise(rows: Sequence[Row]) -> dict[str, Any]:
         "mre_deg": mean([errors.rotation_deg for _, errors in found]),
         "within_5cm_5deg": share(lambda _, e: e.translation_mm < 50 and e.rotation_deg < 5),
         "projection_5px": share(lambda _, e: within(e.projection_px, 5)) if has_camera else None,
-        "mssd_recall": share(lambda row, e: diameters(row, e.mssd_mm) < 0.05 * BOP_STEPS),
-        "mspd_recall": share(
-            lambda row, e: within(e.mspd_px, 5 * BOP_STEPS * (row.image_width or 0) / 640)
-        )
-        if has_camera
-        else None,
         "inside_95_ellipsoid": mean([square < ELLIPSOID_95 for square in squares]),
     }

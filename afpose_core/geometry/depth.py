@@ -36,8 +36,10 @@ class DepthImage:
 
     def registered(self, camera: Camera) -> Array:
         """Return the depth as a pinhole colour camera would have measured it, with 0 for none."""
+        if camera == self.camera and np.allclose(self.colour_from_depth.as_matrix(), np.eye(4)):
+            return np.where((self.metres > 0) & (self.metres < np.inf), self.metres, np.float32(0))
         # Each reading is spread over enough rays to leave no gaps in the new image.
-        steps = 1 if self._is_registered(camera) else int(1.5 * camera.fx / self.camera.fx) + 1
+        steps = int(1.5 * camera.fx / self.camera.fx) + 1
         width, height = self.camera.known_size
         fine = self.camera.resized((width * steps, height * steps))
         metres = self.metres.repeat(steps, axis=0).repeat(steps, axis=1)
@@ -50,6 +52,3 @@ class DepthImage:
         nearest = np.full(camera.known_size[::-1], np.inf)
         np.minimum.at(nearest, (rows, columns), points[inside, 2])
         return np.where(nearest < np.inf, nearest, 0).astype(np.float32)
-
-    def _is_registered(self, camera: Camera) -> bool:
-        return camera == self.camera and np.allclose(self.colour_from_depth.as_matrix(), np.eye(4))

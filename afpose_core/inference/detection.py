@@ -27,7 +27,8 @@ class Detection:
     `covariance` is 6 × 6, over the position and then rotation about the camera's axes. A pose
     that is only the detector's has none. `instance` tells objects of the same name apart, and a
     tracker keeps it from frame to frame. A tracked pose has no `origin`. `evidence` names what made
-    the pose, and `depth_fault` says why depth that was given is not among it.
+    the pose, and `depth_fault` says why depth that was given is not among it. `influence`, 6 × 6,
+    is how much of a change in the network's centred pose would reach this one.
     """
 
     object: str
@@ -38,6 +39,7 @@ class Detection:
     origin: Origin | None = None
     evidence: tuple[str, ...] = ()
     depth_fault: str = ""
+    influence: Array | None = None
 
     @property
     def label(self) -> str:
@@ -45,9 +47,12 @@ class Detection:
 
     def seen_from(self, frame_from_camera: Pose) -> Detection:
         """Return the same detection in another frame."""
-        turn, covariance = both_turned(frame_from_camera.rotation), self.covariance
-        turned = None if covariance is None else turn @ covariance @ turn.T
-        return replace(self, pose=frame_from_camera @ self.pose, covariance=turned)
+        turn, pose = both_turned(frame_from_camera.rotation), frame_from_camera @ self.pose
+        covariance, influence = (
+            None if one is None else turn @ one @ turn.T
+            for one in (self.covariance, self.influence)
+        )
+        return replace(self, pose=pose, covariance=covariance, influence=influence)
 
     def as_json(self) -> dict[str, Any]:
         document = {

@@ -54,15 +54,15 @@ class Detector:
         confirmed = []
         for first in self._survey(observation, min_score / 2)[:MAX_SECOND_LOOKS]:
             view = View(self.decoder.camera, rotation_towards(first.ray))
-            confirmed += [s for s in self._look(observation, view, min_score) if first.overlaps(s)]
+            confirmed += [s for s in self.look(observation, view, min_score) if first.overlaps(s)]
         return [proposal.detection for proposal in _distinct(confirmed)]
 
     def _survey(self, observation: Observation, min_score: float) -> list[Proposal]:
         views = covering_views(observation.camera, self.decoder.camera)
-        found = [one for view in views for one in self._look(observation, view, min_score)]
+        found = [one for view in views for one in self.look(observation, view, min_score)]
         return found if len(views) == 1 else _distinct(found)
 
-    def _look(self, observation: Observation, view: View, min_score: float) -> list[Proposal]:
+    def look(self, observation: Observation, view: View, min_score: float) -> list[Proposal]:
         decoder, camera = self.decoder, observation.camera
         outputs = self.run(self.network_input(observation, view))
         proposals = []

@@ -12,6 +12,7 @@ import numpy as np
 
 from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Camera, Mesh, Pose
+from afpose_core.geometry.body import UNKNOWN_DIAMETER, Body
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.detector import Detector
@@ -87,6 +88,10 @@ class PoseEstimator:
             return self.min_score
         return MIN_PROBABILITY if self.refiners else MIN_CLASS_SCORE
 
+    def body(self, name: str) -> Body:
+        """Return an object's facts. One of unknown size is taken to be of a usual one."""
+        return self.bodies.get(name) or Body(name, np.zeros(3), UNKNOWN_DIAMETER)
+
     def estimate(
         self, image: Image, camera: Camera, depth: Array | DepthImage | None = None
     ) -> list[Detection]:
@@ -130,8 +135,7 @@ class PoseEstimator:
 
     def turned_like(self, detection: Detection, reference: Pose) -> Detection:
         """Return the symmetric twin of a detection that is closest to a reference."""
-        body = self.bodies.get(detection.object)
-        if body is None or not body.symmetries:
+        if not (body := self.body(detection.object)).symmetries:
             return detection
         pose, covariance = body.symmetries.closest(detection.pose, reference), detection.covariance
         if covariance is not None:
@@ -139,7 +143,7 @@ class PoseEstimator:
         return replace(detection, pose=pose, covariance=covariance)
 
     def is_among(self, detection: Detection, others: Iterable[Detection]) -> bool:
-        body = self.bodies[detection.object]
+        body = self.body(detection.object)
         centre = detection.pose.apply(body.centre)
         return any(
             body.is_same_instance(centre, one.pose.apply(body.centre))
@@ -157,7 +161,7 @@ class PoseEstimator:
         """Correct the pose of a model without a refiner. Its score stays the class score."""
         if observation.depth is None:
             return detection
-        if (body := self.bodies.get(detection.object)) is None or body.mesh is None:
+        if (body := self.body(detection.object)).mesh is None:
             return replace(detection, depth_fault="a model without a refiner needs a mesh for it")
         pose = body.centred(detection.pose)
         deviations = DETECTOR_SPREAD * (body.diameter, np.linalg.norm(pose.translation), 1, 1)

@@ -36,6 +36,7 @@ class Fit:
     evidence: tuple[str, ...] = ()
     cues: dict[str, float] = field(default_factory=dict)
     depth_fault: str = ""
+    influence: Array | None = None
 
 
 class ShapeFitter:
@@ -56,7 +57,13 @@ class ShapeFitter:
         if observation.depth is not None:
             found = self._depth(observation.depth, prior, look)
             if found.belief is not None:
-                return Fit(found.belief, ("depth",), found.cues)
+                return Fit(
+                    found.belief,
+                    ("depth",),
+                    found.cues,
+                    "",
+                    found.belief.covariance @ prior.information,
+                )
             fault = found.fault
         if self.contours and self.mesh is not None and look is not None:
             return self._contours(observation, self.mesh, prior, look, fault)
@@ -101,7 +108,8 @@ class ShapeFitter:
         }
         # Edges and the network read the same pixels, and are misled together, by a shadow or by
         # a neighbour. So contours move the pose, and never shrink its covariance.
-        return Fit(Belief(belief.pose, prior.information), ("contours",), cues, fault)
+        influence = belief.covariance @ prior.information
+        return Fit(Belief(belief.pose, prior.information), ("contours",), cues, fault, influence)
 
 
 def _beside(rendering: Rendering, look: Look) -> float:

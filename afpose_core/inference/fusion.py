@@ -14,13 +14,15 @@ from afpose_core.solving.covariances import mahalanobis_squared
 from afpose_core.solving.solver import Belief, solve
 
 # Cameras closer than this, as seen from the object, are one viewpoint.
-SAME_VIEWPOINT = np.radians(3)
+SAME_VIEWPOINT = np.radians(1.2)
 # The errors of two viewpoints have a correlation of 1/e at this angle.
 SHARED_ERROR_ANGLE = np.radians(15)
 MAX_VIEWPOINTS = 24
-# The noise of a camera's pose in TF, and the error of a hand-eye calibration, which all views from
-# that camera share. Each is a shift in metres and a turn about the camera in radians.
-TF_NOISE, HAND_EYE_ERROR = (0.001, np.radians(0.1)), (0.002, np.radians(0.2))
+# The noise of a camera's pose in TF; the same with room to spare, as triangulating over a small
+# angle magnifies it; and the error of a hand-eye calibration, which all of a camera's views share.
+# Each is a shift in metres and a turn about the camera in radians.
+TF_NOISE, VIEW_ERROR = (0.001, np.radians(0.1)), (0.0015, np.radians(0.15))
+HAND_EYE_ERROR = 0.002, np.radians(0.2)
 # The squared Mahalanobis distance, of a shift or a turn, past which the object has moved.
 MOVED = 16.0
 # Even from one viewpoint, this share of an error's variance differs from frame to frame.
@@ -31,9 +33,12 @@ SETTLING_SECONDS, FRESH_SECONDS = 2.0, 0.05
 
 @dataclass(eq=False)
 class _Viewpoint:
+    """Its first position, with the square root of that covariance, serves to notice drift."""
+
     source: str
     ray: Array
-    first: Belief
+    first_place: Array
+    first_root: Array
     belief: Belief
     seen_at: float
     recent: deque[Belief] = field(default_factory=lambda: deque(maxlen=WINDOWS[-1]))
@@ -55,8 +60,9 @@ class Fusion:
         """Take a frame's belief, from a camera at `eye`, and return the best one to publish."""
         arm = measured.pose.translation - eye
         distance = float(np.linalg.norm(arm))
-        ray, placed = arm / distance, _with_error(measured, TF_NOISE, distance)
-        if self._has_moved(measured, placed, ray):
+        ray, placed = arm / distance, _with_error(measured, VIEW_ERROR, distance)
+        root = _root(measured.covariance[:3, :3])
+        if self._has_moved(placed, root, ray, _covariance(TF_NOISE, distance)[:3, :3]):
             # One frame may be at fault itself, so the past is dropped only after a second.
             self._is_doubted = not self._is_doubted
             if self._is_doubted:
@@ -66,10 +72,15 @@ class Fusion:
                 self._restless_until = now + SETTLING_SECONDS
             self._viewpoints, self._moved_at = [], now
         self._is_doubted = False
-        own = self._viewpoint(source, ray) or _Viewpoint(source, ray, measured, placed, now)
+        own = self._viewpoint(source, ray) or _Viewpoint(
+            source, ray, measured.pose.translation, root, placed, now
+        )
         own.recent.append(placed)
         own.belief, own.seen_at = steadied(own.recent, own.ray), now
-        others = [one for one in self._viewpoints if one is not own][1 - MAX_VIEWPOINTS :]
+        others = [one for one in self._viewpoints if one is not own]
+        if len(others) >= MAX_VIEWPOINTS:
+            rays = np.array([one.ray for one in others])
+            del others[int((rays @ rays.T - 2 * np.eye(len(rays))).max(axis=1).argmax())]
         self._viewpoints = [*others, own]
         if now < self._restless_until:
             others = [x for x in others if x.source != source and now - x.seen_at < FRESH_SECONDS]
@@ -80,7 +91,7 @@ class Fusion:
         own = (one for one in reversed(self._viewpoints) if one.source == source)
         return next((one for one in own if one.ray @ ray > np.cos(SAME_VIEWPOINT)), None)
 
-    def _has_moved(self, measured: Belief, placed: Belief, ray: Array) -> bool:
+    def _has_moved(self, placed: Belief, root: Array, ray: Array, tf_noise: Array) -> bool:
         if self._fused is None:
             return False
         change = placed.pose.change_from(self._fused.pose)
@@ -88,17 +99,17 @@ class Fusion:
         if any(mahalanobis_squared(change[part], spread[part, part]) > MOVED for part in parts):
             return True
         # Errors that two frames share cancel, so nearby viewpoints show a much smaller motion.
-        tf_noise = 2 * (placed.covariance - measured.covariance)[:3, :3]
-        ours = _root(measured.covariance[:3, :3])
-        for one in self._viewpoints:
-            if (shared := (1 - UNSHARED) * _correlation(one.ray @ ray)) > 0.3:
-                theirs = _root(one.first.covariance[:3, :3])
-                mixed = ours @ theirs
-                spread = ours @ ours + theirs @ theirs - shared * (mixed + mixed.T) + tf_noise
-                shift = measured.pose.translation - one.first.pose.translation
-                if mahalanobis_squared(shift, spread) > MOVED:
-                    return True
-        return False
+        rays, places, roots = (
+            np.array([getattr(one, name) for one in self._viewpoints])
+            for name in ("ray", "first_place", "first_root")
+        )
+        shared = (1 - UNSHARED) * _correlation(rays @ ray)
+        mixed = root @ roots
+        spreads = root @ root + roots @ roots + 2 * tf_noise
+        spreads -= shared[:, None, None] * (mixed + mixed.swapaxes(1, 2))
+        shifts = placed.pose.translation - places
+        squares = (shifts * np.linalg.solve(spreads, shifts[..., None])[..., 0]).sum(axis=1)
+        return bool((squares[shared > 0.3] > MOVED).any())
 
 
 def _summed(viewpoints: Sequence[_Viewpoint]) -> Belief:
@@ -124,6 +135,9 @@ def _root(covariance: Array) -> Array:
 
 
 def _with_error(belief: Belief, error: tuple[float, float], distance: float) -> Belief:
+    return Belief.from_covariance(belief.pose, belief.covariance + _covariance(error, distance))
+
+
+def _covariance(error: tuple[float, float], distance: float) -> Array:
     shift, turn = error
-    variances = [shift**2 + (turn * distance) ** 2] * 3 + [turn**2] * 3
-    return Belief.from_covariance(belief.pose, belief.covariance + np.diag(variances))
+    return np.diag([shift**2 + (turn * distance) ** 2] * 3 + [turn**2] * 3)

@@ -8,7 +8,6 @@ import numpy as np
 
 from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Camera, Pose
-from afpose_core.geometry.body import UNKNOWN_DIAMETER, Body
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.association import associate
 from afpose_core.inference.detection import Detection
@@ -114,7 +113,7 @@ class Tracker:
     ) -> None:
         """Give one object's detections to its tracks, or to new ones."""
         name = found[0].object
-        body = self.estimator.bodies.get(name) or Body(name, np.zeros(3), UNKNOWN_DIAMETER)
+        body = self.estimator.body(name)
         tracks = [track for track in self.tracks if track.body.name == name]
         guesses = np.reshape([(track.centre, track.coasted(now)) for track in tracks], (-1, 2, 3))
         pairs = associate(

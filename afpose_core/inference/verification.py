@@ -90,5 +90,11 @@ def as_detection(fit: Fit, body: Body, score: float) -> Detection:
     pose = body.uncentred(centred)
     covariance = moved(covariance, pose.translation - centred.translation)
     return Detection(
-        body.name, score, pose, covariance, evidence=fit.evidence, depth_fault=fit.depth_fault
+        body.name,
+        score,
+        pose,
+        covariance,
+        evidence=fit.evidence,
+        depth_fault=fit.depth_fault,
+        influence=fit.influence,
     )

@@ -8,7 +8,8 @@ from afpose_core.networks.graph import Graph, Tensor
 
 ENCODER_PREFIX = "resnet."
 STEM_PREFIXES = ("resnet.conv1", "resnet.bn1")
-FEATURE_NAME = "decoder.features"
+# The first and the last activations at the grid's own resolution, which saliency reads.
+FEATURE_NAMES = ("resnet.layer1.1.output", "decoder.features")
 STRIDE = 4
 EPSILON = 1e-5
 
@@ -60,7 +61,9 @@ class Refiner:
             fine = _unit(graph, skip, f"{name}.skip", f"{name}.skip_bn", filters, kernel=1)
             x = graph.activate(graph.add(graph.upsample(coarse, like=fine), fine), "relu")
             x = graph.activate(_unit(graph, x, f"{name}.conv", f"{name}.bn", filters), "relu")
-        x = graph.activate(_unit(graph, x, "decoder.conv", "decoder.bn", 64), "relu", FEATURE_NAME)
+        x = graph.activate(
+            _unit(graph, x, "decoder.conv", "decoder.bn", 64), "relu", FEATURE_NAMES[1]
+        )
         size = self.classes * CHANNELS
         return {"dense": graph.rows(graph.conv(x, "decoder.predict", size, predicts=True), size)}
 
@@ -79,4 +82,4 @@ def _residual_block(graph: Graph, inputs: Tensor, name: str, filters: int) -> Te
     if stride > 1:
         names = f"{name}.downsample.0", f"{name}.downsample.1"
         inputs = _unit(graph, inputs, *names, filters, kernel=1, stride=stride)
-    return graph.activate(graph.add(x, inputs), "relu")
+    return graph.activate(graph.add(x, inputs), "relu", f"{name}.output")

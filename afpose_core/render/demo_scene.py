@@ -1,4 +1,4 @@
-"""The demo's stream: a camera circling the demo part on a cluttered table."""
+"""The demo's stream: a wrist camera that moves over a few brackets on a fixture plate."""
 
 from collections.abc import Iterator
 
@@ -7,32 +7,57 @@ import numpy as np
 
 from afpose_core.arrays import Image
 from afpose_core.geometry import Camera, Mesh, Pose
-from afpose_core.geometry.rotations import rotation_towards
+from afpose_core.geometry.rotations import rotation_about_z
 from afpose_core.geometry.viewpoints import orbit_rotation
-from afpose_core.render.clutter import flat_clutter
+from afpose_core.render.layers import smooth_noise
 from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.shading import shade
 
 DEMO_CAMERA = Camera(600.0, 600.0, 319.5, 239.5, (640, 480))
-TABLE_PIXELS, TABLE_METRES = 1024, 1.4
+# Each bracket's x and y on the table in metres, and its turn in radians.
+PLACES = ((-0.115, -0.035, 0.5), (0.11, -0.055, 2.7), (0.015, 0.105, -1.0))
+# The table is drawn at a pixel to the millimetre.
+TABLE_PIXELS, PLATE, HOLE_PITCH = 1400, (300, 240), 50
 TABLE_SEED, LIGHT_SEED = 2027, 5
 
 
-def demo_frames(part: Mesh, count: int) -> Iterator[tuple[Image, Pose]]:
+def demo_frames(part: Mesh, count: int) -> Iterator[tuple[Image, list[Pose]]]:
     """Yield one smooth loop of frames with their true poses. Training never draws this scene."""
-    table = flat_clutter(np.random.default_rng(TABLE_SEED), TABLE_PIXELS, shapes=260)
-    table = cv2.addWeighted(table, 0.45, np.full_like(table, (96, 104, 112)), 0.55, 0)
-    step, edge = TABLE_METRES / TABLE_PIXELS, -TABLE_METRES / 2
-    object_from_table = np.array([[step, 0, edge], [0, step, edge], [0, 0, 0], [0, 0, 1]])
+    placed = [Pose(rotation_about_z(turn), np.array([x, y, 0])) for x, y, turn in PLACES]
+    table, edge = _table(part, placed), -TABLE_PIXELS / 2000
+    plane_from_picture = np.array([[0.001, 0, edge], [0, 0.001, edge], [0, 0, 0], [0, 0, 1]])
     for phase in np.linspace(0, 2 * np.pi, count, endpoint=False):
-        place = np.array(
-            [0.05 * np.sin(phase), 0.02 * np.cos(2 * phase), 0.46 + 0.05 * np.cos(phase)]
-        )
-        elevation, roll = np.radians([45 + 10 * np.sin(2 * phase), 8 * np.sin(phase)])
-        rotation = rotation_towards(place) @ orbit_rotation(phase, elevation, roll)
-        pose = Pose(rotation, place - rotation @ part.centre)
-        homography = DEMO_CAMERA.as_matrix() @ pose.as_matrix()[:3] @ object_from_table
-        image = cv2.warpPerspective(table, homography, (640, 480), borderMode=cv2.BORDER_REFLECT)
-        raster = rasterise(part, pose, DEMO_CAMERA)
-        shade(part, pose, raster, np.random.default_rng(LIGHT_SEED)).lay_over(image)
-        yield image, pose
+        rotation = orbit_rotation(0.7 * np.sin(phase), np.radians(52 + 8 * np.cos(phase)))
+        view = Pose(rotation, np.array([0, 0.035, 0.56 + 0.03 * np.sin(2 * phase)]))
+        homography = DEMO_CAMERA.as_matrix() @ view.as_matrix()[:3] @ plane_from_picture
+        image = cv2.warpPerspective(table, homography, (640, 480), borderMode=cv2.BORDER_REPLICATE)
+        poses = [view @ one for one in placed]
+        for pose in sorted(poses, key=lambda one: -one.translation[2]):
+            raster = rasterise(part, pose, DEMO_CAMERA)
+            shade(part, pose, raster, np.random.default_rng(LIGHT_SEED)).lay_over(image)
+        yield image, poses
+
+
+def _table(part: Mesh, placed: list[Pose]) -> Image:
+    """Draw a bench with a drilled aluminium plate, and the parts' shadows on it."""
+    rng, middle = np.random.default_rng(TABLE_SEED), np.full(2, TABLE_PIXELS // 2)
+    table = np.full((TABLE_PIXELS, TABLE_PIXELS, 3), (58, 64, 72), np.uint8)
+    for rim, colour in ((6, (34, 37, 42)), (0, (168, 172, 178))):
+        reach = np.add(PLATE, rim)
+        cv2.rectangle(table, (middle - reach).tolist(), (middle + reach).tolist(), colour, -1)
+    for x in range(HOLE_PITCH // 2 - PLATE[0], PLATE[0], HOLE_PITCH):
+        for y in range(40 - PLATE[1], PLATE[1], HOLE_PITCH):
+            for radius, colour in ((6, (196, 199, 204)), (4, (70, 73, 79))):
+                cv2.circle(
+                    table, (middle + np.array([x, y])).tolist(), radius, colour, -1, cv2.LINE_AA
+                )
+    shadows = np.zeros(table.shape[:2], np.float32)
+    for pose in placed:
+        points = pose.apply(part.vertices) * 1000
+        flat = points[:, :2] + points[:, 2:] * (0.25, 0.3) + middle
+        for triangle in flat[part.faces].astype(np.int32):
+            cv2.fillConvexPoly(shadows, triangle, (0.4,))
+    light = (
+        1 - cv2.blur(shadows, (15, 15)) + 0.04 * smooth_noise(rng, (TABLE_PIXELS, TABLE_PIXELS), 7)
+    )
+    return np.asarray(table * light[..., None], np.uint8)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,8 @@ from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.observation import Observation
-from afpose_core.saliency import DETECTOR_TASKS, METHODS, TASKS, Method, perturbation
-from afpose_core.saliency.probes import Probe, detector_origin, detector_probe, refiner_probe
+from afpose_core.saliency import METHODS, TASKS, Method, perturbation
+from afpose_core.saliency.probes import Probe, detector_origin, detector_probe, pose_probe
 
 if TYPE_CHECKING:
     from afpose_core.saliency.gradients import Gradients
@@ -46,21 +46,21 @@ class Explainer:
         if method not in METHODS:
             raise SettingsError(f"the method {method!r} is not one of: {', '.join(METHODS)}")
         observation = Observation.from_image(image, camera)
+        if (probe := self.probe(observation, detection, method)) is None:
+            return {}
+        probe = replace(probe, readouts={t: r for t, r in probe.readouts.items() if t in tasks})
+        maps = self.raw_maps(probe, method) if probe.readouts else {}
         return {
-            task: full_range(probe.to_frame(values, observation.camera))
-            for probe in self.probes(observation, detection, tasks)
-            for task, values in self.raw_maps(probe, method).items()
+            task: full_range(probe.to_frame(maps[task], observation.camera))
+            for task in probe.readouts
         }
 
-    def probes(
-        self, observation: Observation, detection: Detection, tasks: Collection[str]
-    ) -> Iterator[Probe]:
-        wanted = [task for task in DETECTOR_TASKS if task in tasks]
-        if wanted and (origin := detector_origin(self.estimator, observation, detection)):
-            probe = detector_probe(self.estimator, observation, origin)
-            yield replace(probe, readouts={task: probe.readouts[task] for task in wanted})
-        if "refiner" in tasks and self.estimator.refiners:
-            yield refiner_probe(self.estimator, observation, detection)
+    def probe(self, observation: Observation, detection: Detection, method: Method) -> Probe | None:
+        """Return the probe of the network that made the pose, unless the detector is asked for."""
+        if self.estimator.refiners and method != "detector-grad-cam":
+            return pose_probe(self.estimator, observation, detection)
+        origin = detector_origin(self.estimator, observation, detection)
+        return None if origin is None else detector_probe(self.estimator, observation, origin)
 
     def raw_maps(self, probe: Probe, method: Method) -> dict[str, Array]:
         """Return unscaled maps over the network's input."""
@@ -76,5 +76,8 @@ class Explainer:
             )
             self._gradients[probe.network] = Gradients(built)
         gradients = self._gradients[probe.network]
-        run = gradients.grad_cam if method == "grad-cam" else gradients.input_gradient
-        return run(probe.input, probe.readouts)
+        if method == "input-gradient":
+            return gradients.input_gradient(probe.input, probe.readouts)
+        if probe.network == "detector":
+            return gradients.grad_cam(probe.input, probe.readouts)
+        return gradients.local_grad_cam(probe.input, probe.readouts)

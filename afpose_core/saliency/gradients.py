@@ -27,14 +27,21 @@ class Gradients:
         """Return each readout's map, at the resolution of its features."""
         return self._run(_grad_cam, image, readouts)
 
+    def local_grad_cam(self, image: Array, readouts: Mapping[str, Readout]) -> dict[str, Array]:
+        """Return each readout's map with the gradient taken place by place, not over the map."""
+        return self._run(_local_grad_cam, image, readouts)
+
     def _run(
         self, method: Callable[..., Tensor], image: Array, readouts: Mapping[str, Readout]
     ) -> dict[str, Array]:
-        key = method, *((t, r.output, r.features, len(r.columns)) for t, r in readouts.items())
+        key = (
+            method,
+            *((t, r.output, r.features, r.weights.shape[::2]) for t, r in readouts.items()),
+        )
         if key not in self._compiled:
             self._compiled[key] = self._compile(method, readouts)
         indices = {
-            task: (r.rows.astype(np.int32), r.columns.astype(np.int32))
+            task: (r.rows.astype(np.int32), r.weights.astype(np.float32))
             for task, r in readouts.items()
         }
         return {task: x.numpy() for task, x in self._compiled[key](image[None], indices).items()}
@@ -50,13 +57,16 @@ class Gradients:
         def maps(image: Tensor, indices: Mapping[str, tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
             results = {}
             for task, (output, *features) in tapped(image, training=False).items():
-                rows, columns = indices[task]
-                values = tf.gather(tf.reduce_sum(tf.gather(output[0], rows), axis=0), columns)
+                rows, weights = indices[task]
+                values = tf.reduce_sum(weights * tf.gather(output[0], rows), axis=(1, 2))
                 results[task] = method(tf.unstack(values), image, features)
             return results
 
         specs = {
-            task: (tf.TensorSpec([None], tf.int32), tf.TensorSpec([len(r.columns)], tf.int32))
+            task: (
+                tf.TensorSpec([None], tf.int32),
+                tf.TensorSpec([len(r.weights), None, r.weights.shape[2]]),
+            )
             for task, r in readouts.items()
         }
         signature = [tf.TensorSpec((1, *model.input.shape[1:])), specs]
@@ -74,4 +84,13 @@ def _grad_cam(components: list[Tensor], image: Tensor, features: list[Tensor]) -
     for feature, gradients in zip(features, zip(*by_component, strict=True), strict=True):
         squares = tf.add_n([tf.reduce_sum(tf.square(one), axis=(0, 1, 2)) for one in gradients])
         total += tf.reduce_sum(tf.abs(feature[0]) * tf.sqrt(squares), axis=-1)
+    return total
+
+
+def _local_grad_cam(components: list[Tensor], image: Tensor, features: list[Tensor]) -> Tensor:
+    """Measure how far the readout moves, to first order, without the features at a place."""
+    by_component, total = [tf.gradients(component, features) for component in components], 0
+    for feature, gradients in zip(features, zip(*by_component, strict=True), strict=True):
+        moves = tf.norm([tf.reduce_sum(one[0] * feature[0], axis=-1) for one in gradients], axis=0)
+        total += tf.math.divide_no_nan(moves, tf.reduce_sum(moves))
     return total

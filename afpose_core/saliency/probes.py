@@ -1,4 +1,4 @@
-"""The outputs that a map explains: which network, on which input, and which of its numbers."""
+"""The outputs that a map explains: which network, on which input, and what is read from it."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ import numpy as np
 
 from afpose_core.arrays import Array, image_size
 from afpose_core.geometry import Camera
+from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
 from afpose_core.inference.detection import Detection, Origin
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.views import covering_views
 from afpose_core.networks import refiner
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.heads import feature_name
@@ -20,19 +22,24 @@ from afpose_core.networks.inputs import fitted_size, standardise
 from afpose_core.observation import Observation
 
 ANY_SCORE = 0.01
+# Where a view ends inside the frame, its map fades out over this share of its side.
+FADE = 0.12
 
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """Some `rows` and `columns` of a raw `output`, and the feature maps that lead to it."""
+    """Weighted sums of a raw `output`, and the feature maps that lead to it.
+
+    `weights` (sums, rows, columns) apply to the output's `rows`.
+    """
 
     output: str
     rows: Array
-    columns: Array
+    weights: Array
     features: tuple[str, ...]
 
     def values(self, outputs: Mapping[str, Array]) -> Array:
-        return np.asarray(outputs[self.output][self.rows][:, self.columns])
+        return np.asarray(np.einsum("src,rc->s", self.weights, outputs[self.output][self.rows]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,22 +62,34 @@ class Probe:
         """Take a map over the input, at any stride, to the camera's frame. The unseen is zero."""
         stride = 2 ** int(np.ceil(np.log2(max(np.divide(self.input.shape[:2], values.shape)))))
         values = cv2.resize(values.astype(np.float32), None, fx=stride, fy=stride)
-        return self.view.to_frame(
-            cv2.resize(values[self.filled], self.view.camera.known_size), camera
-        )
+        values = cv2.resize(values[self.filled], self.view.camera.known_size)
+        if self.network == "refiner" or len(covering_views(camera, self.view.camera)) > 1:
+            values = values * _fading(values.shape, FADE / (2 if self.network == "refiner" else 1))
+        return self.view.to_frame(values, camera)
+
+
+def _fading(shape: tuple[int, ...], share: float) -> Array:
+    ramps = [np.minimum(np.arange(side), np.arange(side)[::-1]) / (share * side) for side in shape]
+    down, across = (np.sin(ramp.clip(0, 1) * np.pi / 2) ** 2 for ramp in ramps)
+    return np.asarray(np.outer(down, across), np.float32)
 
 
 def detector_origin(
     estimator: PoseEstimator, observation: Observation, detection: Detection
 ) -> Origin | None:
-    """Return a detection's winning anchor. A tracked one has none until the detector is asked."""
-    if detection.origin is not None:
+    """Return a detection's winning anchor, in a view of its own if the frame takes several."""
+    detector = estimator.detector
+    views = covering_views(observation.camera, detector.decoder.camera)
+    if detection.origin is not None and (len(views) == 1 or not estimator.refiners):
         return detection.origin
-    proposals = estimator.detector.propose(observation, ANY_SCORE)
+    centre = estimator.body(detection.object).centred(detection.pose).translation
+    view = views[0] if len(views) == 1 else View(detector.decoder.camera, rotation_towards(centre))
+    proposals = (one.detection for one in detector.look(observation, view, ANY_SCORE))
     return next((one.origin for one in proposals if estimator.is_among(one, [detection])), None)
 
 
 def detector_probe(estimator: PoseEstimator, observation: Observation, origin: Origin) -> Probe:
+    """Read each of the raw numbers of the rotation and of the translation, at one anchor."""
     detector = estimator.detector
     architecture, rows = detector.decoder.architecture, np.array([origin.anchor])
     level = int(detector.decoder.anchors.levels[origin.anchor])
@@ -78,7 +97,7 @@ def detector_probe(estimator: PoseEstimator, observation: Observation, origin: O
     sizes = {"rotation": 3 if architecture.rotation == "axis_angle" else 6, "translation": 3}
     readouts = {
         task: Readout(
-            task, rows, np.arange(size), tuple(feature_name(task, d, level) for d in depths)
+            task, rows, np.eye(size)[:, None], tuple(feature_name(task, d, level) for d in depths)
         )
         for task, size in sizes.items()
     }
@@ -86,14 +105,26 @@ def detector_probe(estimator: PoseEstimator, observation: Observation, origin: O
     return Probe("detector", detector.run, network_input, origin.view, readouts)
 
 
-def refiner_probe(
+def pose_probe(
     estimator: PoseEstimator, observation: Observation, detection: Detection
-) -> Probe:
-    """Read the predicted coordinates over the predicted mask."""
+) -> Probe | None:
+    """Read the published pose, as the solver makes it from the refiner's coordinates."""
     own = estimator.refiners[detection.object]
     view = own.view(detection.pose.apply(own.body.centre), detection.pose.rotation)
-    crop = standardise(observation.seen_by(view))
-    channels = own.kind * refiner.CHANNELS + np.arange(refiner.CHANNELS)
-    cells = np.flatnonzero(own.run(crop)["dense"][:, channels[refiner.MASK_LOGIT]] > 0)
-    readout = Readout("dense", cells, channels[refiner.COORDINATES], (refiner.FEATURE_NAME,))
-    return Probe("refiner", own.run, crop, view, {"refiner": readout})
+    if (look := own.look(observation, view)) is None:
+        return None
+    slopes = look.points.sensitivity(look.belief.pose) * (
+        refiner.COORDINATE_UNIT * own.body.diameter
+    )
+    if detection.influence is not None:
+        slopes = np.einsum("ab,bnk->ank", detection.influence, slopes)
+    weights = np.zeros((6, slopes.shape[1], own.architecture.classes, refiner.CHANNELS))
+    weights[:, :, own.kind, refiner.COORDINATES] = slopes
+    # A turn counts by how far it moves a typical point, a third of a diameter from the centre.
+    weights[3:] *= own.body.diameter / 3
+    weights, cells = weights.reshape(6, slopes.shape[1], -1), np.flatnonzero(look.mask > 0.5)
+    parts = {"rotation": weights[3:], "translation": weights[:3], "refiner": weights}
+    readouts = {
+        task: Readout("dense", cells, x, refiner.FEATURE_NAMES) for task, x in parts.items()
+    }
+    return Probe("refiner", own.run, standardise(look.crop), view, readouts)

@@ -7,7 +7,7 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
-from afpose_core.solving.solver import Quadratic
+from afpose_core.solving.solver import FLOOR, Quadratic
 
 SEED_POINTS = 48
 # A pair that misses by this many times its predicted error has its weight halved.
@@ -59,18 +59,26 @@ class SurfacePoints:
         return np.asarray(np.hypot(*(places - self.rays).T) * distance)
 
     def at(self, pose: Pose, step: int) -> Quadratic:
+        return Quadratic.from_planes(*self._planes(pose))
+
+    def sensitivity(self, pose: Pose) -> Array:
+        """Return how the solved pose changes with each coordinate of each point, as (6, n, 3)."""
+        arms, normals, _, weights = self._planes(pose)
+        jacobian = np.hstack([normals, np.cross(arms, normals)]).T
+        pulls = -np.linalg.solve(jacobian * weights @ jacobian.T + FLOOR, jacobian * weights)
+        slopes = pulls[..., None] * (normals @ pose.rotation)
+        return np.asarray(slopes.reshape(6, 2, -1, 3).sum(axis=1))
+
+    def _planes(self, pose: Pose) -> tuple[Array, Array, Array, Array]:
+        """Return each ray as two planes: their arms, normals, misses and weights."""
         arms, places, depths, distance = self._projected(pose)
         misses = (places - self.rays).T * distance
         outlying = (misses**2).sum(axis=0) / (self.errors * OUTLIER_ERRORS) ** 2
         weights = self.trust / self.errors**2 / (1 + outlying)
         axes = self.camera_from_view.T
         normals = (axes[:2, None] - places.T[..., None] * axes[2]) * (distance / depths)
-        return Quadratic.from_planes(
-            np.concatenate([arms, arms]),
-            normals.reshape(-1, 3),
-            misses.ravel(),
-            np.concatenate([weights, weights]),
-        )
+        both = np.concatenate([arms, arms]), np.concatenate([weights, weights])
+        return both[0], normals.reshape(-1, 3), misses.ravel(), both[1]
 
     def _projected(self, pose: Pose) -> tuple[Array, Array, Array, float]:
         arms = self.points @ pose.rotation.T

@@ -35,13 +35,15 @@ def connect(scheduler: str | None, workers: int) -> Iterator[Any]:
         yield stack.enter_context(client)
 
 
-def run_all(client: Any, work: Callable[[JobT], Any], jobs: Sequence[JobT]) -> list[Any]:
+def run_all(
+    client: Any, work: Callable[[JobT], Any], jobs: Sequence[JobT], done_text: str
+) -> list[Any]:
     """Return each job's result. Dask gives the job of a worker that dies to another."""
     futures = [client.submit(work, job, pure=False) for job in jobs]
     try:
         for done, future in enumerate(as_completed(futures), start=1):
             future.result()
-            logger.info("%d of %d models are trained and tested", done, len(jobs))
+            logger.info("%d of %d %s", done, len(jobs), done_text)
     except KilledWorker as error:
         raise TrainingError("a job killed its worker again and again: check its memory") from error
     return [future.result() for future in futures]

@@ -17,7 +17,6 @@ from afpose_core.geometry.board import Board
 from afpose_core.inference.detection import best_detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.markers.survey import posed_frames
-from afpose_core.saliency import DETECTOR_TASKS
 from afpose_core.saliency.explainer import Explainer
 from afpose_core.training.settings import Settings
 
@@ -111,6 +110,6 @@ def _attention(estimator: PoseEstimator, dataset: Dataset, job: StudyJob) -> Att
         image = frame.read_image()
         found = estimator.estimate(image, frame.camera)
         if best := best_detection(found, dataset.objects[job.object_id].name):
-            maps = explainer.explain(image, frame.camera, best, tasks=DETECTOR_TASKS)
+            maps = explainer.explain(image, frame.camera, best, method="detector-grad-cam")
             attention.add(maps, frame_regions(dataset, frame, pose, job.board))
     return attention

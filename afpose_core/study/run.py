@@ -67,7 +67,7 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
             inpaint_dataset(MarkedDataset(study.root, study.objects), clean, inpainter)
         jobs = _jobs(study, dataset, clean.resolve(), folder)
         with connect(study.scheduler, study.workers) as client:
-            results = run_all(client, run_job, jobs)
+            results = run_all(client, run_job, jobs, "models are trained and tested")
         tables = _write_results(folder, dataset, jobs, results)
         move_into_place(folder, study.out, overwrite=study.overwrite)
     return tables

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from afpose_core.files.tables import figure_text, markdown_table
 from afpose_core.markers.masks import REGIONS
-from afpose_core.saliency import DETECTOR_TASKS
+from afpose_core.saliency import POSE_TASKS
 
 TESTS = ("original", "marker-free")
 METRICS = (
@@ -39,7 +39,7 @@ def aggregate(results: Results) -> dict[str, Any]:
                     region: _spread([r["region_scores"].get(task, {}).get(region) for r in own])
                     for region in REGIONS
                 }
-                for task in DETECTOR_TASKS
+                for task in POSE_TASKS
             },
         }
     return variants
@@ -69,7 +69,7 @@ def write_chart(path: Path, variants: Mapping[str, Any]) -> None:
     first, *others = chart.subplots(1, 3)
     bars = {name: [one["tested_on"][t]["add"] for t in TESTS] for name, one in variants.items()}
     _grouped_bars(first, "ADD, by the frames tested on", TESTS, bars)
-    for axes, task in zip(others, DETECTOR_TASKS, strict=True):
+    for axes, task in zip(others, POSE_TASKS, strict=True):
         bars = {name: list(one["region_scores"][task].values()) for name, one in variants.items()}
         _grouped_bars(axes, f"Grad-CAM region scores, {task}", REGIONS, bars)
     chart.legend(*first.get_legend_handles_labels(), title="Trained on", loc="outside right upper")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from afpose_core.datasets import KnownObject
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.scoring import Sample
+from afpose_core.evaluation.scoring import Sample, Truth
 from afpose_core.geometry import Camera
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.models.storage import SavedModel
@@ -49,6 +49,6 @@ def train_from_meshes(
 def _test_samples(scenes: DecoupledScenes, count: int) -> Iterator[Sample]:
     names = {subject.known.id: subject.known.name for subject in scenes.subjects}
     for number, example in enumerate(fresh_renders(scenes, count, stream=2)):
-        truths = tuple((names[one.object_id], one.pose) for one in example.instances)
+        truths = tuple(Truth(names[one.object_id], one.pose) for one in example.instances)
         observe = partial(Observation, example.image, scenes.camera)
         yield Sample(f"render {number}", 0, number, scenes.camera, truths, observe)

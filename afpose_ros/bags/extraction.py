@@ -28,16 +28,19 @@ def extract_dataset(
             bar.update(sample.number + 1 - bar.n)
             if sample.number % every or sample.observe is None:
                 continue
-            seen, (_, pose) = sample.observe(), sample.truths[0]
+            if len(sample.truths) < len(recording.truths):
+                skipped["frames_partly_labelled"] += 1
+                continue
+            seen = sample.observe()
             image, camera = seen.image, seen.camera.as_pinhole()
-            if not _in_view(known, pose, camera):
+            if not (poses := [x.pose for x in sample.truths if _in_view(known, x.pose, camera)]):
                 skipped["frames_without_object"] += 1
                 continue
             if camera != seen.camera:
                 image = reproject(image, seen.camera, camera, np.eye(3))
             depth = seen.depth.registered(camera) if seen.depth else None
-            is_test = (sample.number + 0.5) * TEST_RUNS / total % 1 > 1 - test_share
-            writer.add("test" if is_test else "train", sample.number, image, camera, pose, depth)
+            is_test = (sample.number + 0.5) * TEST_RUNS / total % 1 >= 1 - test_share
+            writer.add("test" if is_test else "train", sample.number, image, camera, poses, depth)
     splits = writer.finish()
     if not splits:
         raise recording.bag.error(f"never shows {known.name}: check --units and the true poses")

@@ -96,6 +96,16 @@ class Playback:
         index = bisect_right(history, time + INFO_SLACK, key=itemgetter(0))
         return history[max(index - 1, 0)][1]
 
+    def require_placed(self, name: str) -> None:
+        """Refuse a TF frame, if one is given, that no camera is ever linked to."""
+        frames = [
+            frame_name(self.readers[topic].frame_id(entry.message))
+            for topic in self.cameras
+            for entry in self.entries[topic][-1:]
+        ]
+        if name and frames and not any(self.transforms.is_linked(one, name) for one in frames):
+            self.transforms.require_link(frames[0], name)
+
     def without_depth(self, topic: str, image: Any, time: int) -> FrameMessages:
         info = self.info(self.cameras[topic].info, time)
         return FrameMessages(topic, self.readers[topic], image, time, info)

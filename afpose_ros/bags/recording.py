@@ -5,21 +5,22 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.errors import CameraError, ImageError
-from afpose_core.evaluation.scoring import Sample
+from afpose_core.errors import CameraError, ImageError, TransformError
+from afpose_core.evaluation.scoring import Sample, Truth
 from afpose_core.geometry import Camera, Pose
 from afpose_core.observation import Observation
 from afpose_ros.bags.playback import Playback, pose_frame
 from afpose_ros.bags.reading import POSE_TYPE, Bag
 from afpose_ros.bags.topics import Sources
 from afpose_ros.cameras import Optics
-from afpose_ros.frames import read_frame
+from afpose_ros.frames import FrameMessages, read_frame
 from afpose_ros.messages import SECOND, frame_name, stamp_ns
 
 logger = logging.getLogger(__name__)
@@ -31,35 +32,43 @@ LOGGED_FAULTS = 5
 
 
 class Recording:
-    """`centre` is the middle of the object, in its own frame."""
+    """`centre` is the middle of the object, in its own frame. With no name there is no truth."""
 
     def __init__(
-        self, bag: Bag, sources: Sources, object_name: str, centre: Array | None = None
+        self, bag: Bag, sources: Sources, object_name: str | None, centre: Array | None = None
     ) -> None:
-        self.bag, self._name, self.tolerance = bag, object_name, round(sources.tolerance * SECOND)
+        self.bag, self._name, self._sources = bag, object_name or "", sources
+        self.tolerance = round(sources.tolerance * SECOND)
         self.counts = Counter(frames_without_truth=0, frames_unreadable=0)
         self.estimate_topic = sources.estimate_topic and bag.named(
             sources.estimate_topic, POSE_TYPE
         )
-        topic = None if sources.truth_frame else self._truth_topic(sources.truth_topic)
-        self.truth = pose_frame(topic) if topic else frame_name(sources.truth_frame or "")
-        topics = list(dict.fromkeys(filter(None, [topic, self.estimate_topic])))
-        self.playback = Playback(bag, [sources], frames=[self.truth], pose_topics=topics)
+        topics = [bag.named(topic, POSE_TYPE) for topic in sources.truth_topics]
+        guessed = [] if topics or sources.truth_frames or object_name is None else self._guess()
+        frames = [*map(pose_frame, topics + guessed), *map(frame_name, sources.truth_frames)]
+        self.truths = list(dict.fromkeys(frames))
+        poses = list(dict.fromkeys(filter(None, [*topics, *guessed, self.estimate_topic])))
+        frames = [*self.truths, frame_name(sources.fixed_frame)]
+        self.playback = Playback(bag, [sources], frames=frames, pose_topics=poses)
         (self.image_topic,) = self.playback.cameras
+        self.playback.require_placed(frame_name(sources.fixed_frame))
+        for truth in self.truths if len(self.truths) > 1 else ():
+            self.playback.require_placed(truth)
         self._said: set[str] = set()
-        if topic and not sources.truth_topic:
+        for topic in guessed:
             logger.info("Taking the true poses from %s", topic)
             if not topic.startswith("/truth/"):
                 self._check_guess(topic, np.zeros(3) if centre is None else centre)
 
-    def truth_at(self, optics: Optics, time: int) -> Pose | None:
-        """Return the true pose in the camera's own frame."""
-        frame = frame_name(optics.frame_id)
-        pose = self.playback.transforms.lookup(frame, self.truth, time, self.tolerance)
-        return pose and optics.frame_from_camera.inverse() @ pose
+    def truths_at(self, optics: Optics, time: int) -> tuple[Truth, ...]:
+        """Return the true poses that there are at a time, in the camera's own frame."""
+        frame, lookup = frame_name(optics.frame_id), self.playback.transforms.lookup
+        poses = ((truth, lookup(frame, truth, time, self.tolerance)) for truth in self.truths)
+        back = optics.frame_from_camera.inverse()
+        return tuple(Truth(self._name, back @ pose, key) for key, pose in poses if pose)
 
     def label(self, image: Any, recorded: int) -> tuple[Camera, Pose] | None:
-        """Return an image message's camera and true pose, if it has both."""
+        """Return an image message's camera and true pose, if it has both, and one truth."""
         time = self.playback.clock.time(stamp_ns(image), recorded)
         frame = self.playback.without_depth(self.image_topic, image, time)
         try:
@@ -67,42 +76,58 @@ class Recording:
         except CameraError as error:
             self._say("Not using a frame's true pose", str(error))
             return None
-        return (optics.camera, pose) if (pose := self.truth_at(optics, time)) else None
+        truths = self.truths_at(optics, time)
+        return (optics.camera, truths[0].pose) if len(truths) == len(self.truths) == 1 else None
 
-    def samples(self) -> Iterator[tuple[Sample, Optics]]:
-        """Yield the frames that have a true pose, and count the others."""
+    def samples(self, *, every_frame: bool = False) -> Iterator[tuple[Sample, Optics]]:
+        """Yield the frames that have a true pose, or else every frame, and count the others."""
         frame, usable, fault = None, 0, None
         for played in self.playback.frames():
             try:
                 messages = played.require()
                 optics = messages.reader.optics(messages.image, messages.info)
-                frame = frame_name(optics.frame_id)
-                if (truth := self.truth_at(optics, messages.time)) is None:
-                    self.counts["frames_without_truth"] += 1
+                frame, truths = frame_name(optics.frame_id), self.truths_at(optics, messages.time)
+                is_usable = bool(truths) or not self.truths
+                self.counts["frames_without_truth"] += not is_usable
+                if not (is_usable or every_frame):
                     continue
-                reading = read_frame(messages, self.playback.transforms)
+                seen = self._observation(played.name, messages)
             except (ImageError, CameraError) as error:
                 self.counts["frames_unreadable"] += 1
                 fault = fault or error
                 self._say(f"Leaving out {played.name}", str(error))
                 continue
-            if reading.depth_fault:
-                self._say(f"Not using the depth of {played.name}", reading.depth_fault)
-            usable += 1
-            observe, truths = partial(_itself, reading.observation), ((self._name, truth),)
-            camera = reading.optics.camera
-            yield (
-                Sample(played.name, 0, played.number, camera, truths, observe, messages.time),
-                optics,
+            usable += is_usable
+            complete = self._sources.complete_truth if len(truths) == len(self.truths) else False
+            camera = seen.camera if seen else optics.camera
+            sample = Sample(
+                played.name, 0, played.number, camera, truths, None, messages.time, complete
             )
+            if seen is not None:
+                sample = replace(
+                    sample, observe=partial(_itself, seen), read_depth=partial(_depth, seen)
+                )
+            yield sample, optics
         if not usable:
             self._explain_emptiness(frame, fault)
+
+    def _observation(self, name: str, messages: FrameMessages) -> Observation | None:
+        try:
+            reading = read_frame(
+                messages, self.playback.transforms, fixed_frame=self._sources.fixed_frame
+            )
+        except TransformError:
+            self.counts["frames_without_tf"] += 1
+            return None
+        if reading.depth_fault:
+            self._say(f"Not using the depth of {name}", reading.depth_fault)
+        return reading.observation
 
     def _explain_emptiness(self, frame: str | None, fault: Exception | None) -> None:
         if fault is not None:
             raise type(fault)(f"{self.bag.path} has no usable frame on {self.image_topic}: {fault}")
-        if frame is not None:
-            self.playback.transforms.require_link(frame, self.truth)
+        for truth in self.truths if frame is not None else ():
+            self.playback.transforms.require_link(frame or "", truth)
         raise self.bag.error(
             f"has no usable frame on {self.image_topic}: "
             f"{self.counts['frames_without_truth']} have no true pose within --tolerance"
@@ -113,25 +138,21 @@ class Recording:
             self._said.add(why)
             logger.warning("%s, and any like it: %s", what, why)
 
-    def _truth_topic(self, named: str | None) -> str:
-        if named:
-            return self.bag.named(named, POSE_TYPE)
-        # Scoring afpose against its own recorded output would look perfect.
-        topics = [
-            t
-            for t in self.bag.topics(POSE_TYPE)
-            if t != self.estimate_topic and "/afpose/" not in t
-        ]
-        own = [topic for topic in topics if topic == f"/truth/{self._name}"]
+    def _guess(self) -> list[str]:
+        topics = truth_candidates(self.bag, self.estimate_topic)
+        if own := [
+            t for t in topics if re.fullmatch(rf"/truth/{re.escape(self._name)}([_/]\d+)?", t)
+        ]:
+            return own
         likely = [
             t for t in topics if t.startswith("/truth/") or not NOT_AN_OBJECT.search(t.lower())
         ]
         if topics and not likely:
             raise self.bag.error(
                 f"has poses only on {' and '.join(topics)}, which by the name is a goal and not "
-                "the object's true pose: give --truth-topic or --truth-frame"
+                "the object's true pose: give --truth-topic, --truth-frame or --no-truth"
             )
-        return self.bag.only(own or likely, "true poses", "--truth-topic or --truth-frame")
+        return [self.bag.only(likely, "true poses", "--truth-topic or --truth-frame")]
 
     def _check_guess(self, topic: str, centre: Array) -> None:
         checked = in_view = 0
@@ -141,8 +162,8 @@ class Recording:
             with suppress(CameraError):
                 optics = frame.reader.optics(headed, frame.info)
                 camera, checked = optics.camera.as_pinhole(), checked + 1
-                if truth := self.truth_at(optics, time):
-                    place = truth.apply(centre)
+                for truth in self.truths_at(optics, time):
+                    place = truth.pose.apply(centre)
                     margin = max(camera.known_size) / 2
                     is_near = camera.contains(camera.project(place), margin=margin)
                     in_view += bool(place[2] > 0.01 and is_near)
@@ -152,6 +173,15 @@ class Recording:
                 f"{checked} frames, so they are not taken for the truth: give --truth-topic or "
                 "--truth-frame, and check --tolerance"
             )
+
+
+def truth_candidates(bag: Bag, estimate_topic: str | None = None) -> list[str]:
+    # Scoring afpose against its own recorded output would look perfect.
+    return [t for t in bag.topics(POSE_TYPE) if t != estimate_topic and "/afpose/" not in t]
+
+
+def _depth(seen: Observation) -> Array | None:
+    return seen.depth.registered(seen.camera) if seen.depth else None
 
 
 def _itself(observation: Observation) -> Observation:

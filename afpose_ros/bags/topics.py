@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -20,7 +21,8 @@ TOLERANCE_SECONDS = 0.02
 class Sources:
     """Where in a bag things are. What is not named is found by its type, if that is unambiguous.
 
-    Depth is read only with `depth`, or with a `depth_topic`.
+    Depth is read only with `depth`, or with a `depth_topic`. Each truth is one instance, and
+    `complete_truth` says that there are no others.
     """
 
     image_topic: str | None = None
@@ -28,8 +30,10 @@ class Sources:
     camera: CameraOptions = field(default_factory=CameraOptions)
     depth: bool = False
     depth_topic: str | None = None
-    truth_topic: str | None = None
-    truth_frame: str | None = None
+    truth_topics: Sequence[str] = ()
+    truth_frames: Sequence[str] = ()
+    complete_truth: bool | None = None
+    fixed_frame: str = ""
     estimate_topic: str | None = None
     tolerance: float = TOLERANCE_SECONDS
 

@@ -39,9 +39,17 @@ def add_sources(parser: ArgumentParser, *, needs_mesh: bool = False) -> None:
     options.add_units(group)
     options.add_camera(group)
     options.add_rectified(group)
-    truth = group.add_mutually_exclusive_group()
-    truth.add_argument("--truth-topic", metavar="TOPIC", help="true poses, as PoseStamped")
-    truth.add_argument("--truth-frame", metavar="FRAME", help="the object's true frame in TF")
+    for name, kind, what in (
+        ("topic", "TOPIC", "poses, as PoseStamped"),
+        ("frame", "FRAME", "frame in TF"),
+    ):
+        group.add_argument(
+            f"--truth-{name}",
+            action="append",
+            default=[],
+            metavar=kind,
+            help=f"one instance's true {what}",
+        )
     group.add_argument(
         "--tolerance",
         type=options.number(float, 0),
@@ -59,8 +67,10 @@ def sources(arguments: Namespace) -> Sources:
         camera=CameraOptions(arguments.camera, arguments.rectified, arguments.optical_frame),
         depth=given.get("use_depth", False),
         depth_topic=given.get("depth_topic"),
-        truth_topic=given.get("truth_topic"),
-        truth_frame=given.get("truth_frame"),
+        truth_topics=given.get("truth_topic", ()),
+        truth_frames=given.get("truth_frame", ()),
+        complete_truth=given.get("complete_truth"),
+        fixed_frame=given.get("fixed_frame") or "",
         estimate_topic=given.get("estimate_topic"),
         tolerance=given.get("tolerance", TOLERANCE_SECONDS),
     )

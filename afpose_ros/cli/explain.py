@@ -1,63 +1,109 @@
 """`afpose explain`."""
 
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
-
-from afpose_core.drawing.figures import figure
-from afpose_core.drawing.heatmaps import heat_over
-from afpose_core.drawing.overlay import draw_detections
-from afpose_core.evaluation.deletion import deletion_errors
+from afpose_core.drawing.sheets import saliency_sheet
+from afpose_core.errors import SettingsError
+from afpose_core.evaluation.deletion import Deletion, deletion_row
 from afpose_core.files.tables import markdown_table
-from afpose_core.inference.detection import best_detection
+from afpose_core.inference.detection import Detection
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.observation import Observation
 from afpose_core.saliency import METHODS
 from afpose_core.saliency.explainer import Explainer
-from afpose_ros.cli import options
+from afpose_ros.bags.reading import is_bag, open_bag
+from afpose_ros.bags.topics import find_camera
+from afpose_ros.cli import bag_options, options
 from afpose_ros.cli.image_batches import each_image, picture_folder
+from afpose_ros.jobs.replay import replay
+
+DELETION_COLUMNS = (
+    *("Method", "Frames", "Rotation deg", "By chance", "Ratio"),
+    *("Translation mm", "By chance", "Ratio"),
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
-    options.add_images(parser)
-    options.add_out(parser, "DIR", "a figure for each image goes here")
+    options.add_images_or_bag(parser)
+    options.add_out(parser, "DIR", "a sheet for each image goes here")
     parser.add_argument("--method", choices=(*METHODS, "all"), default="grad-cam")
     parser.add_argument("--object", help="default: the best detection of any object")
+    parser.add_argument(
+        "--instance",
+        type=options.number(int, 0),
+        help="default: the best, or in a bag the one of ~/pose",
+    )
     parser.add_argument("--deletion", action="store_true", help="also test the maps' faithfulness")
     options.add_mesh(parser)
+    group = bag_options.add_camera_topics(parser)
+    bag_options.add_depth(group, by_default=True)
+    group.add_argument(
+        "--frames",
+        type=options.number(int, 1),
+        default=20,
+        help="how many, evenly spaced (default: %(default)s)",
+    )
     options.add_runtime(parser)
 
 
 def run(arguments: Namespace) -> None:
     estimator = options.estimator(arguments)
-    explainer, manifest = Explainer(estimator), estimator.model.manifest
-    wanted = manifest.record(arguments.object).name if arguments.object else None
-    methods = METHODS if arguments.method == "all" else (arguments.method,)
-    deletions: dict[str, list[dict[str, float]]] = {method: [] for method in methods}
+    explainer, methods = Explainer(estimator), [arguments.method]
+    if arguments.method == "all":
+        methods = [one for one in METHODS if estimator.refiners or one != "detector-grad-cam"]
+    wanted = estimator.model.manifest.record(arguments.object).name if arguments.object else None
+    tests: dict[str, list[tuple[dict[str, float], dict[str, float]]]] = defaultdict(list)
     with picture_folder(arguments) as save:
-        for path, observation in each_image(arguments):
-            image, camera, found = (
-                observation.image,
-                observation.camera,
-                estimator.detect(observation),
+        for name, path, seen, found in _frames(arguments, estimator):
+            fitting = (
+                x
+                for x in found
+                if wanted in (None, x.object) and arguments.instance in (None, x.instance)
             )
-            best = best_detection(found, wanted) if wanted else next(iter(found), None)
-            if best is None:
-                print(f"{path}: nothing detected, so there is no map")
+            if (chosen := next(fitting, None)) is None:
+                print(f"{name}: nothing detected, so there is no map")
                 continue
-            overlay, panels = draw_detections(image, camera, [best], manifest), []
-            for method in methods:
-                maps = explainer.explain(image, camera, best, method=method)
-                panels += [(path.name, image), (f"Pose of {best.object}", overlay)]
-                panels += [(f"{method}: {task}", heat_over(image, x)) for task, x in maps.items()]
-                if arguments.deletion and best.origin:
-                    deletions[method].append(
-                        deletion_errors(estimator, observation, best.origin, maps)
-                    )
-            save(path, figure(panels, columns=len(panels) // len(methods)))
-            print(f"{path}: explained {best.object}")
-    if first := next(iter(deletions[methods[0]]), None):
+            maps = {
+                one: explainer.explain(seen.image, seen.camera, chosen, method=one)
+                for one in methods
+            }
+            save(path, saliency_sheet(path.name, estimator, seen, chosen, maps))
+            print(f"{name}: explained {chosen.object}_{chosen.instance}")
+            if arguments.deletion:
+                deletion = Deletion(estimator, seen, chosen)
+                for method in filter(maps.get, methods):
+                    tests[method].append((deletion.by_maps(maps[method]), deletion.by_chance))
+    if tests:
         rows = (
-            [m, *(f"{np.mean([x[key] for x in runs]):.1f}" for key in first)]
-            for m, runs in deletions.items()
+            [method, len(runs), *deletion_row(*zip(*runs, strict=True))]
+            for method, runs in tests.items()
         )
-        print(f"\n{markdown_table(['method', *first], rows)}", end="")
+        print(f"\n{markdown_table(DELETION_COLUMNS, rows)}", end="")
+
+
+def _frames(
+    arguments: Namespace, estimator: PoseEstimator
+) -> Iterator[tuple[str, Path, Observation, list[Detection]]]:
+    """Yield each frame's name, a name for its sheet, and its detections, the chosen one first."""
+    if not any(map(is_bag, arguments.images)):
+        for path, seen in each_image(arguments):
+            yield str(path), path, seen, estimator.detect(seen)
+        return
+    if len(arguments.images) > 1:
+        raise SettingsError("give one bag by itself")
+    sources = bag_options.sources(arguments)
+    with open_bag(arguments.images[0]) as bag:
+        step = -(
+            -bag.count([find_camera(bag, replace(sources, depth=False)).image]) // arguments.frames
+        )
+        for played, result in replay(bag, [sources], estimator):
+            if not isinstance(result, Exception) and played.number % step == 0:
+                found = sorted(
+                    result.in_camera, key=lambda x: result.targets.get(x.object) != x.instance
+                )
+                yield played.name, Path(f"{played.number:06}"), result.observation, found

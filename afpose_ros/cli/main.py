@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         library.propagate = False
     try:
         with guarding_inputs(_inputs(arguments)):
-            arguments.run(arguments)
+            return int(arguments.run(arguments) or 0)
     except (AfposeError, OSError) as error:
         print(f"afpose: error: {' '.join(str(error).split())}", file=sys.stderr)
         return USER_ERROR
@@ -63,7 +63,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         for library in libraries:
             library.removeHandler(handler)
-    return 0
 
 
 def _inputs(arguments: argparse.Namespace) -> Iterator[Path]:

@@ -50,16 +50,14 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a model's folder")
 
 
-def add_images(parser: ArgumentParser) -> None:
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
-    add_camera(parser, required=True)
+def add_images_or_bag(parser: ArgumentParser) -> None:
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE_OR_BAG")
+    add_camera(parser)
     add_rectified(parser)
 
 
-def add_camera(parser: Any, *, required: bool = False) -> None:
-    parser.add_argument(
-        "--camera", required=required, help="a ROS calibration file, or fx,fy,cx,cy"
-    )
+def add_camera(parser: Any) -> None:
+    parser.add_argument("--camera", help="a calibration file, or fx,fy,cx,cy")
 
 
 def add_rectified(parser: Any) -> None:
@@ -136,14 +134,16 @@ def runtime(arguments: Namespace) -> Runtime:
     return Runtime(arguments.engine, arguments.precision, arguments.threads)
 
 
-def estimator(arguments: Namespace) -> PoseEstimator:
+def estimator(arguments: Namespace, name: str | None = None) -> PoseEstimator:
     """Load the model, with the `--mesh` of a command that has that option."""
     model, given = SavedModel.load(arguments.model), vars(arguments)
     return PoseEstimator(
         model,
         runtime=runtime(arguments),
         min_score=arguments.min_score,
-        meshes=given_mesh(model, given.get("mesh"), given.get("units"), given.get("object")),
+        meshes=given_mesh(
+            model, given.get("mesh"), given.get("units"), name or given.get("object")
+        ),
         contours=arguments.contours,
     )
 
@@ -151,6 +151,15 @@ def estimator(arguments: Namespace) -> PoseEstimator:
 def add_mesh(parser: ArgumentParser) -> None:
     parser.add_argument("--mesh", type=Path, metavar="FILE", help="for a model that holds none")
     add_units(parser)
+
+
+def add_cluster(parser: ArgumentParser, jobs: str) -> None:
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask cluster that shares these paths"
+    )
+    parser.add_argument(
+        "--workers", type=number(int, 1, 256), default=1, help=f"local {jobs} at once"
+    )
 
 
 def add_budget(parser: ArgumentParser) -> None:

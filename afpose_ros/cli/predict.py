@@ -25,9 +25,7 @@ Save = Callable[[Path, Image], None]
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE_OR_BAG")
-    options.add_camera(parser)
-    options.add_rectified(parser)
+    options.add_images_or_bag(parser)
     parser.add_argument(
         "--depth", type=Path, metavar="DIR", help="a 16-bit PNG in mm for each image, of its stem"
     )
@@ -65,17 +63,17 @@ def _on_images(arguments: Namespace, estimator: PoseEstimator, save: Save) -> No
 
 
 def _on_bag(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
-    sources, fixed_frame = bag_options.sources(arguments), arguments.fixed_frame or ""
+    sources = bag_options.sources(arguments)
     topics: Sequence[str | None] = (
         options.words(sources.image_topic) if sources.image_topic else [None]
     )
     cameras = [replace(sources, image_topic=topic) for topic in topics]
     with open_bag(arguments.images[0]) as bag:
-        for number, (played, result) in enumerate(replay(bag, cameras, estimator, fixed_frame)):
+        for number, (played, result) in enumerate(replay(bag, cameras, estimator)):
             about: dict[str, Any] = {"topic": played.topic, "frame": played.number}
             about["stamp"] = played.messages and stamp_ns(played.messages.image) / SECOND
             if isinstance(result, Exception):
-                about |= {"frame_id": fixed_frame or None, "error": str(result)}
+                about |= {"frame_id": arguments.fixed_frame, "error": str(result)}
                 _print(arguments, played.name, about, [])
                 continue
             _print(arguments, played.name, about | {"frame_id": result.frame_id}, result.detections)

@@ -1,21 +1,28 @@
 """The demo: render, estimate, score and animate."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from afpose_core.arrays import Image
 from afpose_core.datasets import KnownObject
-from afpose_core.drawing.figures import figure, write_animation
-from afpose_core.evaluation.evaluate import Evaluation
-from afpose_core.evaluation.scoring import Sample
+from afpose_core.drawing.figures import captioned, figure, write_animation
+from afpose_core.evaluation.scoring import Row, Sample, Truth
+from afpose_core.evaluation.tally import Evaluation
+from afpose_core.geometry.view import View
 from afpose_core.inference.detection import Detection
 from afpose_core.progress import progress_bar
 from afpose_core.render.demo_part import demo_part
 from afpose_core.render.demo_scene import DEMO_CAMERA, demo_frames
-from afpose_ros.demo.sources import RATE, SHOWN_TASKS, in_process, through_node
+from afpose_ros.demo.sources import RATE, SHOWN_TASKS, Answer, in_process, through_node
 
 MODEL = Path(__file__).with_name("model")
 NAME = "bracket"
+# Two of these, with their captions, are as high as the frame with its own.
+CLOSE_UP = 228
 
 
 def has_ros() -> bool:
@@ -31,13 +38,31 @@ def run_demo(animation: Path, *, frames: int, over_dds: bool) -> dict[str, Any]:
     pictures = []
     with progress_bar("demo", total=frames) as bar:
         for number, (answer, image, truth) in enumerate(zip(answers, images, truths, strict=True)):
-            sample = Sample(f"frame {number}", 0, number, DEMO_CAMERA, ((NAME, truth),))
-            evaluation.add(sample, [Detection(NAME, 1.0, answer.pose)] if answer.pose else [])
-            errors, caption = evaluation.rows[-1].errors, "No pose"
-            if errors:
-                caption = f"Pose: off by {errors.translation_mm:.1f} mm, {errors.rotation_deg:.1f}°"
-            maps = [(f"Grad-CAM: {t}", answer.maps.get(t, image // 3)) for t in SHOWN_TASKS]
-            pictures.append(figure([(caption, answer.overlay), *maps], columns=3, width=320))
+            sample = Sample(
+                f"frame {number}", 0, number, DEMO_CAMERA, tuple(Truth(NAME, one) for one in truth)
+            )
+            rows = evaluation.add(sample, [Detection(NAME, 1.0, pose) for pose in answer.poses])
+            pictures.append(_picture(image, answer, rows))
             bar.update()
     write_animation(animation, pictures, rate=RATE)
     return evaluation.summary()
+
+
+def _picture(image: Image, answer: Answer, rows: Sequence[Row]) -> Image:
+    """Put the overlay beside close-ups of the first bracket's maps."""
+    errors, part = [row.errors for row in rows if row.errors], rows[0].known
+    caption = f"{len(errors)} of {len(rows)} brackets"
+    if errors:
+        shift, turn = max(x.translation_mm for x in errors), max(x.rotation_deg for x in errors)
+        caption += f", off by at most {shift:.1f} mm and {turn:.1f}°"
+    centre = [*answer.poses, rows[0].truth.pose][0].apply(part.mesh.centre)
+    view = View.from_target(centre, span=1.3 * part.diameter, pixels=CLOSE_UP)
+    maps = [
+        (
+            f"{NAME}_0: {task} map",
+            view.from_frame(answer.maps.get(task, image // 3), DEMO_CAMERA),
+        )
+        for task in SHOWN_TASKS
+    ]
+    side = figure(maps, columns=1, width=CLOSE_UP)
+    return np.hstack([captioned(caption, answer.overlay), side])

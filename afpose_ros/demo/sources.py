@@ -24,20 +24,25 @@ MAP_SECONDS = 120
 
 
 class Answer(NamedTuple):
-    pose: Pose | None
+    """The poses in the order of their numbers, and the first one's maps."""
+
+    poses: list[Pose]
     overlay: Image
     maps: dict[str, Image]
 
 
 def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[Answer]:
     """Send each frame once the last is answered, so that a slow computer misses none."""
-    from geometry_msgs.msg import PoseStamped
+    from geometry_msgs.msg import PoseArray
     from sensor_msgs.msg import Image as ImageMessage
 
     from afpose_ros.harness.peer import Peer, isolate, node_process
 
     isolate()
-    namespace, parameters = f"/demo_{os.getpid()}", {"model": str(model), "saliency_rate": 1000.0}
+    namespace, parameters = (
+        f"/demo_{os.getpid()}",
+        {"model": str(model), "saliency_rate": 1000.0, "instance": 0},
+    )
     with (
         TemporaryDirectory() as folder,
         node_process(
@@ -45,7 +50,7 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
         ) as process,
         closing(Peer(namespace)) as peer,
     ):
-        peer.listen(PoseStamped, "afpose/pose")
+        peer.listen(PoseArray, "afpose/poses")
         for topic in ("overlay", *(f"saliency/{task}" for task in SHOWN_TASKS)):
             peer.listen(ImageMessage, f"afpose/{topic}")
         peer.wait_for_node(process, log)
@@ -61,14 +66,16 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
             peer.send(image, camera, stamp)
             if (overlay := reply("overlay", stamp, 2)) is None:
                 return None
-            if (found := reply("pose", stamp, 0.5)) is None:
-                return Answer(None, decode_image(overlay), {})
+            if (found := reply("poses", stamp, 2)) is None:
+                return None
+            if not found.poses:
+                return Answer([], decode_image(overlay), {})
             maps = {task: reply(f"saliency/{task}", stamp, seconds) for task in SHOWN_TASKS}
             if all(message is None for message in maps.values()):
                 return None
             pictures = {task: decode_image(one) for task, one in maps.items() if one is not None}
-            pose = pose_from_parts(found.pose.position, found.pose.orientation)
-            return Answer(pose, decode_image(overlay), pictures)
+            poses = [pose_from_parts(one.position, one.orientation) for one in found.poses]
+            return Answer(poses, decode_image(overlay), pictures)
 
         for index, image in enumerate(images):
             stamp = SECOND + index * SECOND // RATE
@@ -86,9 +93,10 @@ def in_process(model: Path, images: Iterable[Image], camera: Camera) -> Iterator
     tracker, explainer = Tracker(estimator), Explainer(estimator)
     for index, image in enumerate(images):
         found = tracker.update(image, camera, index / RATE)
+        found.sort(key=lambda one: one.instance)
         maps = explainer.explain(image, camera, found[0], tasks=SHOWN_TASKS) if found else {}
         yield Answer(
-            found[0].pose if found else None,
+            [one.pose for one in found],
             draw_detections(image, camera, found, estimator.model.manifest),
             {task: heat_over(image, heatmap) for task, heatmap in maps.items()},
         )

@@ -18,7 +18,7 @@ from afpose_core.errors import AfposeError
 from afpose_core.evaluation.benchmark import RATE, STREAM_FRAMES, swaying_stream
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
-from afpose_core.saliency import DETECTOR_TASKS
+from afpose_core.saliency import POSE_TASKS
 from afpose_ros.harness.peer import Peer, isolate, node_process
 from afpose_ros.messages import SECOND, stamp_ns
 
@@ -37,7 +37,7 @@ class _Stream:
         self.latencies: list[float] = []
         self.maps: list[int] = []
         peer.node.create_subscription(PoseStamped, "afpose/pose", self._on_pose, 50)
-        for task in DETECTOR_TASKS if saliency else ():
+        for task in POSE_TASKS if saliency else ():
             peer.node.create_subscription(Image, f"afpose/saliency/{task}", self._on_map, 5)
 
     def play(self, frames: int) -> None:

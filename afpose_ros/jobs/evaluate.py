@@ -1,7 +1,8 @@
 """Scoring a model, or poses that were recorded, on a dataset or a bag."""
 
+import os
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,23 +11,23 @@ from typing import Any
 from afpose_core.datasets import KnownObject
 from afpose_core.datasets.parts import load_part
 from afpose_core.errors import BagError, SettingsError
-from afpose_core.evaluation.evaluate import (
-    Evaluation,
-    dataset_for_model,
-    evaluate_dataset,
-    evaluate_samples,
-)
+from afpose_core.evaluation.evaluate import dataset_for_model, evaluate_samples, evaluate_stream
+from afpose_core.evaluation.gates import Baseline, Requirement, judge
+from afpose_core.evaluation.protocol import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.reports import write_report
 from afpose_core.evaluation.scoring import Sample
+from afpose_core.evaluation.tally import Evaluation
 from afpose_core.files.outputs import check_output, staged_output
-from afpose_core.geometry import Pose
+from afpose_core.geometry import Mesh, Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.tracker import Tracker
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 from afpose_ros.bags.reading import is_bag, open_bag
-from afpose_ros.bags.recording import Recording
+from afpose_ros.bags.recording import Recording, truth_candidates
 from afpose_ros.bags.topics import Sources
+from afpose_ros.jobs.meshes import given_mesh
 from afpose_ros.messages import frame_name, pose_from_parts
 from afpose_ros.transforms import Transforms
 
@@ -35,7 +36,7 @@ from afpose_ros.transforms import Transforms
 class EvaluateJob:
     """With an `estimate_topic` in `sources`, no model is run, and one serves only for its mesh."""
 
-    data: Path | None
+    data: Sequence[Path]
     model: Path | None = None
     objects: Sequence[str] = ()
     split: str = "test"
@@ -47,52 +48,95 @@ class EvaluateJob:
     min_score: float | None = None
     use_mesh: bool = True
     contours: bool = True
+    track: bool = False
+    use_truth: bool = True
+    targets: Path | None = None
+    requirements: Sequence[Requirement] = ()
+    baseline: Baseline | None = None
+    scheduler: str | None = None
+    workers: int = 1
     out: Path | None = None
     overwrite: bool = False
 
     @property
     def inputs(self) -> list[Path]:
-        return [path for path in (self.data, self.model, self.mesh) if path is not None]
+        return [path for path in (*self.data, self.model, self.mesh) if path is not None]
 
 
 def run_evaluate(job: EvaluateJob) -> dict[str, Any]:
     """Score every frame, write the report if there is an `out`, and return the summary."""
-    if job.data is None or (job.model is None and not job.sources.estimate_topic):
+    if not job.data or (job.model is None and not job.sources.estimate_topic):
         raise SettingsError("give a model and a dataset or bag, or a bag and --estimate-topic")
     if job.out is not None:
         check_output(job.out, overwrite=job.overwrite, inputs=job.inputs)
-    if is_bag(job.data):
-        return finish(job, _evaluate_bag(job, job.data))
-    if job.sources.estimate_topic or job.mesh:
-        raise SettingsError(f"{job.data} is not a bag, so --estimate-topic and --mesh do not apply")
+    if all(map(is_bag, job.data)):
+        if job.targets:
+            raise SettingsError("--targets is for a dataset, and not for a bag")
+        return finish(job, _evaluate_bag(job) if len(job.data) == 1 else _evaluate_bags(job))
+    root = next(path for path in job.data if not is_bag(path))
+    if len(job.data) > 1:
+        raise SettingsError(f"{root} is not a bag, and only bags can be scored several at once")
+    if job.sources.estimate_topic or job.mesh or job.sources.fixed_frame or not job.use_truth:
+        raise SettingsError(
+            f"{root} is not a bag, so --estimate-topic, --mesh, --fixed-frame and --no-truth "
+            "do not apply"
+        )
     model = SavedModel.load(job.model or "")
-    dataset = dataset_for_model(job.data, model.manifest, split=job.split, objects=job.objects)
+    dataset = dataset_for_model(root, model.manifest, split=job.split, objects=job.objects)
     estimator = _estimator(job, model, dataset.objects.values())
-    return finish(job, evaluate_dataset(estimator.detect, dataset, depth=job.sources.depth))
+    samples = dataset_samples(
+        dataset, depth=job.sources.depth, targets=read_targets(dataset, job.targets)
+    )
+    return finish(job, _run(job, estimator, samples, scored_objects(dataset), len(dataset.frames)))
 
 
 def finish(job: EvaluateJob, evaluation: Evaluation) -> dict[str, Any]:
-    if job.out is not None:
-        with staged_output(job.out, overwrite=job.overwrite, inputs=job.inputs) as staged:
-            write_report(staged, evaluation)
-    return evaluation.summary()
+    """Judge an evaluation, and write its report even if the gate cannot be judged."""
+    summary = evaluation.summary()
+    try:
+        if job.requirements or job.baseline:
+            summary["gate"] = judge(summary, job.requirements, job.baseline)
+    finally:
+        if job.out is not None:
+            names = [path.resolve().name for path in (job.model, *job.data[:1]) if path]
+            title = " on ".join(names) + f" and {len(job.data) - 1} more" * (len(job.data) > 1)
+            with staged_output(job.out, overwrite=job.overwrite, inputs=job.inputs) as staged:
+                write_report(staged, evaluation, summary, title or "live poses")
+    return summary
+
+
+def _run(
+    job: EvaluateJob,
+    estimator: PoseEstimator,
+    samples: Iterable[Sample],
+    objects: Mapping[str, KnownObject],
+    total: int,
+) -> Evaluation:
+    if job.track or job.sources.fixed_frame or not objects:
+        main = _object_name(job, estimator.model) if not objects else ""
+        return evaluate_stream(Tracker(estimator), samples, objects, total=total, main=main)
+    return evaluate_samples(estimator.detect, samples, objects, total=total)
+
+
+def _object_name(job: EvaluateJob, model: SavedModel) -> str:
+    if len(job.objects) > 1:
+        raise SettingsError("a bag is scored for one object at a time")
+    names, wanted = model.manifest.names, job.objects[0] if job.objects else ""
+    # A bag has no object ids, but the command that works on its dataset should work on it too.
+    is_id = wanted.isdecimal() and len(names) == 1
+    return model.manifest.record(names[0] if not wanted or is_id else wanted).name
 
 
 def scored_object(job: EvaluateJob) -> KnownObject:
     """Return the one object of a recording, from the model and the mesh, whichever are given."""
-    if len(job.objects) > 1:
-        raise SettingsError("a bag is scored for one object at a time")
     wanted, symmetry = job.objects[0] if job.objects else None, job.symmetry or ("none",)
     if job.model is None:
         if job.mesh is None:
             raise SettingsError("scoring needs the object's mesh: give --mesh and --units")
         return load_part(job.mesh, units=job.units, name=wanted, symmetry=symmetry)
     model = SavedModel.load(job.model)
-    names, number = model.manifest.names, int(wanted) if wanted and wanted.isdecimal() else None
-    # A bag has no object ids, but the command that works on its dataset should work on it too.
-    record = model.manifest.record(
-        names[0] if not wanted or (number and len(names) == 1) else wanted
-    )
+    number = int(wanted) if wanted and wanted.isdecimal() else None
+    record = model.manifest.record(_object_name(job, model))
     path, units = (job.mesh, job.units) if job.mesh else (model.mesh_path(record.name), "m")
     if job.mesh is None and not path.is_file():
         raise SettingsError(f"the model {job.model} has no mesh: give --mesh and --units")
@@ -140,7 +184,11 @@ def score_recorded(
 
 def _estimator(job: EvaluateJob, model: SavedModel, scored: Iterable[KnownObject]) -> PoseEstimator:
     """Load the model, and lend it the meshes that it is scored with where it holds none."""
-    lent = {one.name: one.mesh for one in scored if not model.mesh_path(one.name).is_file()}
+    lent: dict[str, Mesh | None] = {
+        x.name: x.mesh for x in scored if not model.mesh_path(x.name).is_file()
+    }
+    if job.mesh and not lent:
+        lent = given_mesh(model, job.mesh, job.units, _object_name(job, model))
     return PoseEstimator(
         model,
         runtime=job.runtime,
@@ -150,25 +198,71 @@ def _estimator(job: EvaluateJob, model: SavedModel, scored: Iterable[KnownObject
     )
 
 
-def _evaluate_bag(job: EvaluateJob, path: Path) -> Evaluation:
-    known = scored_object(job)
-    with open_bag(path) as bag:
-        recording = Recording(bag, job.sources, known.name, known.mesh.centre)
-        playback, topic = recording.playback, recording.image_topic
-        if job.sources.depth and not playback.cameras[topic].depth:
+def _evaluate_bag(job: EvaluateJob) -> Evaluation:
+    sources = job.sources
+    with open_bag(job.data[0]) as bag:
+        named = sources.truth_topics or sources.truth_frames or sources.estimate_topic
+        if named and not job.use_truth:
+            raise SettingsError("--no-truth cannot go with a truth, or with --estimate-topic")
+        known = scored_object(job) if named or (job.use_truth and truth_candidates(bag)) else None
+        recording = Recording(
+            bag, sources, known.name if known else None, known.mesh.centre if known else None
+        )
+        playback = recording.playback
+        if sources.depth and not playback.cameras[recording.image_topic].depth:
             raise bag.error("has no depth images")
-        if recording.estimate_topic:
-            frames = (
-                (sample, frame_name(optics.frame_id), optics.frame_from_camera)
-                for sample, optics in recording.samples()
-            )
-            times = sorted(entry.time for entry in playback.entries[topic])
-            recorded = playback.poses[recording.estimate_topic], playback.transforms
-            evaluation = score_recorded(frames, times, *recorded, known, recording.tolerance)
+        if known and recording.estimate_topic:
+            evaluation = _score_topic(job, recording, recording.estimate_topic, known)
         else:
-            estimator = _estimator(job, SavedModel.load(job.model or ""), [known])
-            samples, objects = (sample for sample, _ in recording.samples()), {known.name: known}
-            evaluation = evaluate_samples(estimator.detect, samples, objects, total=playback.total)
+            estimator = _estimator(job, SavedModel.load(job.model or ""), [known] if known else [])
+            pairs = recording.samples(every_frame=job.track or bool(sources.fixed_frame))
+            samples, objects = (sample for sample, _ in pairs), {known.name: known} if known else {}
+            evaluation = _run(job, estimator, samples, objects, playback.total)
     evaluation.counts.update(recording.counts)
-    evaluation.truth = recording.truth
+    evaluation.truth = ", ".join(recording.truths) or None
+    # Drawing the worst frames now lets the result travel from a worker.
+    evaluation.worst.pictures()
+    evaluation.worst_moments.pictures()
+    return evaluation
+
+
+def _score_topic(
+    job: EvaluateJob, recording: Recording, topic: str, known: KnownObject
+) -> Evaluation:
+    if job.track or job.sources.fixed_frame:
+        raise SettingsError(
+            "--track and --fixed-frame run the model, and --estimate-topic does not"
+        )
+    playback = recording.playback
+    frames = (
+        (sample, frame_name(optics.frame_id), optics.frame_from_camera)
+        for sample, optics in recording.samples()
+    )
+    times = sorted(entry.time for entry in playback.entries[recording.image_topic])
+    recorded = playback.poses[topic], playback.transforms
+    return score_recorded(frames, times, *recorded, known, recording.tolerance)
+
+
+def _evaluate_bags(job: EvaluateJob) -> Evaluation:
+    """Score each bag on a worker of its own. A bag that cannot be opened stops them all at once."""
+    from afpose_core.study.cluster import connect, run_all
+
+    paths = list(dict.fromkeys(path.resolve() for path in job.data))
+    for path in paths:
+        with open_bag(path):
+            pass
+    shared = Path(os.path.commonpath([path.parent for path in paths]))
+    whole = replace(
+        job, model=job.model and job.model.resolve(), mesh=job.mesh and job.mesh.resolve()
+    )
+    with connect(job.scheduler, job.workers) as client:
+        results = run_all(
+            client,
+            _evaluate_bag,
+            [replace(whole, data=[path]) for path in paths],
+            "bags are scored",
+        )
+    evaluation = Evaluation(next((one.objects for one in results if one.objects), {}))
+    for path, result in zip(paths, results, strict=True):
+        evaluation.merge(result, path.relative_to(shared).as_posix())
     return evaluation

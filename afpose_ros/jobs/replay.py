@@ -20,18 +20,17 @@ from afpose_ros.streaming import Result, process_frame
 
 
 def replay(
-    bag: Bag, cameras: Sequence[Sources], estimator: PoseEstimator, fixed_frame: str = ""
+    bag: Bag, cameras: Sequence[Sources], estimator: PoseEstimator
 ) -> Iterator[tuple[Played, Result | AfposeError]]:
     """Yield each frame's result, or its fault. A bag in which no frame works is an error."""
-    first = cameras[0]
+    first, fixed_frame = cameras[0], cameras[0].fixed_frame
     named = first.camera_info_topic, first.depth_topic, first.camera.calibration
     if len(cameras) > 1 and (any(named) or first.camera.optical_frame or not fixed_frame):
         raise SettingsError(
             "several cameras need --fixed-frame, and find their own CameraInfo and depth"
         )
     playback = Playback(bag, cameras, frames=[frame_name(fixed_frame)])
-    if fixed_frame:
-        _require_a_placed_camera(playback, frame_name(fixed_frame))
+    playback.require_placed(frame_name(fixed_frame))
     tracker, works = Tracker(estimator), False
     faults: list[tuple[Played, AfposeError]] = []
     for played in playback.frames():
@@ -51,13 +50,3 @@ def replay(
     if not works:
         why = f": {faults[0][1]}" if faults else ""
         raise BagError(f"{bag.path} has no usable frame on {', '.join(playback.cameras)}{why}")
-
-
-def _require_a_placed_camera(playback: Playback, fixed_frame: str) -> None:
-    frames = [
-        frame_name(playback.readers[topic].frame_id(entry.message))
-        for topic in playback.cameras
-        for entry in playback.entries[topic][-1:]
-    ]
-    if frames and not any(playback.transforms.is_linked(fixed_frame, one) for one in frames):
-        playback.transforms.require_link(fixed_frame, frames[0])

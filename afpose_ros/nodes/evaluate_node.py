@@ -25,11 +25,13 @@ class EvaluateParameters(RecordingParameters):
     estimate_topic: str = parameter("", "Score this PoseStamped topic instead of running the model")
     depth: bool = parameter(False, "Use the depth images too")
     depth_topic: str = parameter("", "A bag's depth images; empty to find them by type")
+    track: bool = parameter(False, "Track through the frames, as the pose node does")
+    fixed_frame: str = parameter("", "Track, and fuse in this TF frame")
     symmetry: str = parameter("", "The mesh's symmetries, such as z or x:2,y:2")
 
     def as_job(self) -> EvaluateJob:
         return EvaluateJob(
-            data=optional_path(self.bag),
+            data=[path] if (path := optional_path(self.bag)) else [],
             model=optional_path(self.model),
             objects=[self.object] if self.object else [],
             split=self.split,
@@ -40,8 +42,10 @@ class EvaluateParameters(RecordingParameters):
                 self.as_sources(),
                 estimate_topic=self.estimate_topic or None,
                 depth=self.depth,
+                fixed_frame=self.fixed_frame,
                 depth_topic=self.depth_topic or None,
             ),
+            track=self.track,
             out=optional_path(self.out),
             overwrite=self.overwrite,
         )

@@ -9,8 +9,8 @@ from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CameraInfo
 
 from afpose_core.errors import BagError, CameraError, SettingsError
-from afpose_core.evaluation.evaluate import Evaluation
-from afpose_core.evaluation.scoring import Sample
+from afpose_core.evaluation.scoring import Sample, Truth
+from afpose_core.evaluation.tally import Evaluation
 from afpose_core.geometry import Camera, Pose
 from afpose_ros.cameras import CameraReader
 from afpose_ros.jobs.evaluate import EvaluateJob, score_recorded, scored_object
@@ -27,14 +27,14 @@ class LiveScoring:
 
     def __init__(self, node: Any, job: EvaluateJob) -> None:
         self._sources = sources = job.sources
-        if not sources.estimate_topic or not (sources.truth_topic or sources.truth_frame):
+        if not sources.estimate_topic or len([*sources.truth_topics, *sources.truth_frames]) != 1:
             raise SettingsError(
-                "set `bag`, or `estimate_topic` with `truth_topic` or `truth_frame`"
+                "set `bag`, or `estimate_topic` with one `truth_topic` or `truth_frame`"
             )
         self._known = scored_object(job)
         self._transforms, self._tolerance = Transforms(set()), round(sources.tolerance * SECOND)
         self._reader = CameraReader(sources.image_topic or "", sources.camera)
-        self._truth = frame_name(sources.truth_frame or "") or "/truth"
+        self._truth = frame_name(sources.truth_frames[0]) if sources.truth_frames else "/truth"
         self._transforms.want(self._truth)
         self._estimates: list[tuple[int, Any]] = []
         self._frames: dict[int, tuple[str, Camera | None]] = {}
@@ -44,9 +44,9 @@ class LiveScoring:
             subscribe(PoseStamped, sources.estimate_topic, self._on_estimate),
             subscribe(CameraInfo, sources.camera_info_topic or "camera_info", self._on_info),
         ]
-        if sources.truth_topic and not sources.truth_frame:
-            self._subscriptions.append(subscribe(PoseStamped, sources.truth_topic, self._on_truth))
-        if sources.truth_frame or find_spec("tf2_msgs"):
+        for topic in sources.truth_topics:
+            self._subscriptions.append(subscribe(PoseStamped, topic, self._on_truth))
+        if sources.truth_frames or find_spec("tf2_msgs"):
             kind, add = (
                 optional_messages("tf2_msgs", "truth_frame").TFMessage,
                 self._transforms.add_tf,
@@ -69,7 +69,7 @@ class LiveScoring:
             if (
                 truth := self._transforms.lookup(frame, self._truth, stamp, self._tolerance)
             ) is not None:
-                truths = ((self._known.name, truth),)
+                truths = (Truth(self._known.name, truth),)
                 sample = Sample(f"{stamp} ns", 0, number, camera, truths, None, stamp)
                 scored.append((sample, frame, Pose.identity()))
         if not scored:

@@ -79,7 +79,7 @@ class PosePipeline:
         )
         main, targets = (
             parameters.object or self.estimator.model.manifest.names[0],
-            dict(self._tracker.targets),
+            result.targets,
         )
         if parameters.instance >= 0:
             targets[main] = parameters.instance

@@ -30,8 +30,8 @@ class RecordingParameters(Parameters):
             image_topic=self.image_topic or None,
             camera_info_topic=self.camera_info_topic or None,
             camera=CameraOptions(self.calibration or None, rectified, self.optical_frame or None),
-            truth_topic=self.truth_topic or None,
-            truth_frame=self.truth_frame or None,
+            truth_topics=self.truth_topic.replace(",", " ").split(),
+            truth_frames=self.truth_frame.replace(",", " ").split(),
             tolerance=self.tolerance,
         )
 

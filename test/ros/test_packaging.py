@@ -34,7 +34,7 @@ def test_the_demo_runs_from_an_installed_wheel(source, tmp_path):
         [sys.executable, "-c", "import afpose_ros as a; print(a.__file__)"], **options
     )
     assert where.decode().startswith(str(tmp_path / "site"))
-    assert (tmp_path / "site" / "afpose_core" / "evaluation" / "audit.html").exists()
+    assert (tmp_path / "site" / "afpose_core" / "evaluation" / "templates" / "audit.html").exists()
     assert (tmp_path / "site" / "afpose_ros" / "nodes" / "fastdds.xml").read_text()
     summary = json.loads(
         subprocess.check_output(
@@ -42,7 +42,7 @@ def test_the_demo_runs_from_an_installed_wheel(source, tmp_path):
         )
     )
     assert (summary["frames"], summary["missed"]) == (8, 0)
-    assert summary["add"] >= 0.75
+    assert (summary["instances"], summary["add"], summary["wrong"]) == (24, 1, 0)
     assert PIL.Image.open(tmp_path / "afpose_demo.gif").n_frames == 8
 
 

@@ -43,3 +43,10 @@ def photograph(camera_from_table, parts, camera=CAMERA, *, mesh=PART.mesh, noise
         grain = np.random.default_rng(seed).standard_normal(image.shape, np.float32) * noise
         image = cv2.add(image, grain, dtype=cv2.CV_8U)
     return image, depth
+
+
+def circling(count):
+    """Yield images and true poses of one part, from a camera that goes all the way around it."""
+    for phase in np.linspace(0, 2 * np.pi, count, endpoint=False):
+        view = eye(phase, 0.8 + 0.15 * np.sin(2 * phase), 0.46 + 0.05 * np.cos(phase))
+        yield photograph(view, [on_table()])[0], view

@@ -59,6 +59,6 @@ def write_board_dataset(root, known=PART, count=12):
     writer = BopWriter(root, known)
     for number in range(count):
         pose = view_of(number)
-        writer.add("train" if number % 2 else "test", number, board_frame(pose), CAMERA, pose)
+        writer.add("train" if number % 2 else "test", number, board_frame(pose), CAMERA, [pose])
     writer.finish()
     return root

@@ -1,18 +1,18 @@
 import json
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import cv2
 import numpy as np
 import pytest
 
-from afpose_core.evaluation.audit import audit_model, bootstrap_interval
-from afpose_core.evaluation.audit_page import write_audit
+from afpose_core.evaluation.audit import audit_model, write_audit
 from afpose_core.evaluation.causal import MOTIONS, scene_following
+from afpose_core.evaluation.intervals import bootstrap_interval
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_about_z, rotation_towards
 from afpose_core.markers.survey import find_board, posed_frames
 from afpose_core.render.rasteriser import rasterise
+from support.pages import Page
 from support.synthetic import BOARD, CAMERA, PART, board_frame, view_of
 
 TRUTH = view_of(3)
@@ -71,19 +71,6 @@ def test_the_default_model_ignores_the_scene(cat_estimator, cat_frames, board):
     assert findings["region_scores"]["refiner"]["object"] > 0.5
 
 
-class Tags(HTMLParser):
-    def __init__(self, page):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(page)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, dict(attrs)))
-
-    def handle_data(self, data):
-        self.text += data
-
-
 def test_the_paper_model_is_flagged_on_a_page_where_names_stay_text(
     paper_estimator, cat_frames, board, tmp_path
 ):
@@ -96,8 +83,7 @@ def test_the_paper_model_is_flagged_on_a_page_where_names_stay_text(
         replace(audit, findings=audit.findings | dict.fromkeys(("model", "object"), name)),
     )
     assert json.loads((tmp_path / "out" / "audit.json").read_text())["verdict"] == "reads the scene"
-    page = Tags((tmp_path / "out" / "audit.html").read_text())
+    page = Page(tmp_path / "out" / "audit.html")
     assert "This model reads the scene" in page.text
     assert name in page.text
-    assert not {"script", "link"} & {tag for tag, _ in page.tags}
-    assert [attrs["src"][:5] for tag, attrs in page.tags if tag == "img"] == ["data:"] * 6
+    assert (page.is_self_contained(), len(page.pictures)) == (True, 6)

@@ -7,8 +7,8 @@ from hypothesis import given
 
 from afpose_core.datasets import KnownObject
 from afpose_core.evaluation import metrics
-from afpose_core.evaluation.evaluate import Evaluation
-from afpose_core.evaluation.scoring import Sample, score_sample, summarise
+from afpose_core.evaluation.scoring import Sample, Truth, score_sample
+from afpose_core.evaluation.tally import Evaluation
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
 from afpose_core.inference.detection import Detection
 from support.poses import pose_of, poses
@@ -68,13 +68,11 @@ def test_distances_are_ordered_symmetric_and_free_of_the_frame(first, second, fr
 
 
 def summary_of(estimates, known=DIAMOND):
-    rows = []
+    evaluation = Evaluation({"d": known})
     for number, pose in enumerate(estimates):
         found = [Detection("d", 1.0, pose)] if pose else []
-        rows += score_sample(
-            Sample(str(number), 0, number, CAMERA, (("d", TRUTH),)), found, {"d": known}
-        )
-    return summarise(rows)
+        evaluation.add(Sample(str(number), 0, number, CAMERA, (Truth("d", TRUTH),)), found)
+    return evaluation.summary()
 
 
 def test_a_summary_by_hand_in_which_a_miss_is_wrong():
@@ -100,7 +98,7 @@ def test_a_symmetric_twin_is_right_even_with_the_origin_at_a_corner():
 
 def test_each_of_several_instances_is_matched_once():
     truths = [pose_of(position=(x, 0, 1)) for x in (-0.3, 0, 0.3)]
-    sample = Sample("f", 0, 0, CAMERA, tuple(("d", pose) for pose in truths))
+    sample = Sample("f", 0, 0, CAMERA, tuple(Truth("d", pose) for pose in truths))
     found = [
         Detection("d", 0.9, truths[2]),
         Detection("other", 0.8, truths[1]),
@@ -108,8 +106,8 @@ def test_each_of_several_instances_is_matched_once():
     ]
     assert [row.correct for row in score_sample(sample, found, {"d": DIAMOND})] == [
         True,
-        True,
         False,
+        True,
     ]
 
 
@@ -127,6 +125,6 @@ def test_each_of_several_instances_is_matched_once():
 def test_a_pose_is_wrong_if_far_off_or_one_too_many(estimates, symmetries, wrong):
     evaluation = Evaluation({"d": replace(DIAMOND, symmetries=symmetries)})
     found = [Detection("d", 1.0, pose) for pose in estimates]
-    evaluation.add(Sample("f", 0, 0, CAMERA, (("d", TRUTH),)), found)
+    evaluation.add(Sample("f", 0, 0, CAMERA, (Truth("d", TRUTH),)), found)
     summary = evaluation.summary()
     assert (summary["published"], summary["wrong"]) == (len(estimates), wrong)

@@ -77,12 +77,11 @@ def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellips
     cats = replace(val, frames=val.frames + test.frames)
     estimator = PoseEstimator.load(CAT_MODEL, meshes={"cat": cats.objects[6].mesh})
     evaluation = evaluate_dataset(estimator.detect, cats)
-    summary, pairs = evaluation.summary(), zip(cats.frames, evaluation.rows, strict=True)
+    summary = evaluation.summary()
     assert summary["wrong"] <= 0.04 * summary["published"]
     assert summary["inside_95_ellipsoid"] >= 0.8
     assert (
-        np.mean([bool(r.detection) for f, r in pairs if f.instances[0].visible_fraction >= 0.6])
-        >= 0.8
+        np.mean([bool(row.detection) for row in evaluation.rows if row.truth.visible >= 0.6]) >= 0.8
     )
 
 

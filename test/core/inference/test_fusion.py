@@ -36,11 +36,8 @@ def size(detection):
 
 
 def test_runs_of_real_frames_come_right_after_five(cat_frames):
-    estimator, rng, cat = (
-        PoseEstimator.load(MESH_MODEL),
-        np.random.default_rng(0),
-        cat_frames.objects[6],
-    )
+    rng, cat = np.random.default_rng(0), cat_frames.objects[6]
+    estimator = PoseEstimator.load(MESH_MODEL, meshes={"cat": cat.mesh})
     errors, squares = [], []
     for start in range(0, len(cat_frames.frames) - 5, 16):
         tracker = Tracker(estimator)
@@ -83,14 +80,14 @@ def test_a_moved_part_is_followed_at_once(estimator, shift):
 
 
 @pytest.mark.parametrize("pan", [0, 0.02])
-def test_a_part_on_a_conveyor_is_not_averaged_with_its_past(estimator, pan):
-    tracker = Tracker(estimator)
+def test_a_part_on_a_conveyor_is_not_averaged_with_its_past(pan):
+    tracker = Tracker(PoseEstimator.load(DEMO_MODEL))
     for index in range(45):
         part = on_table(-0.09 + 0.004 * index)
         if not 20 <= index < 38:
             (found,) = tracker.observe(seen(eye(0.2 + pan * index), [part], index / 30))
             assert found.instance == 0
-            assert_near(found.pose, BASE_FROM_TABLE @ part, mm=14, degrees=6)
+            assert_near(found.pose, BASE_FROM_TABLE @ part, mm=8, degrees=2)
 
 
 def test_two_cameras_give_one_set_of_instances_and_one_may_fail(estimator):

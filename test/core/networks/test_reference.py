@@ -87,7 +87,7 @@ def test_input_gradients(model, image, expected):
     gradients = Gradients(build_keras(model.manifest.detector, model.weights("detector")))
     rows, tasks = expected["best_anchor"][None], ("rotation", "translation")
     maps = gradients.input_gradient(
-        image, {task: Readout(task, rows, np.arange(3), ()) for task in tasks}
+        image, {task: Readout(task, rows, np.eye(3)[:, None], ()) for task in tasks}
     )
     for task in tasks:
         theirs = expected[f"{task}_input_gradient"].sum(axis=0)

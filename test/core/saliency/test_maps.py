@@ -1,28 +1,32 @@
 import shutil
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import safetensors.numpy
 
 from afpose_core.drawing.heatmaps import full_range
-from afpose_core.evaluation.deletion import deletion_errors
+from afpose_core.evaluation.deletion import Deletion
 from afpose_core.geometry import Camera
 from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.view import View
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.refining import BodyRefiner
 from afpose_core.networks.inputs import network_input
 from afpose_core.networks.keras_graph import keras
 from afpose_core.observation import Observation
-from afpose_core.saliency import DETECTOR_TASKS
+from afpose_core.saliency import POSE_TASKS
 from afpose_core.saliency.explainer import PERTURBATIONS, Explainer
 from afpose_core.saliency.gradients import Gradients
 from afpose_core.saliency.probes import Probe, Readout
 from afpose_core.saliency.regions import region_scores
 from support import DEMO_MODEL
 from support.poses import pose_of
+from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, board_frame, view_of
 
-READOUT = {"task": Readout("out", np.array([0]), np.arange(2), ("first", "second"))}
+READOUT = {"task": Readout("out", np.array([0]), np.eye(2)[:, None], ("first", "second"))}
 
 
 def tiny_network(mix, last):
@@ -112,32 +116,75 @@ def test_every_task_gets_a_full_range_map_of_the_frames_size(explained):
     assert all((x.shape, x.min(), x.max()) == ((480, 640), 0, 255) for x in maps.values())
 
 
-def test_randomising_the_heads_changes_the_maps(explained, tmp_path):
-    _, image, detection, maps = explained
-    path = shutil.copytree(DEMO_MODEL, tmp_path / "model") / "detector.safetensors"
+@pytest.mark.parametrize(
+    ("method", "network", "layers"),
+    [
+        ("grad-cam", "refiner", ("decoder",)),
+        ("detector-grad-cam", "detector", ("rotation", "translation", "iterative")),
+    ],
+)
+def test_randomising_the_network_changes_the_maps(explained, tmp_path, method, network, layers):
+    estimator, image, detection, _ = explained
+    path = shutil.copytree(DEMO_MODEL, tmp_path / "model") / f"{network}.safetensors"
     weights, rng = safetensors.numpy.load_file(path), np.random.default_rng(0)
     for name, array in weights.items():
-        if name.startswith(("rotation", "translation", "iterative")) and "kernel" in name:
+        if name.startswith(layers) and "kernel" in name:
             weights[name] = rng.normal(0, array.std(dtype=float), array.shape).astype(array.dtype)
     safetensors.numpy.save_file(weights, path)
-    others = Explainer(PoseEstimator.load(path.parent)).explain(
-        image, CAMERA, detection, tasks=DETECTOR_TASKS
-    )
-    for task in DETECTOR_TASKS:
-        assert np.corrcoef(maps[task].ravel(), others[task].ravel())[0, 1] < 0.9
+    # The pose and its solver stay as they were, so only the network's part of the map can change.
+    other, trained = Explainer(PoseEstimator.load(path.parent)), Explainer(estimator)
+    probe = trained.probe(Observation(image, CAMERA), detection, method)
+    first, second = (one.raw_maps(probe, method) for one in (trained, other))
+    for task in POSE_TASKS:
+        assert np.corrcoef(first[task].ravel(), second[task].ravel())[0, 1] < 0.9
 
 
-def test_deletion_ranks_a_map_of_the_object_above_chance_and_its_inverse_below(explained):
+def test_the_readout_is_how_the_solved_pose_changes_with_the_networks_output(explained):
     estimator, image, detection, _ = explained
-    centre = CAMERA.project(detection.pose.apply(estimator.refiners["bracket"].body.centre))
-    nearness = full_range(-np.linalg.norm(CAMERA.pixel_grid() - centre, axis=2))
-    good, bad = (
-        deletion_errors(
-            estimator,
-            Observation(image, CAMERA),
-            detection.origin,
-            dict.fromkeys(DETECTOR_TASKS, heatmap),
-        )
-        for heatmap in (nearness, 255 - nearness)
+    seen, refiner = Observation(image, CAMERA), estimator.refiners["bracket"]
+    probe = Explainer(estimator).probe(seen, replace(detection, influence=None), "grad-cam")
+    dense = probe.run(probe.input)["dense"].copy()
+    nudged = dense.copy()
+    nudged[:, :3] += 0.03 * dense[:, [0, 2, 1]]
+    before, after = (
+        BodyRefiner(refiner.architecture, lambda _, x=one: {"dense": x}, refiner.body, 0)
+        .look(seen, probe.view)
+        .belief.pose
+        for one in (dense, nudged)
     )
-    assert good["rotation_deg"] > good["rotation_random_deg"] > bad["rotation_deg"]
+    expected = after.change_from(before) * np.repeat([1, refiner.body.diameter / 3], 3)
+    predicted = probe.readouts["refiner"].values({"dense": nudged - dense})
+    assert np.linalg.norm(predicted - expected) < 0.2 * np.linalg.norm(expected)
+
+
+def test_a_wide_cameras_detector_map_has_no_hard_edge(explained):
+    camera, view = Camera(600, 600, 639.5, 359.5, (1280, 720)), eye()
+    image, estimator = photograph(view, [on_table(0.15)], camera)[0], explained[0]
+    (found,) = estimator.estimate(image, camera)
+    for heat in (
+        Explainer(estimator).explain(image, camera, found, method="detector-grad-cam").values()
+    ):
+        assert 0.1 < (heat > 0).mean() < 0.9
+        beside_nothing = cv2.dilate((heat == 0).view(np.uint8), np.ones((3, 3))) > 0
+        assert heat[beside_nothing].max() <= 5
+
+
+def test_hiding_what_the_default_map_shows_moves_the_pose_far_more_than_chance(
+    cat_estimator, cat_frames
+):
+    explainer, moves, inverses, chances = Explainer(cat_estimator), [], [], []
+    for frame in cat_frames.frames[::60]:
+        seen = Observation(frame.read_image(), frame.camera)
+        found = cat_estimator.detect(seen)[0]
+        maps, deletion = (
+            explainer.explain(seen.image, seen.camera, found),
+            Deletion(cat_estimator, seen, found),
+        )
+        moves.append(deletion.by_maps(maps))
+        inverses.append(deletion.by_maps({task: 255 - heat for task, heat in maps.items()}))
+        chances.append(deletion.by_chance)
+    for task in POSE_TASKS:
+        best, worst, chance = (
+            sum(one[task] for one in runs) for runs in (moves, inverses, chances)
+        )
+        assert best > 2 * chance > 2 * worst

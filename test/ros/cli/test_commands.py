@@ -121,9 +121,9 @@ def test_explain_draws_a_figure_and_says_when_there_is_none(afpose, images, tmp_
         "--deletion",
     )
     assert "b/frame.png: nothing detected, so there is no map" in printed
-    assert "rotation_random_deg" in printed
+    assert "By chance" in printed
     (figure,) = (tmp_path / "out").iterdir()
-    assert PIL.Image.open(figure).width > 5 * 480
+    assert PIL.Image.open(figure).size == (4 * 404 - 4, 300 + 24 + 36)
 
 
 def test_import_weights_says_which_camera_it_assumes(afpose, data, tmp_path):
@@ -172,4 +172,9 @@ def test_bench_times_every_path(afpose, small_cat):
 
 def test_bench_streams_to_the_node(afpose, small_cat):
     figures = json.loads(afpose("bench", CAT_MODEL, small_cat, "--stream", 1, "--json"))
-    assert 0 < figures["poses_per_second"] < 35
+    # How fast it is depends on the computer. Every pose must answer a frame that was sent.
+    assert figures["frames_per_second"] * figures["seconds"] == pytest.approx(40)
+    answered = figures["poses_per_second"] * figures["seconds"]
+    assert answered == pytest.approx(round(answered))
+    assert 5 <= answered <= 40 + 3
+    assert 0 < figures["median_latency_ms"] <= figures["p99_latency_ms"] < 1000 * figures["seconds"]

@@ -4,6 +4,7 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import psutil
 import pytest
@@ -14,7 +15,8 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from visualization_msgs.msg import Marker, MarkerArray
 
 from afpose_core.evaluation.metrics import add
-from afpose_core.render.demo_scene import DEMO_CAMERA, demo_frames
+from afpose_core.render.demo_scene import DEMO_CAMERA
+from afpose_core.render.rasteriser import rasterise
 from afpose_ros.encodings import decode_image
 from afpose_ros.harness.peer import CAMERA_FRAME, header_message, info_message
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
@@ -23,18 +25,19 @@ from afpose_ros.nodes.pose_parameters import PoseParameters
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
 from support.encodings import compressed, raw_fields
 from support.poses import assert_near
+from support.scenes import circling
 from support.synthetic import PART
 
-IMAGE, TRUTH = next(demo_frames(PART.mesh, 1))
+IMAGE, TRUTH = next(circling(1))
 
 
-@pytest.mark.parametrize("model", [PAPER_MODEL, CAT_MODEL])
-def test_real_frames_give_their_labelled_poses(start, cat_frames, model):
+@pytest.mark.parametrize(("model", "share"), [(PAPER_MODEL, 0.8), (CAT_MODEL, 0.9)])
+def test_real_frames_give_their_labelled_poses(start, cat_frames, model, share):
     rig, cat, errors = start(model=str(model)), cat_frames.objects[6], []
     for number, frame in enumerate(cat_frames.frames[::25], start=1):
         pose = rig.ask(frame.read_image(), frame.camera, number * SECOND // 10)
         errors.append(add(pose, frame.instances[0].pose, cat.mesh.vertices) / cat.diameter)
-    assert np.mean(np.array(errors) < 0.1) >= 0.8
+    assert np.mean(np.array(errors) < 0.1) >= share
     assert max(errors) < 0.3
 
 
@@ -169,8 +172,13 @@ def test_saliency_arrives_on_the_topics_and_qos_that_rviz_asks_for(start):
         assert (first.width, first.height, first.header.frame_id) == (640, 480, CAMERA_FRAME)
     # Poses went on while TensorFlow was loading.
     assert len(rig.poses) > 2
-    row, column = np.unravel_index(decode_image(lists[-1][0])[..., 0].argmax(), (480, 640))
-    assert np.linalg.norm(DEMO_CAMERA.project(TRUTH.apply(PART.mesh.centre)) - (column, row)) < 110
+    near = cv2.dilate(
+        rasterise(PART.mesh, TRUTH, DEMO_CAMERA).mask.view(np.uint8), np.ones((17, 17))
+    )
+    for raw in lists[1::2]:
+        heat = decode_image(raw[0])[..., 0].astype(float)
+        assert near.ravel()[heat.argmax()]
+        assert heat[near > 0].sum() > 0.9 * heat.sum()
     children = psutil.Process(rig.process.pid).children()
     rig.process.send_signal(signal.SIGINT)
     assert rig.process.wait(20) == 0

@@ -9,16 +9,16 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, Image
 
-from afpose_core.render.demo_scene import DEMO_CAMERA, demo_frames
+from afpose_core.render.demo_scene import DEMO_CAMERA
 from afpose_ros.harness.peer import header_message, info_message
 from afpose_ros.messages import SECOND, stamp_ns
 from afpose_ros.nodes.outgoing import image_message
 from support import CAT_MODEL, DEMO_MODEL
 from support.encodings import raw_fields
 from support.poses import assert_near
-from support.synthetic import PART
+from support.scenes import circling
 
-IMAGES, TRUTHS = zip(*demo_frames(PART.mesh, 12), strict=True)
+IMAGES, TRUTHS = zip(*circling(12), strict=True)
 STEP = SECOND // 30
 
 

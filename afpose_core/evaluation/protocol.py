@@ -1,0 +1,114 @@
+"""Which of a dataset's instances count, and the meshes that they are scored with."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel, NonNegativeInt, TypeAdapter
+
+from afpose_core.datasets import Dataset, Frame, KnownObject
+from afpose_core.errors import DatasetError
+from afpose_core.evaluation.scoring import Sample, Truth
+from afpose_core.files.documents import reading
+from afpose_core.files.meshes import read_mesh
+from afpose_core.observation import Observation
+
+DEFAULT_TARGETS = "test_targets_bop19.json"
+MIN_VISIBLE = 0.1
+FRAME_NANOSECONDS = 10**9 // 30
+
+Targets = dict[tuple[int, int], dict[int, int]]
+"""For a scene and a frame, how many instances of each object are to be found."""
+
+
+class _Target(BaseModel):
+    scene_id: int
+    im_id: int
+    obj_id: int
+    inst_count: NonNegativeInt
+
+
+def read_targets(dataset: Dataset, path: Path | None = None) -> Targets | None:
+    """Read a targets file, or else the one that a BOP dataset has for its test split."""
+    if path is None:
+        path = dataset.root / DEFAULT_TARGETS
+        if not (dataset.split.startswith("test") and path.is_file()):
+            return None
+    targets: Targets = defaultdict(dict)
+    with reading(path):
+        for one in TypeAdapter(list[_Target]).validate_json(path.read_text(encoding="utf-8-sig")):
+            if one.obj_id in dataset.objects:
+                targets[one.scene_id, one.im_id][one.obj_id] = one.inst_count
+    if not any((frame.scene, frame.number) in targets for frame in dataset.frames):
+        raise DatasetError(
+            f"{path} lists no frame of the split {dataset.split!r} with these objects"
+        )
+    return dict(targets)
+
+
+def scored_objects(dataset: Dataset) -> dict[str, KnownObject]:
+    """Return the objects by name, with BOP's evenly sampled meshes where the dataset has them."""
+    objects = {}
+    for known in dataset.objects.values():
+        path = dataset.root / "models_eval" / known.mesh_path.name
+        if path.is_file() and path != known.mesh_path:
+            known = replace(known, mesh=read_mesh(path, units="mm"), mesh_path=path)
+        objects[known.name] = known
+    return objects
+
+
+def dataset_samples(
+    dataset: Dataset, *, depth: bool = False, targets: Targets | None = None
+) -> Iterator[Sample]:
+    """Yield the frames that count. Each scene's are stamped as a 30 Hz stream."""
+    if depth and not any(frame.depth_path for frame in dataset.frames):
+        raise DatasetError(f"the split {dataset.split!r} of {dataset.root} has no depth images")
+    numbers: dict[int, int] = defaultdict(int)
+    for frame in dataset.frames:
+        if targets is None or (frame.scene, frame.number) in targets:
+            numbers[frame.scene] += 1
+            wanted = None if targets is None else targets[frame.scene, frame.number]
+            yield frame_sample(
+                dataset, frame, depth, wanted, (numbers[frame.scene] - 1) * FRAME_NANOSECONDS
+            )
+
+
+def frame_sample(
+    dataset: Dataset,
+    frame: Frame,
+    depth: bool = False,
+    wanted: dict[int, int] | None = None,
+    stamp: int = 0,
+) -> Sample:
+    """An instance counts if it is among the `wanted` most visible, or else a tenth visible."""
+    truths = []
+    for index, one in enumerate(frame.instances):
+        alike = [other for other in frame.instances if other.object_id == one.object_id]
+        rank = sorted(alike, key=lambda other: -other.visible_fraction).index(one)
+        counts = (
+            one.visible_fraction >= MIN_VISIBLE
+            if wanted is None
+            else rank < wanted.get(one.object_id, 0)
+        )
+        name = dataset.objects[one.object_id].name
+        truths.append(Truth(name, one.pose, f"{frame.scene} {index}", one.visible_fraction, counts))
+    name = frame.image_path.relative_to(dataset.root).as_posix()
+    observe = partial(_observe, frame, depth, stamp)
+    return Sample(
+        name,
+        frame.scene,
+        frame.number,
+        frame.camera,
+        tuple(truths),
+        observe,
+        stamp,
+        True,
+        frame.read_depth,
+    )
+
+
+def _observe(frame: Frame, depth: bool, stamp: int) -> Observation:
+    metres = frame.read_depth() if depth else None
+    return Observation.from_image(frame.read_image(), frame.camera, stamp=stamp / 1e9, depth=metres)

@@ -1,0 +1,119 @@
+"""How steady a stream of poses was: what a robot would have noticed, with or without a truth."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.evaluation.metrics import WRONG_ANGLE, WRONG_DIAMETERS
+from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """One frame of one thread. It has no `instance` and no centred `pose` if there was no pose."""
+
+    frame: str
+    seconds: float
+    instance: int | None = None
+    pose: Pose | None = None
+
+
+@dataclass
+class Steadiness:
+    """Follows threads: each true instance, or else the instance that `~/pose` would be of.
+
+    Where there is a truth, a thread's poses are relative to it, so real motion does not count.
+    """
+
+    threads: dict[str, list[Moment]] = field(default_factory=dict)
+    bodies: dict[str, Body] = field(default_factory=dict)
+
+    def add(self, thread: str, body: Body, moment: Moment) -> tuple[float, str]:
+        """Note a moment, and return how bad it was and why, or zero."""
+        earlier, self.bodies[thread] = self.threads.setdefault(thread, []), body
+        earlier.append(moment)
+        if len(earlier) < 2 or earlier[-2].pose is None:
+            return 0.0, ""
+        if moment.pose is None:
+            return 1.0, "lost"
+        if moment.instance != earlier[-2].instance:
+            return 1.0, "another instance"
+        shift, turn = _sizes(
+            body.closest_twin(moment.pose, earlier[-2].pose).change_from(earlier[-2].pose)
+        )
+        badness = max(shift / body.diameter / WRONG_DIAMETERS, turn / WRONG_ANGLE)
+        return badness, f"moved {shift * 1000:.1f} mm, {np.degrees(turn):.1f} deg"
+
+    def merge(self, other: Steadiness, prefix: str) -> None:
+        for name, moments in other.threads.items():
+            self.threads[prefix + name] = [replace(x, frame=prefix + x.frame) for x in moments]
+        self.bodies |= {f"{prefix}{name}": body for name, body in other.bodies.items()}
+
+    def summary(self) -> dict[str, Any]:
+        figures = [_figures(moments, self.bodies[name]) for name, moments in self.threads.items()]
+        moments = [moment for thread in self.threads.values() for moment in thread]
+        waits = [one["first_pose_s"] for one in figures]
+        wobbles = np.array([wobble for one in figures for wobble in one["wobbles"]]).reshape(-1, 2)
+        jitter = np.sqrt(np.mean(wobbles**2, axis=0)) if len(wobbles) else None
+        return {
+            "share_with_pose": float(np.mean([one.pose is not None for one in moments] or [False])),
+            "first_pose_s": None if None in waits else max(waits, default=None),
+            **{
+                key: sum(one[key] for one in figures)
+                for key in ("losses", "identity_changes", "jumps")
+            },
+            "longest_gap_s": max((one["longest_gap_s"] for one in figures), default=0.0),
+            "jitter_mm": None if jitter is None else 1000 * float(jitter[0]),
+            "jitter_deg": None if jitter is None else float(np.degrees(jitter[1])),
+        }
+
+
+def _figures(moments: Sequence[Moment], body: Body) -> Mapping[str, Any]:
+    held = [index for index, one in enumerate(moments) if one.pose is not None]
+    # A gap lasts from the last pose to the next one, or to the end.
+    gaps = [
+        moments[min(after, len(moments) - 1)].seconds - moments[before].seconds
+        for before, after in zip(held, [*held[1:], len(moments)], strict=False)
+        if after > before + 1
+    ]
+    steps = [_step(*pair, body) for pair in pairwise(moments)]
+    jumped = [step is not None and _is_jump(step, body) for step in steps]
+    wobbles = []
+    for index, (first, second) in enumerate(pairwise(steps)):
+        if first is not None and second is not None and not (jumped[index] or jumped[index + 1]):
+            start, middle, end = (one.seconds for one in moments[index : index + 3])
+            share = (middle - start) / (end - start) if end > start else 0.5
+            # How far a pose lies from the line between its neighbours, scaled to one pose's noise.
+            off = (first - share * (first + second)) / np.sqrt(1 + share**2 + (1 - share) ** 2)
+            wobbles.append(_sizes(off))
+    numbers = [moments[index].instance for index in held]
+    return {
+        "first_pose_s": moments[held[0]].seconds - moments[0].seconds if held else None,
+        "losses": len(gaps),
+        "longest_gap_s": max(gaps, default=0.0),
+        "identity_changes": sum(a != b for a, b in pairwise(numbers)),
+        "jumps": sum(jumped),
+        "wobbles": wobbles,
+    }
+
+
+def _step(first: Moment, second: Moment, body: Body) -> Array | None:
+    if first.pose is None or second.pose is None or first.instance != second.instance:
+        return None
+    return body.closest_twin(second.pose, first.pose).change_from(first.pose)
+
+
+def _is_jump(step: Array, body: Body) -> bool:
+    shift, turn = _sizes(step)
+    return bool(shift > WRONG_DIAMETERS * body.diameter or turn > WRONG_ANGLE)
+
+
+def _sizes(change: Array) -> tuple[float, float]:
+    return float(np.linalg.norm(change[:3])), float(np.linalg.norm(change[3:]))
