@@ -65,7 +65,7 @@ def _reliability(judged: Sequence[tuple[float, bool]]) -> Image:
     scores, right = np.array(judged).T
     bins = [(scores >= low) & (scores < high) for low, high in pairwise(SCORE_EDGES)]
     names: list[str] = []
-    for chosen, (low, high) in zip(bins, pairwise(SCORE_EDGES), strict=True):
+    for chosen, low in zip(bins, SCORE_EDGES, strict=False):
         if count := int(chosen.sum()):
             place, first = len(names), not names
             axes.vlines(place, *share_interval(int(right[chosen].sum()), count), color=GOOD)
@@ -80,7 +80,7 @@ def _reliability(judged: Sequence[tuple[float, bool]]) -> Image:
                 markersize=22,
                 label="promised" * first,
             )
-            names.append(f"{low:g} to {min(high, 1):g}\n{count}")
+            names.append(f"from {low:g}\n{count}")
     axes.set(xticks=range(len(names)), xticklabels=names, xlim=(-0.6, len(names) - 0.4))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return _drawn(axes)

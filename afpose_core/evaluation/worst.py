@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -12,13 +13,18 @@ KEPT = 8
 
 @dataclass
 class WorstFrames:
-    """A frame is drawn only if it is among the worst when they are asked for."""
+    """A frame is drawn only if it is among the worst when they are asked for.
+
+    Misses, which are infinitely bad, crowd out no more than half of the others.
+    """
 
     _entries: list[tuple[float, str, Callable[[], Image] | Image]] = field(default_factory=list)
 
     def offer(self, badness: float, caption: str, draw: Callable[[], Image] | Image) -> None:
         self._entries.append((badness, caption, draw))
         self._entries.sort(key=lambda entry: -entry[0])
+        misses = sum(entry[0] == math.inf for entry in self._entries)
+        del self._entries[max(KEPT // 2, KEPT - (len(self._entries) - misses)) : misses]
         del self._entries[KEPT:]
 
     def merge(self, other: WorstFrames, prefix: str) -> None:

@@ -4,6 +4,7 @@ import pytest
 from afpose_core.errors import SettingsError
 from afpose_core.evaluation.gates import Baseline, Requirement, judge
 from afpose_core.evaluation.streams import Moment, Steadiness
+from afpose_core.evaluation.worst import WorstFrames
 from afpose_core.geometry.body import Body
 from support.poses import pose_of
 
@@ -64,3 +65,11 @@ def test_a_baseline_fails_only_on_a_drop_beyond_the_noise(worse, better, passes)
     assert not judge({"by_frame": before, "wrong": 4}, [], Baseline(by_frame=before, wrong=0))[
         "passed"
     ]
+
+
+def test_misses_leave_room_for_the_worst_estimates():
+    worst = WorstFrames()
+    for number in range(20):
+        worst.offer(np.inf, "missed", np.zeros((2, 2, 3), np.uint8))
+        worst.offer(number, str(number), np.zeros((2, 2, 3), np.uint8))
+    assert [caption for caption, _ in worst.pictures()] == ["missed"] * 4 + ["19", "18", "17", "16"]
