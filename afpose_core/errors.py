@@ -25,6 +25,10 @@ class ImageError(AfposeError):
     """An image is not one that a pose can be estimated from."""
 
 
+class NoDepthError(ImageError):
+    """A model that has no networks was given a frame with no depth."""
+
+
 class DatasetError(AfposeError):
     """A dataset is incomplete, or its labels are wrong."""
 

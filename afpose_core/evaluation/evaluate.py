@@ -11,7 +11,7 @@ from pathlib import Path
 from afpose_core.datasets import Dataset, KnownObject, load_dataset
 from afpose_core.datasets.loading import object_names
 from afpose_core.drawing.overlay import draw_detections
-from afpose_core.errors import SettingsError
+from afpose_core.errors import NoDepthError, SettingsError
 from afpose_core.evaluation.protocol import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.scoring import Sample
 from afpose_core.evaluation.streams import Moment, Steadiness
@@ -35,7 +35,7 @@ def evaluate_samples(
         for sample in samples:
             if sample.observe is not None and sample.truths:
                 observation, started = sample.observe(), time.perf_counter()
-                detections = estimate(observation)
+                detections = _poses(estimate, observation)
                 evaluation.seconds[sample.name] = time.perf_counter() - started
                 evaluation.add(sample, detections)
             bar.update()
@@ -56,7 +56,7 @@ def evaluate_stream(
     with progress_bar("evaluate", total=total) as bar:
         for sample in samples:
             seen, started = sample.observe() if sample.observe else None, time.perf_counter()
-            found = tracker.observe(seen) if seen else []
+            found = _poses(tracker.observe, seen) if seen else []
             evaluation.seconds[sample.name] = time.perf_counter() - started
             place = (seen.fixed_from_camera if seen else None) or Pose.identity()
             in_camera = [one.seen_from(place.inverse()) for one in found]
@@ -90,6 +90,14 @@ def evaluate_stream(
                     evaluation.worst_moments.offer(badness, f"{why}: {sample.name}", draw)
             bar.update()
     return evaluation
+
+
+def _poses(estimate: Estimate, observation: Observation) -> list[Detection]:
+    """A frame that lacks the depth which its model needs is a miss."""
+    try:
+        return estimate(observation)
+    except NoDepthError:
+        return []
 
 
 def evaluate_dataset(estimate: Estimate, dataset: Dataset, *, depth: bool = False) -> Evaluation:

@@ -12,6 +12,8 @@ from scipy.spatial import ConvexHull
 from afpose_core.arrays import Array
 from afpose_core.geometry.extent import diameter
 
+PLAIN_LEVELS = 12
+
 
 @dataclass(frozen=True, eq=False)
 class Texture:
@@ -60,6 +62,13 @@ class Mesh:
     def diameter(self) -> float:
         """The largest distance between two vertices."""
         return diameter(self.vertices)
+
+    @property
+    def is_patterned(self) -> bool:
+        """Tell whether its colours differ from place to place, and so may show its pose."""
+        if self.texture is not None:
+            return True
+        return self.colours is not None and bool(np.ptp(self.colours, axis=0).max() > PLAIN_LEVELS)
 
     @cached_property
     def face_normals(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
+from afpose_core.geometry.depth import DepthImage
 from afpose_core.solving.covariances import along_the_ray, mahalanobis_squared
 from afpose_core.solving.depth import TOLERANCE, DepthPoints
 from afpose_core.solving.solver import Belief, fuse
@@ -49,9 +50,8 @@ def fit_depth(
         if not 1 / MAX_RATIO < 1 + typical / distance < MAX_RATIO:
             return DepthFit(fault="it is nowhere near the object's distance: check its units")
         return DepthFit(fault=CONTRADICTION if typical > 0 else "something hides the object in it")
-    sensor, shape = SHARED_ERROR * (distance, distance, 1, 1), np.array([0, diameter, 8, 8])
-    motion = USUAL_SPEED * surface.depth.age * np.array([1, 1, 0, 0])
-    shared = along_the_ray(centre, sensor**2 + (shape * shape_error) ** 2 + motion**2)
+    shape = along_the_ray(centre, (np.array([0, diameter, 8, 8]) * shape_error) ** 2)
+    shared = shared_error(surface.depth, centre) + shape
     trusted = DepthPoints(
         surface.depth, surface.points[shown], surface.normals[shown], surface.noise
     )
@@ -71,6 +71,14 @@ def fit_depth(
         "depth_jump": np.log1p(jump / 6),
     }
     return DepthFit(belief, {name: float(value) for name, value in cues.items()})
+
+
+def shared_error(depth: DepthImage, centre: Array) -> Array:
+    """Return the covariance of what a depth image gets wrong as a whole, for an object there."""
+    distance = np.linalg.norm(centre)
+    sensor = SHARED_ERROR * (distance, distance, 1, 1)
+    motion = USUAL_SPEED * depth.age * np.array([1, 1, 0, 0])
+    return along_the_ray(centre, sensor**2 + motion**2)
 
 
 def _likeliest_slide(gaps: Array, spread: float, width: float) -> float | None:

@@ -34,7 +34,7 @@ class Proposal(NamedTuple):
 class Detector:
     def __init__(self, manifest: Manifest, run: Runner) -> None:
         self.run, self._names = run, manifest.names
-        self.decoder = Decoder(manifest.detector, manifest.camera.as_camera())
+        self.decoder = Decoder(*manifest.require_detector("detector"))
 
     def network_input(self, observation: Observation, view: View) -> Array:
         return network_input(observation.seen_by(view), self.decoder.architecture.input_size)

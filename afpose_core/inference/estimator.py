@@ -18,6 +18,8 @@ from afpose_core.inference.detection import Detection
 from afpose_core.inference.detector import Detector
 from afpose_core.inference.fitting import ShapeFitter
 from afpose_core.inference.refining import BodyRefiner, Look
+from afpose_core.inference.shapes.finder import ShapeFinder
+from afpose_core.inference.steps import finished
 from afpose_core.inference.verification import Verifier, as_detection
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
@@ -53,10 +55,14 @@ class PoseEstimator:
         runtime, manifest = runtime or Runtime(), model.manifest
         self.model, self.min_score = model, min_score
         self.bodies = model.bodies(meshes or {})
-        self.detector = Detector(manifest, runtime.load(model, "detector"))
         self.refiners: dict[str, BodyRefiner] = {}
         self.verifiers: dict[str, Verifier] = {}
         self._fitters = {n: ShapeFitter(b, contours=contours) for n, b in self.bodies.items()}
+        self.shapes: ShapeFinder | None = None
+        if manifest.detector is None:
+            self.shapes = ShapeFinder(manifest, self.bodies, contours=contours)
+            return
+        self.detector = Detector(manifest, runtime.load(model, "detector"))
         if manifest.refiner is None:
             logger.warning(
                 "%s has no refiner, so its score cannot show whether the object is there",
@@ -86,7 +92,11 @@ class PoseEstimator:
     def threshold(self) -> float:
         if self.min_score is not None:
             return self.min_score
-        return MIN_PROBABILITY if self.refiners else MIN_CLASS_SCORE
+        return MIN_PROBABILITY if self.can_follow else MIN_CLASS_SCORE
+
+    @property
+    def can_follow(self) -> bool:
+        return bool(self.refiners or self.shapes)
 
     def body(self, name: str) -> Body:
         """Return an object's facts. One of unknown size is taken to be of a usual one."""
@@ -108,6 +118,8 @@ class PoseEstimator:
 
     def search(self, observation: Observation, known: Sequence[Detection] = ()) -> list[Detection]:
         """Return the instances that are not `known` already, best first."""
+        if self.shapes:
+            return finished(self.shapes.search(observation, known, self.threshold))
         if not self.refiners:
             rough = self.detector.detect(observation, self.threshold)
             return [self._with_depth(observation, detection) for detection in rough]
@@ -129,6 +141,8 @@ class PoseEstimator:
 
     def follow(self, observation: Observation, name: str, expected: Pose) -> Detection | None:
         """Return the instance near a pose, from one well-aimed look."""
+        if self.shapes:
+            return self.shapes.follow(observation, name, expected, self.threshold)
         refiner = self.refiners[name]
         look = refiner.follow(observation, expected.apply(refiner.body.centre), expected.rotation)
         return self._verified(observation, name, [look] if look else [])

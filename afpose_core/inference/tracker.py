@@ -1,7 +1,7 @@
 """Following objects through the streams of one or more cameras."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -12,6 +12,8 @@ from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.association import associate
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.shapes.finder import require_depth
+from afpose_core.inference.steps import Steps, advanced
 from afpose_core.inference.track import Track
 from afpose_core.observation import Observation
 
@@ -28,6 +30,8 @@ FRAME_SECONDS = 1 / 30
 class _Stream:
     stamp: float = -np.inf
     searched_at: float = -np.inf
+    search: Steps[list[Detection]] | None = None
+    searched_from: Pose = field(default_factory=Pose.identity)
 
 
 class Tracker:
@@ -57,6 +61,8 @@ class Tracker:
 
     def observe(self, observation: Observation) -> list[Detection]:
         """Return the instances that this frame or another camera's last one shows, best first."""
+        if self.estimator.shapes:
+            require_depth(observation)
         stream, gap, now = self._advance(observation)
         source, place = observation.source, observation.fixed_from_camera or Pose.identity()
         self.tracks = [track for track in self.tracks if now - track.seen_at <= MEMORY_SECONDS]
@@ -65,8 +71,14 @@ class Tracker:
         before = [track for track in self.tracks if track.seen_by.pop(source, None) is not None]
         follows = gap <= MAX_GAP_SECONDS and not self.independent
         found = self._follow(observation, place.inverse(), before) if follows else []
-        if not found or len(found) != len(before) or now - stream.searched_at >= SEARCH_SECONDS:
-            stream.searched_at = now
+        is_due = len(found) != len(before) or now - stream.searched_at >= SEARCH_SECONDS
+        if found and (shapes := self.estimator.shapes):
+            if is_due and stream.search is None:
+                stream.search = shapes.search(observation, [*found], self.estimator.threshold)
+                stream.searched_from = place
+            found += self._search_on(stream, observation, found, gap, now)
+        elif is_due or not found:
+            stream.searched_at, stream.search = now, None
             found += self.estimator.search(observation, found)
         for name in dict.fromkeys(one.object for one in found):
             self._assign([one for one in found if one.object == name], observation, place, now)
@@ -98,15 +110,30 @@ class Tracker:
         for track in sorted(self.tracks, key=lambda one: one not in before):
             expected, camera = track.detection.seen_from(camera_from_frame), observation.camera
             pixel = camera.project(expected.pose.apply(track.body.centre))
-            if track.body.name not in self.estimator.refiners or self.estimator.is_among(
-                expected, found
-            ):
+            if not self.estimator.can_follow or self.estimator.is_among(expected, found):
                 continue
             if (track in before and np.isfinite(pixel).all()) or camera.contains(pixel):
                 detection = self.estimator.follow(observation, track.body.name, expected.pose)
                 if detection and not self.estimator.is_among(detection, found):
                     found.append(detection)
         return found
+
+    def _search_on(
+        self,
+        stream: _Stream,
+        observation: Observation,
+        found: Sequence[Detection],
+        gap: float,
+        now: float,
+    ) -> list[Detection]:
+        """Go on with the search of an earlier frame, and look in this one for what it has found."""
+        steps = max(1, round(gap / FRAME_SECONDS))
+        if stream.search is None or (earlier := advanced(stream.search, steps)) is None:
+            return []
+        stream.searched_at, stream.search = now, None
+        motion = (observation.fixed_from_camera or Pose.identity()).inverse() @ stream.searched_from
+        again = (self.estimator.follow(observation, x.object, motion @ x.pose) for x in earlier)
+        return [one for one in again if one and not self.estimator.is_among(one, found)]
 
     def _assign(
         self, found: Sequence[Detection], observation: Observation, place: Pose, now: float

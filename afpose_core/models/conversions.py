@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from afpose_core.datasets import KnownObject
 from afpose_core.errors import SettingsError
 from afpose_core.files.documents import write_json
 from afpose_core.geometry import Camera
-from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
+from afpose_core.geometry.symmetry_search import find_symmetries
+from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord, SymmetriesRecord
 from afpose_core.models.storage import MANIFEST_NAME, SavedModel
 
 LINEMOD_CAMERA = Camera(572.4114, 573.57043, 325.2611, 242.04899, (640, 480))
@@ -34,10 +36,27 @@ def import_weights(
     return SavedModel.write(folder, manifest, {"detector": weights})
 
 
+def import_meshes(parts: Sequence[KnownObject], folder: Path) -> SavedModel:
+    """Make a model with no networks."""
+    names = [part.name for part in parts]
+    if not all(names) or len(set(names)) < len(names):
+        raise SettingsError(f"each mesh needs a --name of its own, not: {','.join(names)}")
+    records = []
+    for part in parts:
+        record = ObjectRecord.from_known(part)
+        if part.mesh.is_patterned:
+            twins = SymmetriesRecord.from_symmetries(find_symmetries(part.mesh))
+            record = record.model_copy(update={"look_alikes": twins})
+        records.append(record)
+    manifest = Manifest(objects=tuple(records), training={"recipe": "none"})
+    return SavedModel.write(folder, manifest, {}, [part.mesh for part in parts])
+
+
 def export_onnx(model: SavedModel, folder: Path) -> None:
     """Write each network as an ONNX file, beside the manifest that tells how to decode it."""
     from afpose_core.networks.onnx_graph import build_onnx
 
+    model.manifest.require_detector("ONNX files")
     folder.mkdir()
     for name, network in model.manifest.networks.items():
         graph = build_onnx(network, model.weights(name))

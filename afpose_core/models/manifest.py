@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from afpose_core.arrays import Array
-from afpose_core.errors import SettingsError
+from afpose_core.errors import ModelError, SettingsError
 from afpose_core.files.documents import Record
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
 from afpose_core.geometry.body import Body
@@ -78,13 +78,15 @@ class SymmetriesRecord(Record):
 class ObjectRecord(Record):
     """An object that the model knows. Imported weights do not tell its size.
 
-    The refiner's crops are turned so that the object's axis `up` points up in them.
+    The refiner's crops are turned so that the object's axis `up` points up in them. `look_alikes`
+    are symmetries of its shape that its colours break.
     """
 
     name: Annotated[str, Field(min_length=1)]
     diameter_m: PositiveFloat | None = None
     bounds_m: tuple[Vector, Vector] | None = None
     symmetries: SymmetriesRecord = SymmetriesRecord()
+    look_alikes: SymmetriesRecord = SymmetriesRecord()
     up: Vector = (0.0, 0.0, 1.0)
     errors: ErrorModel | None = None
 
@@ -126,21 +128,27 @@ class ObjectRecord(Record):
 
 
 class Manifest(Record):
-    """`bfloat16_checked` says that the networks gave float32's poses in that precision."""
+    """A model with no `detector` has no networks, and finds its meshes in depth.
+
+    `bfloat16_checked` says that the networks gave float32's poses in that precision.
+    """
 
     format_version: Literal[2] = 2
     objects: Annotated[tuple[ObjectRecord, ...], Field(min_length=1)]
-    camera: CameraRecord
-    detector: EfficientPose
+    camera: CameraRecord | None = None
+    detector: EfficientPose | None = None
     refiner: Refiner | None = None
     bfloat16_checked: bool = False
     training: dict[str, Any]
 
     @model_validator(mode="after")
     def _one_name_for_each_class(self) -> Manifest:
-        if len(set(self.names)) != len(self.names) or len(self.names) != self.detector.classes:
+        classes = self.detector.classes if self.detector else len(self.names)
+        if (self.detector is None) != (self.camera is None) or (self.refiner and not self.detector):
+            raise ValueError("a model with networks needs both a detector and its camera")
+        if not len(set(self.names)) == len(self.names) == classes:
             raise ValueError(
-                f"the network has {self.detector.classes} classes, and needs that many "
+                f"the model has {classes} classes, and needs that many "
                 f"different names, not: {', '.join(self.names)}"
             )
         if self.refiner and any(entry.diameter_m is None for entry in self.objects):
@@ -153,7 +161,16 @@ class Manifest(Record):
 
     @property
     def networks(self) -> dict[str, Network]:
-        return {"detector": self.detector} | ({"refiner": self.refiner} if self.refiner else {})
+        both: dict[str, Network | None] = {"detector": self.detector, "refiner": self.refiner}
+        return {name: network for name, network in both.items() if network}
+
+    def require_detector(self, purpose: str) -> tuple[EfficientPose, Camera]:
+        if self.detector is None or self.camera is None:
+            raise ModelError(
+                f"a model from import-mesh has no networks, so it has no {purpose}: "
+                "`afpose train` makes one that has"
+            )
+        return self.detector, self.camera.as_camera()
 
     def record(self, name: str) -> ObjectRecord:
         if name not in self.names:

@@ -18,13 +18,19 @@ def as_sensed(
 ) -> Array:
     """Stand an object before a slanted surface, behind `cover`, and spoil the readings.
 
-    `depth` is zero beside the object. The result has noise, holes, and is not quite registered.
+    `depth` is zero beside the object.
     """
     size, pixel = image_size(depth), distance / camera.fx
     slope = (camera.pixel_grid() - np.divide(size, 2)) @ rng.normal(0, 0.5 * pixel, 2)
     lumps = diameter * rng.uniform(0, 0.4) * smooth_noise(rng, size, 6)
     scene = np.where(depth > 0, depth, distance + diameter * rng.uniform(0, 1) + slope + lumps)
     scene = np.where(cover, distance - diameter * rng.uniform(0.3, 1.5) + lumps, scene)
+    return spoilt(scene, camera, distance, rng)
+
+
+def spoilt(scene: Array, camera: Camera, distance: float, rng: np.random.Generator) -> Array:
+    """Give exact depth a camera's noise and holes, and put it a little out of register."""
+    size, pixel = image_size(scene), distance / camera.fx
     scatter = rng.uniform(0.3, 1.5) * (0.001 + 0.002 * distance**2)
     grain = smooth_noise(rng, size, max(2, size[0] // 6)) + smooth_noise(rng, size, 12)
     scene = cv2.medianBlur(scene.astype(np.float32), 5) * rng.normal(1, 0.004) + scatter * grain

@@ -30,6 +30,7 @@ class Explainer:
     """TensorFlow is loaded when a gradient is first asked for."""
 
     def __init__(self, estimator: PoseEstimator) -> None:
+        estimator.model.manifest.require_detector("saliency")
         self.estimator = estimator
         self._gradients: dict[str, Gradients] = {}
 

@@ -16,10 +16,17 @@ TOLERANCE = 3.0
 # A reading this many times the noise from its point is of something else: a hand, or the table.
 GATE = 8.0
 
+# In metres: the noise up close, and what it grows by at one metre.
+LEAST_NOISE, NOISE_GROWTH = 0.0015, 0.002
+
 
 def sensor_noise(distance: float) -> float:
     """Return the scatter of a consumer depth camera's readings, which grows with the square."""
-    return 0.0015 + 0.002 * distance**2
+    return LEAST_NOISE + NOISE_GROWTH * distance**2
+
+
+def distance_for_noise(noise: float) -> float:
+    return float(np.sqrt(max(noise - LEAST_NOISE, 0) / NOISE_GROWTH))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,4 @@
-"""The distances to train a user's part for, and a line that describes it."""
-
-import numpy as np
+"""The distances to train a user's part for."""
 
 from afpose_core.datasets import KnownObject
 from afpose_core.errors import SettingsError
@@ -27,17 +25,3 @@ def distance_range(
             "check --distance, which is in metres, and --units"
         )
     return wanted
-
-
-def describe_part(part: KnownObject, distance: tuple[float, float]) -> str:
-    sides = " x ".join(f"{side * 1000:.1f}" for side in np.ptp(part.mesh.bounds, axis=0))
-    kinds = [f"any turn about {axis.round(2).tolist()}" for axis, _ in part.symmetries.continuous]
-    if part.symmetries.discrete:
-        kinds.append(f"{len(part.symmetries.discrete) + 1} poses look alike")
-    return (
-        f"{part.name}: {sides} mm, {part.diameter * 1000:.1f} mm across, "
-        f"{len(part.mesh.faces)} triangles, "
-        f"{'any colour' if part.mesh.colours is None else 'in its own colours'}, "
-        f"symmetry: {', '.join(kinds) or 'none'}, "
-        f"seen from {distance[0]:.2f} to {distance[1]:.2f} m"
-    )

@@ -30,6 +30,5 @@ def run(arguments: Namespace) -> None:
         print(
             "Assuming that it was trained on LineMod's camera. If not, give that one with --camera."
         )
-    print(
-        f"Wrote {arguments.out}: phi = {manifest.detector.phi}, objects {', '.join(manifest.names)}"
-    )
+    phi = manifest.require_detector("phi")[0].phi
+    print(f"Wrote {arguments.out}: phi = {phi}, objects {', '.join(manifest.names)}")

@@ -1,14 +1,12 @@
 """`afpose train`."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from afpose_core.datasets import load_dataset
-from afpose_core.datasets.parts import load_part
 from afpose_core.errors import SettingsError
 from afpose_core.evaluation.evaluate import evaluate_samples
 from afpose_core.evaluation.reports import summary_table
@@ -17,8 +15,9 @@ from afpose_core.files.outputs import check_output
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
-from afpose_core.training.parts import describe_part, distance_range
+from afpose_core.training.parts import distance_range
 from afpose_ros.cli import options
+from afpose_ros.cli.parts import FORMATS, add_names, describe_part, load_parts
 
 if TYPE_CHECKING:
     from afpose_core.training.run import Job
@@ -53,13 +52,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="FILE",
-        help="PLY, OBJ, STL, GLB, DAE, 3MF or STEP",
+        help=FORMATS,
     )
     options.add_units(group)
     options.add_camera(group)
-    group.add_argument(
-        "--name", type=options.words, action="extend", default=[], help="default: the file's"
-    )
+    add_names(group)
     group.add_argument(
         "--distance", type=options.number_range(0.001), metavar="NEAR,FAR", help="in metres"
     )
@@ -91,6 +88,8 @@ def run(arguments: Namespace) -> None:
 def _job(arguments: Namespace) -> "Job":
     settings = options.settings(arguments)
     earlier = SavedModel.load(arguments.start_from) if arguments.start_from else None
+    if earlier:
+        earlier.manifest.require_detector("weights to start from")
     from afpose_core.training.run import Job
 
     return Job(
@@ -120,19 +119,15 @@ def _from_dataset(arguments: Namespace) -> None:
 def _from_meshes(arguments: Namespace) -> None:
     if not arguments.camera:
         raise SettingsError("training from a mesh needs --camera")
-    camera, paths, parts = parse_camera(arguments.camera).as_pinhole(), arguments.mesh, []
-    names = _for_each(paths, arguments.name, "--name", None)
-    symmetries = _for_each(paths, arguments.symmetry, "--symmetry", ["auto"])
+    camera, parts = parse_camera(arguments.camera).as_pinhole(), []
     low, high = np.radians(arguments.elevation or (-90, 90)).tolist()
     roll = float(np.radians(180 if arguments.roll is None else arguments.roll))
-    for number, (path, name, symmetry) in enumerate(zip(paths, names, symmetries, strict=True), 1):
-        part = load_part(
-            path, units=arguments.units, name=name, symmetry=symmetry, object_id=number
-        )
+    for part in load_parts(arguments):
         views = ViewRange(
             distance_range(part, camera, arguments.distance), (low, high), roll, arguments.up or "z"
         )
-        print(describe_part(part, views.distance), flush=True)
+        near, far = views.distance
+        print(f"{describe_part(part)}, seen from {near:.2f} to {far:.2f} m", flush=True)
         parts.append((part, views))
     job = _job(arguments)
     from afpose_core.training.from_mesh import TEST_RENDERS, train_from_meshes
@@ -142,13 +137,3 @@ def _from_meshes(arguments: Namespace) -> None:
     evaluation = evaluate_samples(PoseEstimator(model).detect, samples, objects, total=total)
     print("Accuracy on fresh synthetic renders. Real images will score lower.\n")
     print(summary_table(evaluation.summary()))
-
-
-def _for_each(
-    paths: Sequence[Path], values: Sequence[Any], option: str, default: Any
-) -> Sequence[Any]:
-    if values and len(values) != len(paths):
-        raise SettingsError(
-            f"give {option} once for each of the {len(paths)} meshes, not {len(values)} times"
-        )
-    return values or [default] * len(paths)

@@ -184,6 +184,8 @@ def score_recorded(
 
 def _estimator(job: EvaluateJob, model: SavedModel, scored: Iterable[KnownObject]) -> PoseEstimator:
     """Load the model, and lend it the meshes that it is scored with where it holds none."""
+    if model.manifest.detector is None and not job.sources.depth:
+        raise SettingsError(f"{model.folder} has no networks, and needs depth: add --depth")
     lent: dict[str, Mesh | None] = {
         x.name: x.mesh for x in scored if not model.mesh_path(x.name).is_file()
     }

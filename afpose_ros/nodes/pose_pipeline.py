@@ -94,6 +94,9 @@ class PosePipeline:
     def _explain(self, result: Result, header: Any, name: str, instance: int | None) -> None:
         if not (tasks := self._saliency.wanted_tasks()):
             return
+        if self.estimator.shapes:
+            self._health.note("No saliency map: a model from import-mesh has no networks")
+            return
         parameters, seen, folder = self._parameters, result.observation, self.estimator.model.folder
         for one in result.in_camera:
             if (one.object, one.instance) == (name, instance):

@@ -1,0 +1,70 @@
+"""The estimator's work for a model that has only meshes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from afpose_core.errors import ModelError, NoDepthError
+from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
+from afpose_core.geometry.depth import DepthImage
+from afpose_core.inference.detection import Detection
+from afpose_core.inference.shapes.matching import ShapeMatcher
+from afpose_core.inference.steps import Steps
+from afpose_core.models.manifest import Manifest
+from afpose_core.observation import Observation
+
+# The odds were fitted to a search's proposals, of which few are right. A track's last pose is
+# taken to be e to this power times as likely.
+TRACK_LOG_ODDS = 3.0
+
+
+def require_depth(observation: Observation) -> DepthImage:
+    if observation.depth is None:
+        raise NoDepthError(
+            "a model from import-mesh needs depth, and this frame has none: give it a depth "
+            "image or topic, or use `afpose train` for a model that works from colour"
+        )
+    return observation.depth
+
+
+class ShapeFinder:
+    def __init__(self, manifest: Manifest, bodies: Mapping[str, Body], *, contours: bool) -> None:
+        self._matchers: dict[str, ShapeMatcher] = {}
+        for record in manifest.objects:
+            if (body := bodies.get(record.name)) is None or body.mesh is None:
+                raise ModelError(f"a model from import-mesh needs the mesh of {record.name}")
+            twins = record.look_alikes.as_symmetries()
+            self._matchers[body.name] = ShapeMatcher(body, body.mesh, twins, contours=contours)
+
+    def search(
+        self, observation: Observation, known: Sequence[Detection], min_score: float
+    ) -> Steps[list[Detection]]:
+        """Return the instances that are not `known`, best first. No two rest on the same depth."""
+        depth, taken, ranked = require_depth(observation), np.empty((0, 3)), []
+        for one in known:
+            matcher = self._matchers[one.object]
+            taken = np.vstack([taken, matcher.claim(matcher.body.centred(one.pose))])
+        # Other points vote in each frame of a stream, so what one search misses another may find.
+        seed = hash(observation.stamp) % 2**32
+        for matcher in self._matchers.values():
+            matches = yield from matcher.search(observation, depth, taken, seed)
+            ranked += [(match, matcher, matches) for match in matches]
+        found = []
+        for match, matcher, matches in sorted(ranked, key=lambda entry: -entry[0].log_odds):
+            if match.log_odds >= logit(min_score) and not matcher.is_claimed(match, taken):
+                taken = np.vstack([taken, matcher.claim(match.pose)])
+                found.append(matcher.detection(match, matches))
+        return sorted((one for one in found if one.score >= min_score), key=lambda x: -x.score)
+
+    def follow(
+        self, observation: Observation, name: str, expected: Pose, min_score: float
+    ) -> Detection | None:
+        matcher = self._matchers[name]
+        start = matcher.body.centred(expected)
+        if (match := matcher.match(observation, require_depth(observation), start)) is None:
+            return None
+        found = matcher.detection(replace(match, log_odds=match.log_odds + TRACK_LOG_ODDS))
+        return found if found.score >= min_score else None
