@@ -53,5 +53,9 @@ class InpaintError(AfposeError):
     """Marker removal cannot go on."""
 
 
+class RequestLimitError(InpaintError):
+    """A paid service has been asked as often as the user allows."""
+
+
 class FrameRefusedError(InpaintError):
     """An inpainter gave nothing usable for one frame. Other frames may still work."""

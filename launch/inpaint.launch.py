@@ -8,7 +8,9 @@ def generate_launch_description():
         "inpaint_node",
         {
             "topics": "Image topics to clean, between commas",
-            "board": "A board file, to be placed by the true poses",
+            "copy_unchecked": "Topics or unlisted files to keep as they are, between commas",
+            "leave_out": "Topics or unlisted files to leave out, between commas",
+            "board": "A printed board's description, or a file from afpose board",
             "backend": "local, or gemini, which sends frames to Google",
             "gemini_model": "The Gemini model",
             "concurrency": "Gemini requests at once",

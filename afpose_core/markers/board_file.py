@@ -1,7 +1,7 @@
 """Board files: YAML, in millimetres."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import yaml
@@ -11,10 +11,11 @@ from afpose_core.errors import BoardError
 from afpose_core.files.documents import Record, read_yaml, reading
 from afpose_core.geometry import Pose
 from afpose_core.geometry.board import Board, mean_side
+from afpose_core.markers.printed import PrintedBoard
+from afpose_core.markers.printed_file import MIN_MARKER_MM, parse_printed
 
 FORMAT_VERSION = 1
 MAX_MARKERS = 2000
-MIN_MARKER_MM = 2.0
 HEADER = """\
 # A marker board in an object's frame. The board lies in its own z = 0 plane, centred on its origin.
 # Each marker is the four corners of its black square, in order around it, in the board's frame.
@@ -32,8 +33,24 @@ class BoardRecord(Record):
     ]
 
 
-def read_board(path: Path) -> Board:
+def read_any_board(path: Path) -> Board | PrintedBoard:
+    """Read a board in an object's frame, or the description of a printed one."""
     document = read_yaml(path)
+    if document.keys() & {"kind", "dictionary"}:
+        return parse_printed(document, path)
+    return _parse_board(document, path)
+
+
+def read_board(path: Path) -> Board:
+    if isinstance(board := read_any_board(path), PrintedBoard):
+        raise BoardError(
+            f"{path} describes a printed board, and not where it lies in the object's frame: "
+            "leave it out, or make that file with `afpose board`"
+        )
+    return board
+
+
+def _parse_board(document: dict[Any, Any], path: Path) -> Board:
     with reading(path):
         if str(version := document.pop("format_version")) != str(FORMAT_VERSION):
             raise BoardError(

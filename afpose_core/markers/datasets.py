@@ -17,8 +17,18 @@ from afpose_core.geometry.board import Board
 from afpose_core.markers.board_file import write_board
 from afpose_core.markers.cleaning import Inpainter, MarkedFrame, Outcome
 from afpose_core.markers.conversion import Task, converting
+from afpose_core.markers.fills import FOLDER, write_fill
+from afpose_core.markers.printed import PrintedBoard
+from afpose_core.markers.reports import board_name
 from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.survey import find_board, posed_frames
+
+MEDIA = (
+    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm"),
+    *(".mp4", ".avi", ".mkv", ".mov", ".bag", ".mcap", ".db3"),
+)
+# The folders of pictures that cannot show a marker.
+NO_PHOTOGRAPHS = ("depth", "mask", "merged_masks", "models", FOLDER)
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +36,12 @@ logger = logging.getLogger(__name__)
 class MarkedDataset:
     """The scenes that show some objects, each with its board if one is rigid to an object."""
 
-    def __init__(self, root: Path, objects: Sequence[str] = (), board: Board | None = None) -> None:
+    def __init__(
+        self, root: Path, objects: Sequence[str] = (), board: Board | PrintedBoard | None = None
+    ) -> None:
         self.root, self.layout, self.given = root, find_layout(root), board
         self._ids = object_ids(root, objects)
-        if board is not None and len(self._ids) > 1:
+        if isinstance(board, Board) and len(self._ids) > 1:
             raise SettingsError(
                 "a board file is in one object's frame: name that one with --object"
             )
@@ -46,21 +58,24 @@ class MarkedDataset:
         self.images = {scene: numbered_images(scene / "rgb") for scene in self.scenes}
         self.total = sum(map(len, self.images.values()))
         self.boards: dict[Path, tuple[int, Board]] = {}
+        self._surveyed: set[Path] = set()
 
     def tasks(self, output: Path) -> Iterator[Task]:
         for scene, images in self.images.items():
-            self._find_board(scene)
+            if scene not in self._surveyed and not isinstance(self.given, PrintedBoard):
+                self._find_board(scene, self.given)
+                self._surveyed.add(scene)
             for _, path in sorted(images.items()):
                 name = path.relative_to(self.root)
                 keep = partial(_store, (output / name).with_suffix(".png"))
-                yield Task(str(name), str(name), partial(self._load, scene, path), keep)
+                yield Task(str(name), str(name), str(scene), partial(self._load, scene, path), keep)
 
-    def _find_board(self, scene: Path) -> None:
+    def _find_board(self, scene: Path, given: Board | None) -> None:
         reason = "it has no labels"
         for object_id in self._ids:
             if posed := posed_frames(self.scenes[scene], object_id):
                 try:
-                    self.boards[scene] = object_id, self.given or find_board(posed)
+                    self.boards[scene] = object_id, given or find_board(posed)
                 except BoardError as error:
                     reason = str(error)
                 else:
@@ -69,40 +84,70 @@ class MarkedDataset:
 
     def _load(self, scene: Path, path: Path) -> MarkedFrame:
         image, frame = read_image(path), self._frames.get(path)
+        sheet: Sheet | PrintedBoard | None = None
+        if isinstance(self.given, PrintedBoard):
+            sheet = self.given
         if frame is None:
-            return MarkedFrame(image)
-        sheet = None
+            return MarkedFrame(image, sheet)
         if scene in self.boards:
             object_id, board = self.boards[scene]
             for _, pose in posed_frames([frame], object_id):
                 sheet = Sheet.from_board(board, pose, frame.camera)
         return MarkedFrame(image, sheet, self.dataset.object_pixels(frame))
 
-    def copy_labels(self, output: Path) -> None:
-        """Copy all but the frames themselves, and the scenes that are not converted."""
-        skipped = {*self.layout.scene_folders()} - {*self.scenes}
-        skipped |= {scene / "rgb" for scene in self.scenes}
+    def copy_labels(self, output: Path) -> list[str]:
+        """Copy all but the frames and the scenes that are not converted, and return notes."""
+        others = {*self.layout.scene_folders()} - {*self.scenes}
+        frames = {path for images in self.images.values() for path in images.values()}
+        notes = [f"{x.relative_to(self.root)} is left out: it is of another object" for x in others]
         folders = [self.root]
         for folder in folders:
             (output / folder.relative_to(self.root)).mkdir(parents=True, exist_ok=True)
-            for path in sorted({*folder.iterdir()} - skipped):
+            for path in sorted({*folder.iterdir()} - others - frames):
+                name = path.relative_to(self.root)
                 if path.is_dir():
                     folders.append(path)
-                else:
-                    shutil.copyfile(path, output / path.relative_to(self.root))
+                elif folder.name == "rgb" and folder.parent in self.scenes:
+                    notes.append(f"{name} is left out: it is not one of the frames")
+                elif folder.name != FOLDER or not (output / name).exists():
+                    shutil.copyfile(path, output / name)
+        return sorted(notes) + [
+            f"{folder.relative_to(self.root)} has pictures or recordings that were copied "
+            "unchecked, with any markers in them"
+            for folder in folders
+            if not folder.name.startswith(NO_PHOTOGRAPHS)
+            and not (folder.name == "rgb" and folder.parent in self.scenes)
+            and any(
+                x.suffix.lower() in MEDIA
+                for x in (output / folder.relative_to(self.root)).iterdir()
+            )
+        ]
 
 
 def inpaint_dataset(
-    marked: MarkedDataset, out: Path, inpainter: Inpainter, *, overwrite: bool = False
+    marked: MarkedDataset,
+    out: Path,
+    inpainter: Inpainter,
+    *,
+    overwrite: bool = False,
+    inputs: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    """Write the copy and its report, and return the report's summary."""
+    """Write the copy and its report, and return the report's summary. `inputs` are never replaced."""
     if out.resolve().is_relative_to(marked.root.resolve()):
         raise OutputError(f"{out} is inside the dataset {marked.root}: put it beside it")
     job = {"dataset": marked.dataset.fingerprint(), "scenes": sorted(map(str, marked.scenes))}
     job["board"] = repr(marked.given)
-    with converting(marked.root, out, inpainter, job, overwrite=overwrite) as conversion:
-        conversion.run(marked.tasks(conversion.output), marked.total)
-        marked.copy_labels(conversion.output)
+    names = {scene: board_name(scene.relative_to(marked.root)) for scene in marked.scenes}
+    with converting(
+        [marked.root, *inputs],
+        out,
+        inpainter,
+        job,
+        overwrite=overwrite,
+        report_files=[*names.values()],
+    ) as conversion:
+        conversion.run(partial(marked.tasks, conversion.output), marked.total)
+        conversion.notes += marked.copy_labels(conversion.output)
         for scene, images in marked.images.items():
             name, failure = scene.relative_to(marked.root), conversion.ledger.failure
             failed = {
@@ -111,8 +156,7 @@ def inpaint_dataset(
             if failed:
                 marked.layout.remove_frames(conversion.output / name, failed)
             if scene in marked.boards:
-                path = conversion.report / f"board_{'_'.join(name.parts)}.yaml"
-                write_board(path, marked.boards[scene][1])
+                write_board(conversion.report / names[scene], marked.boards[scene][1])
     return conversion.summary
 
 
@@ -120,3 +164,5 @@ def _store(path: Path, outcome: Outcome) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if outcome.image is not None:
         write_image(path, outcome.image)
+    if outcome.painted is not None:
+        write_fill(path, outcome.painted)

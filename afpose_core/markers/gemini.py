@@ -14,7 +14,7 @@ from google import genai
 from google.genai import errors, types
 
 from afpose_core.arrays import Image, Mask
-from afpose_core.errors import FrameRefusedError, ImageError, InpaintError
+from afpose_core.errors import FrameRefusedError, ImageError, InpaintError, RequestLimitError
 from afpose_core.files.cache import read_cached, write_cached
 from afpose_core.files.images import decode_pixels, encode_png
 from afpose_core.markers.options import GeminiOptions
@@ -31,7 +31,8 @@ PROMPT = (
 )
 ASPECT_RATIOS = ("1:1", "2:3", "3:2", "3:4", "4:3", "4:5", "5:4", "9:16", "16:9", "21:9")
 KEY_VARIABLES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
-REFUSAL = b"refused: "
+# Earlier releases cached a refusal, as this and its reason.
+OLD_REFUSAL = b"refused: "
 
 
 class _PassingError(InpaintError):
@@ -45,34 +46,36 @@ class GeminiInpainter:
 
     def __init__(self, options: GeminiOptions) -> None:
         self.options, self.workers = options, options.concurrency
+        self.max_requests: float | None = options.max_requests
         self._requests = self._cache_hits = 0
         self._lock = threading.Lock()
         self._client: genai.Client | None = None
         self._frame_locks = [threading.Lock() for _ in range(256)]
 
     def needs_request(self, image: Image) -> bool:
-        return read_cached(self._cache_key(image, 0)) is None
+        return not any(self._cached(image).values())
 
-    def paint(self, image: Image, sheets: Sequence[Sheet], mask: Mask, attempt: int) -> Image:
-        key = self._cache_key(image, attempt)
+    def paint(self, image: Image, sheets: Sequence[Sheet], mask: Mask, rejected: int) -> Image:
         # Identical frames wait for each other, so that the later finds the earlier's answer.
-        with self._frame_locks[int(key[-2:], 16)]:
-            answer = read_cached(key)
-            if answer is None:
-                answer = self._ask_patiently(image)
-                write_cached(key, answer)
-            else:
+        with self._frame_locks[int(self._cache_key(image, 0)[-2:], 16)]:
+            cached = self._cached(image)
+            answers = [answer for answer in cached.values() if answer]
+            if rejected < len(answers):
                 with self._lock:
                     self._cache_hits += 1
-        if answer.startswith(REFUSAL):
-            raise FrameRefusedError(answer.removeprefix(REFUSAL).decode())
-        try:
-            return decode_pixels(answer, "Gemini's image", cv2.IMREAD_COLOR_RGB)
-        except ImageError as error:
-            raise FrameRefusedError(str(error)) from error
+                return _decoded(answers[rejected])
+            picture = _decoded(answer := self._ask_patiently(image))
+            write_cached(next(key for key, held in cached.items() if not held), answer)
+            return picture
 
     def summary(self) -> dict[str, object]:
         return {"model": self.options.model, "requests": self._requests, "cached": self._cache_hits}
+
+    def _cached(self, image: Image) -> dict[str, bytes | None]:
+        """Return the places in the cache for a frame's pictures, and any that they hold."""
+        keys = (self._cache_key(image, attempt) for attempt in range(self.attempts))
+        held = {key: read_cached(key) for key in keys}
+        return {k: None if x and x.startswith(OLD_REFUSAL) else x for k, x in held.items()}
 
     def _cache_key(self, image: Image, attempt: int) -> str:
         facts = repr((self.options.model, PROMPT, attempt, image.shape)).encode()
@@ -113,6 +116,8 @@ class GeminiInpainter:
             )
         except errors.APIError as error:
             raise self._explain(error) from None
+        except (ValueError, TypeError, AttributeError):
+            raise _PassingError("the reply is not Gemini's JSON: is a proxy in the way?") from None
         except Exception as error:
             if not type(error).__module__.startswith("http"):
                 raise
@@ -121,10 +126,10 @@ class GeminiInpainter:
 
     def _admit(self) -> genai.Client:
         with self._lock:
-            limit = self.options.max_requests
-            if limit is not None and self._requests >= limit:
-                raise InpaintError(
-                    f"stopped at the limit of {limit} requests. Run the same command to go on"
+            if self._requests >= (limit := self.options.max_requests):
+                raise RequestLimitError(
+                    f"stopped at the limit of {limit:.0f} requests. Run the same command to go on, "
+                    "or raise --max-requests"
                 )
             if self._client is None:
                 milliseconds = round(self.options.timeout_seconds * 1000)
@@ -168,11 +173,17 @@ def nearest_aspect_ratio(image: Image) -> str:
 
 
 def _answer(response: types.GenerateContentResponse) -> bytes:
-    """Return the image's bytes, or the reason for there being none. Both were paid for."""
     for part in reversed(response.parts or []):
         if not part.thought and part.inline_data and part.inline_data.data:
             return part.inline_data.data
     if response.prompt_feedback and (block := response.prompt_feedback.block_reason):
-        return REFUSAL + f"Gemini blocked the request: {block.name}".encode()
+        raise FrameRefusedError(f"Gemini blocked the request: {block.name}")
     reason = response.candidates[0].finish_reason if response.candidates else None
-    return REFUSAL + f"Gemini returned no image: {reason.name if reason else 'no reason'}".encode()
+    raise FrameRefusedError(f"Gemini returned no image: {reason.name if reason else 'no reason'}")
+
+
+def _decoded(answer: bytes) -> Image:
+    try:
+        return decode_pixels(answer, "Gemini's image", cv2.IMREAD_COLOR_RGB)
+    except ImageError as error:
+        raise FrameRefusedError(str(error)) from error

@@ -42,6 +42,11 @@ class Ledger:
         row = self._database.execute("SELECT failure FROM frames WHERE key = ?", (key,)).fetchone()
         return str(row[0]) if row else None
 
+    def failed(self) -> set[str]:
+        return {
+            key for (key,) in self._database.execute("SELECT key FROM frames WHERE failure > ''")
+        }
+
     def payload(self, key: str) -> bytes | None:
         row = self._database.execute(
             "SELECT payload FROM payloads WHERE key = ?", (key,)

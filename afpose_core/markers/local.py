@@ -7,13 +7,15 @@ import cv2
 import numpy as np
 
 from afpose_core.arrays import Array, Image, Mask, image_size
-from afpose_core.geometry.board import grown, mean_side
-from afpose_core.markers.masks import MARGIN, polygon_mask
+from afpose_core.geometry.board import mean_side
+from afpose_core.markers.quads import polygon_mask
 from afpose_core.markers.sheets import Sheet
 from afpose_core.render.clutter import flat_clutter
 
-TEXTURE_SIDES = (64, 384)
+TEXTURE_SIDES = (48, 256)
 PIXELS_PER_SHAPE = 700
+# The clutter is mixed with the scene's colour. At full strength, its shapes can read as markers.
+CLUTTER_SHARE = 0.55
 
 
 class LocalInpainter:
@@ -21,23 +23,32 @@ class LocalInpainter:
     workers = 2
     attempts = 4
     exact = True
+    max_requests: float | None = None
 
-    def paint(self, image: Image, sheets: Sequence[Sheet], mask: Mask, attempt: int) -> Image:
+    def paint(self, image: Image, sheets: Sequence[Sheet], mask: Mask, rejected: int) -> Image:
         """Return the image with clutter over each sheet. The same frame gets the same clutter."""
-        rng = np.random.default_rng([attempt, *np.frombuffer(_digest(image), np.uint32)])
-        result, size = image.copy(), image_size(image)
-        light = _paper_colour(image, mask)
+        rng = np.random.default_rng([rejected, *np.frombuffer(_digest(image), np.uint32)])
+        clutter, size = np.zeros_like(image), image_size(image)
         for sheet in sheets:
-            squares = grown(sheet.squares, MARGIN + 0.05)
+            squares = sheet.with_margins()
+            inside = polygon_mask(sheet.in_image(squares), size).view(np.uint8)
+            left, top, width, height = cv2.boundingRect(inside)
+            if not width:
+                continue
             low, extent = squares.min(axis=(0, 1)), float(np.ptp(squares, axis=(0, 1)).max())
-            side = int(np.clip(40 * extent / mean_side(sheet.squares), *TEXTURE_SIDES))
+            side = int(np.clip(32 * extent / mean_side(sheet.squares), *TEXTURE_SIDES))
             texture = flat_clutter(rng, side, shapes=side**2 // PIXELS_PER_SHAPE + 20)
             plane_from_texture = np.array([[extent, 0, low[0] * side], [0, extent, low[1] * side]])
             homography = sheet.image_from_plane @ np.vstack([plane_from_texture / side, [0, 0, 1]])
-            flat = cv2.warpPerspective(texture, homography, size, borderMode=cv2.BORDER_REFLECT)
-            lit = cv2.multiply(cv2.GaussianBlur(flat, (3, 3), 0.6), light, scale=1 / 255)
-            cv2.copyTo(lit, polygon_mask(sheet.in_image(squares), size).view(np.uint8), result)
-        return result
+            homography = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ homography
+            flat = cv2.warpPerspective(
+                texture, homography, (width, height), borderMode=cv2.BORDER_REFLECT
+            )
+            window = np.s_[top : top + height, left : left + width]
+            np.copyto(clutter[window], flat, where=inside[window][..., None] > 0)
+        lit = cv2.multiply(clutter, _paper_colour(image, mask), scale=CLUTTER_SHARE / 255)
+        scene = np.multiply(cv2.mean(image, (~mask).view(np.uint8)), 1 - CLUTTER_SHARE)
+        return np.asarray(cv2.add(lit, scene))
 
     def needs_request(self, image: Image) -> bool:
         return False

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class GeminiOptions:
     model: str = "gemini-nano-banana-2.1"
     concurrency: int = 4
-    max_requests: int | None = None
+    max_requests: float = 200
     timeout_seconds: float = 120.0
     tries: int = 6
     backoff_seconds: float = 2.0

@@ -14,7 +14,8 @@ from afpose_core.errors import BoardError
 from afpose_core.geometry import Pose
 from afpose_core.geometry.board import UNIT_SQUARE, Board, homogeneous, mean_side
 from afpose_core.geometry.rotations import rotation_about_z, rotation_towards
-from afpose_core.markers.masks import polygon_mask
+from afpose_core.markers.finding import find_sheets
+from afpose_core.markers.quads import as_grey, polygon_mask
 from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.squares import find_squares
 
@@ -112,7 +113,11 @@ def _thinned(frames: Sequence[Posed]) -> Sequence[Posed]:
 def _sightings(frames: Sequence[Posed]) -> _Sightings:
     eyes, rays = [], []
     for frame, pose in frames:
-        for corners in find_squares(frame.read_image()):
+        image = frame.read_image()
+        whole = find_squares(image)
+        # A marker that something lies on is whole in no frame.
+        sheets = find_sheets(as_grey(image), whole, whole[:0])
+        for corners in (one for sheet in sheets for one in sheet.in_image(sheet.squares)):
             eyes.append(pose.inverse().translation)
             rays.append(frame.camera.unproject(corners) @ pose.rotation)
     if len(eyes) < 2 * MIN_SIGHTINGS:

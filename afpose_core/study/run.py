@@ -17,8 +17,8 @@ from afpose_core.files.images import read_image, write_image
 from afpose_core.files.outputs import move_into_place, resumable_work
 from afpose_core.markers.board_file import read_board
 from afpose_core.markers.cleaning import Inpainter
-from afpose_core.markers.conversion import report_path
 from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
+from afpose_core.markers.reports import board_name, report_path
 from afpose_core.markers.survey import marker_density, posed_frames
 from afpose_core.models.storage import SavedModel
 from afpose_core.study.cluster import connect, run_all
@@ -102,7 +102,9 @@ def _jobs(study: Study, dataset: Dataset, clean: Path, folder: Path) -> list[Stu
             (frozenset(names[folds != k].tolist()), frozenset(names[folds == k].tolist()))
             for k in range(study.folds)
         ]
-    boards = sorted(report_path(clean).glob("board_*.yaml"))
+    scenes = sorted({frame.image_path.parents[1] for frame in dataset.frames})
+    paths = (report_path(clean) / board_name(one.relative_to(dataset.root)) for one in scenes)
+    boards = [path for path in paths if path.exists()]
     return [
         StudyJob(
             variant=variant,

@@ -11,6 +11,7 @@ from afpose_core.datasets import Dataset, Frame, Instance
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.rotations import rotation_from_axis_angle, rotation_towards
 from afpose_core.geometry.warping import reproject
+from afpose_core.markers.fills import Refiller
 from afpose_core.training.settings import Augmentation
 
 CACHE_BYTES = 2**30
@@ -69,11 +70,11 @@ class WholeFrames:
 
     def __init__(self, dataset: Dataset, camera: Camera, settings: Augmentation) -> None:
         self._dataset, self._camera, self._settings = dataset, camera, settings
-        self._read = cached_image_reader(dataset)
+        self._read, self._refill = cached_image_reader(dataset), Refiller()
 
     def __call__(self, rng: np.random.Generator) -> Example:
         frame = self._dataset.frames[rng.integers(len(self._dataset.frames))]
-        image = self._read(frame)
+        image = self._refill(self._read(frame), frame.image_path, rng)
         example = varied_frame(self._dataset, frame, image, self._camera, self._settings, rng)
         return narrow_view(example, rng, self._settings.crop_probability)
 

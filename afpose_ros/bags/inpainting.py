@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from afpose_core.arrays import image_size
-from afpose_core.errors import OutputError
+from afpose_core.errors import BagError, ImageError, OutputError
 from afpose_core.geometry import Mesh
 from afpose_core.geometry.board import Board
 from afpose_core.markers.cleaning import Inpainter, MarkedFrame, Outcome
 from afpose_core.markers.conversion import Task, converting
+from afpose_core.markers.printed import PrintedBoard
 from afpose_core.markers.sheets import Sheet
 from afpose_core.render.rasteriser import rasterise
-from afpose_ros.bags.reading import IMAGE_TYPES, Bag
+from afpose_ros.bags.reading import Bag
 from afpose_ros.bags.recording import Recording
 from afpose_ros.bags.rewriting import Edit, rewrite_bag
+from afpose_ros.bags.selection import UNCHECKED, Selection
 from afpose_ros.encodings import decode_image, repainted_data
 from afpose_ros.messages import stamp_ns
 
@@ -34,68 +36,89 @@ class Labels:
 
 
 class MarkedBag:
-    """Some of a bag's image topics, or else all that are not depth."""
+    """The topics of a bag that are to be cleaned, and what is known of their board."""
 
-    def __init__(self, bag: Bag, topics: Sequence[str] = (), labels: Labels | None = None) -> None:
-        self.bag, self.labels = bag, labels
-        self.topics = [bag.named(topic, *IMAGE_TYPES) for topic in topics] or bag.picture_topics()
-        if not self.topics:
-            raise bag.error("has no colour or mono images")
-        if depth := set(self.topics) - set(bag.picture_topics()):
-            raise bag.error(f"has no colour or mono images on {', '.join(sorted(depth))}")
-        self.total = bag.count(self.topics)
+    def __init__(
+        self,
+        bag: Bag,
+        selection: Selection,
+        labels: Labels | None = None,
+        printed: PrintedBoard | None = None,
+    ) -> None:
+        self.bag, self.selection, self.labels, self.printed = bag, selection, labels, printed
+        self.total = bag.count(selection.cleaned)
 
     def tasks(self) -> Iterator[Task]:
-        for topic, time, data in self.bag.raw_messages(self.topics):
-            message = self.bag.decode(topic, data)
-            load, keep = partial(self._load, topic, message), partial(self._encode, topic, message)
-            yield Task(_key(topic, data), f"{topic} at {time} ns", load, keep)
+        for topic in self.selection.cleaned:
+            for _, time, data in self.bag.raw_messages([topic]):
+                load, keep = partial(self._load, topic, data), partial(self._encode, topic, data)
+                yield Task(_key(topic, data), f"{topic} at {time} ns", topic, load, keep)
 
-    def _load(self, topic: str, message: Any) -> MarkedFrame:
+    def _load(self, topic: str, data: bytes) -> MarkedFrame:
+        try:
+            message = self.bag.decode(topic, data)
+        except BagError as error:
+            raise ImageError("the message is damaged") from error
         image, labels = decode_image(message), self.labels
         if labels is None or topic != labels.recording.image_topic:
-            return MarkedFrame(image)
+            return MarkedFrame(image, self.printed)
         if (pose := labels.recording.truth_for(message)) is None:
-            return MarkedFrame(image)
+            return MarkedFrame(image, self.printed)
         camera = labels.recording.camera_at(stamp_ns(message)).for_size(image_size(image))
         # A board is projected by a homography, so through a distorting lens it is detected instead.
         board = labels.board if camera.lens.is_pinhole else None
-        sheet = Sheet.from_board(board, pose, camera) if board else None
+        sheet = Sheet.from_board(board, pose, camera) if board else self.printed
         return MarkedFrame(
             image, sheet, rasterise(labels.mesh, pose, camera).mask if labels.mesh else None
         )
 
-    def _encode(self, topic: str, message: Any, outcome: Outcome) -> bytes | None:
+    def _encode(self, topic: str, data: bytes, outcome: Outcome) -> bytes | None:
         if outcome.image is None or not outcome.attempts:
             return None
-        data = np.frombuffer(repainted_data(message, outcome.image), np.uint8)
-        return self.bag.encode(topic, replace(message, data=data))
+        message = self.bag.decode(topic, data)
+        pixels = np.frombuffer(repainted_data(message, outcome.image), np.uint8)
+        return self.bag.encode(topic, replace(message, data=pixels))
 
 
 def inpaint_bag(
-    marked: MarkedBag, out: Path, inpainter: Inpainter, *, overwrite: bool = False
+    marked: MarkedBag,
+    out: Path,
+    inpainter: Inpainter,
+    *,
+    overwrite: bool = False,
+    inputs: Sequence[Path] = (),
 ) -> dict[str, Any]:
     """Write a bag of the same kind and its report, and return the report's summary."""
-    source, labels = marked.bag.path, marked.labels
+    source, labels, selection = marked.bag.path, marked.labels, marked.selection
+    if out.resolve().is_relative_to(source.resolve()) and out.resolve() != source.resolve():
+        raise OutputError(f"{out} is inside the bag {source}: put it beside it")
+    if source.is_dir() and out.suffix == ".bag":
+        raise OutputError(f"the result is a ROS 2 bag's folder, and {out} would be taken for ROS 1")
     if source.is_file() and out.suffix != source.suffix:
         raise OutputError(
             f"the result is of the same kind as {source}, so name it *{source.suffix}"
         )
     job = {
-        "topics": marked.topics,
+        "topics": selection.cleaned,
+        "printed": repr(marked.printed),
         "labels": labels and [repr(labels.board), labels.mesh and labels.mesh.diameter],
     }
-    with converting(source, out, inpainter, job, overwrite=overwrite) as conversion:
-        conversion.run(marked.tasks(), marked.total)
+    with converting([source, *inputs], out, inpainter, job, overwrite=overwrite) as conversion:
+        conversion.run(marked.tasks, marked.total)
 
         def cleaned(topic: str, data: bytes) -> bytes | None:
+            if topic in selection.left_out:
+                return None
             key = _key(topic, data)
             failure = conversion.ledger.failure(key)
             if failure is None:
                 raise marked.bag.error(f"holds more on {topic} than its index lists: reindex it")
             return None if failure else conversion.ledger.payload(key) or data
 
-        rewrite_bag(source, conversion.output, Edit(marked.topics, cleaned))
+        edit = Edit([*selection.cleaned, *selection.left_out], cleaned)
+        rewrite_bag(source, conversion.output, edit, skipped=selection.left_out)
+        conversion.notes += selection.notes
+        conversion.notes += [f"the attachment {name} {UNCHECKED}" for name in edit.attachments]
     return conversion.summary
 
 

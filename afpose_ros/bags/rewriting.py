@@ -36,6 +36,7 @@ class Edit:
     replace: Callable[[str, bytes], bytes | None]
     compressed_messages: bool = False
     left_out: Counter[str] = field(default_factory=Counter)
+    attachments: list[str] = field(default_factory=list)
 
     def __call__(self, topic: str, data: bytes) -> bytes | None:
         if topic not in self.topics:
@@ -54,9 +55,22 @@ class Edit:
         return zstandard.compress(new) if self.compressed_messages else new
 
 
-def rewrite_bag(source: Path, target: Path, edit: Edit) -> None:
+def unlisted_files(bag: Path) -> list[str]:
+    """Name whatever is in a bag's folder and is no part of the bag."""
+    if not bag.is_dir():
+        return []
+    paths = read_yaml(bag / "metadata.yaml")[INFORMATION]["relative_file_paths"]
+    own = {Path(path).name + end for path in paths for end in ("", "-wal", "-shm")}
+    return sorted({path.name for path in bag.iterdir()} - own - {"metadata.yaml"})
+
+
+def rewrite_bag(source: Path, target: Path, edit: Edit, *, skipped: Collection[str] = ()) -> None:
+    """Copy a bag, and the unlisted files of its folder that are not `skipped`."""
     if source.is_dir():
         _rewrite_folder(source, target, edit)
+        for name in {*unlisted_files(source)} - {*skipped}:
+            copy = shutil.copytree if (source / name).is_dir() else shutil.copyfile
+            copy(source / name, target / name)
     else:
         target.unlink(missing_ok=True)
         REWRITERS[source.suffix](source, target, edit)
@@ -71,9 +85,7 @@ def _rewrite_folder(source: Path, target: Path, edit: Edit) -> None:
     rewrite = REWRITERS[".mcap" if information["storage_identifier"] == "mcap" else ".db3"]
     shutil.rmtree(target, ignore_errors=True)
     target.mkdir()
-    for path in filter(Path.is_file, source.iterdir()):
-        if path.name not in names and not path.name.endswith(("-wal", "-shm")):
-            shutil.copyfile(path, target / path.name)
+    shutil.copyfile(source / "metadata.yaml", target / "metadata.yaml")
     for name in names:
         before = edit.left_out.total()
         if mode == "file":
@@ -136,6 +148,7 @@ def _rewrite_mcap(source: Path, target: Path, edit: Edit) -> None:
             elif isinstance(one, records.Metadata):
                 writer.add_metadata(one.name, one.metadata)
             elif isinstance(one, records.Attachment):
+                edit.attachments.append(one.name)
                 writer.add_attachment(
                     one.create_time, one.log_time, one.name, one.media_type, one.data
                 )

@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from afpose_ros.cli import bag_options, options
+from afpose_ros.bags.selection import Wishes
+from afpose_ros.cli import backend_options, bag_options, options
 from afpose_ros.jobs.inpaint import InpaintJob, describe, run_inpaint
 
 
@@ -14,7 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_objects(parser)
     parser.add_argument(
-        "--board", type=Path, metavar="FILE", help="default: found from a dataset's labels"
+        "--board",
+        type=Path,
+        metavar="FILE",
+        help="a printed board's description, or a file from afpose board (default: found)",
     )
     parser.add_argument(
         "--topic",
@@ -23,9 +27,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=[],
         help="a bag's topics to clean (default: all)",
     )
+    for option, what in (("--copy", "keep as it is"), ("--leave-out", "leave out")):
+        parser.add_argument(
+            option,
+            type=options.words,
+            action="extend",
+            default=[],
+            metavar="NAME",
+            help=f"a bag's topic, or a file in its folder, to {what}",
+        )
     parser.add_argument("--dry-run", action="store_true", help="only count the frames and requests")
     options.add_json(parser)
-    options.add_backend(parser)
+    backend_options.add_backend(parser)
     bag_options.add_sources(parser)
 
 
@@ -35,12 +48,13 @@ def run(arguments: Namespace) -> None:
         out=arguments.out,
         objects=arguments.objects,
         board=arguments.board,
-        topics=arguments.topic,
+        wishes=Wishes(arguments.topic, arguments.copy, arguments.leave_out),
+        calibration=Path(arguments.camera) if arguments.camera else None,
         sources=bag_options.sources(arguments),
         mesh=arguments.mesh,
         units=arguments.units,
         backend=arguments.backend,
-        gemini=options.gemini_options(arguments),
+        gemini=backend_options.gemini_options(arguments),
         dry_run=arguments.dry_run,
         overwrite=arguments.overwrite,
     )

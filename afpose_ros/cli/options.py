@@ -9,8 +9,6 @@ from typing import Any, get_args
 
 from afpose_core.files.meshes import METRES_PER_UNIT
 from afpose_core.inference.estimator import MIN_SCORE, PoseEstimator
-from afpose_core.markers.backends import BACKENDS
-from afpose_core.markers.options import GeminiOptions
 from afpose_core.models.runtimes import Engine, Precision, Runtime
 from afpose_core.training.settings import Settings
 
@@ -141,25 +139,3 @@ def settings(arguments: Namespace) -> Settings:
     if arguments.minutes:
         return loaded.model_copy(update={"minutes": arguments.minutes, "steps": None})
     return loaded.model_copy(update={"steps": arguments.steps or loaded.steps})
-
-
-def add_backend(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("inpainting")
-    group.add_argument(
-        "--backend", choices=BACKENDS, default="local", help="gemini sends frames to Google"
-    )
-    group.add_argument("--gemini-model", default=GeminiOptions.model, help="default: %(default)s")
-    group.add_argument("--concurrency", type=number(int, 1, 64), default=GeminiOptions.concurrency)
-    group.add_argument("--max-requests", type=number(int, 0), help="stop after this many requests")
-    group.add_argument(
-        "--timeout",
-        type=number(float, 0.01),
-        default=GeminiOptions.timeout_seconds,
-        help="seconds for a request",
-    )
-
-
-def gemini_options(arguments: Namespace) -> GeminiOptions:
-    return GeminiOptions(
-        arguments.gemini_model, arguments.concurrency, arguments.max_requests, arguments.timeout
-    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from afpose_core.markers.backends import make_inpainter
 from afpose_core.study.run import Study, run_study
-from afpose_ros.cli import options
+from afpose_ros.cli import backend_options, options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=options.number(int, 1, 256), default=1, help="local trainings at once"
     )
-    options.add_backend(parser)
+    backend_options.add_backend(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -51,7 +51,9 @@ def run(arguments: Namespace) -> None:
         workers=arguments.workers,
         overwrite=arguments.overwrite,
     )
-    tables = run_study(study, make_inpainter(arguments.backend, options.gemini_options(arguments)))
+    tables = run_study(
+        study, make_inpainter(arguments.backend, backend_options.gemini_options(arguments))
+    )
     print(f"{tables}\nWrote {arguments.out}")
 
 

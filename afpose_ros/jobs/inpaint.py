@@ -7,15 +7,19 @@ from typing import Any
 
 from afpose_core.datasets.parts import load_part
 from afpose_core.errors import SettingsError
+from afpose_core.geometry.board import Board
 from afpose_core.markers.backends import make_inpainter
-from afpose_core.markers.board_file import read_board
+from afpose_core.markers.board_file import read_any_board
 from afpose_core.markers.cleaning import Inpainter
-from afpose_core.markers.conversion import dry_run, report_path
+from afpose_core.markers.conversion import dry_run
 from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
 from afpose_core.markers.options import GeminiOptions
+from afpose_core.markers.printed import PrintedBoard
+from afpose_core.markers.reports import report_path
 from afpose_ros.bags.inpainting import Labels, MarkedBag, inpaint_bag
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording, Sources
+from afpose_ros.bags.selection import Wishes, select
 
 LISTED_FAILURES = 10
 
@@ -26,8 +30,9 @@ class InpaintJob:
     out: Path
     objects: Sequence[str] = ()
     board: Path | None = None
-    topics: Sequence[str] = ()
+    wishes: Wishes = field(default_factory=Wishes)
     sources: Sources = field(default_factory=Sources)
+    calibration: Path | None = None
     mesh: Path | None = None
     units: str | None = None
     backend: str = "local"
@@ -35,30 +40,43 @@ class InpaintJob:
     dry_run: bool = False
     overwrite: bool = False
 
+    @property
+    def other_inputs(self) -> list[Path]:
+        return [path for path in (self.board, self.mesh, self.calibration) if path]
+
 
 def run_inpaint(job: InpaintJob) -> dict[str, Any]:
     """Do the job, or for a dry run count its frames, and return the summary."""
     inpainter = make_inpainter(job.backend, job.gemini)
+    board = read_any_board(job.board) if job.board else None
     if is_bag(job.source):
-        return _bag(job, inpainter)
-    if job.topics or job.mesh:
-        raise SettingsError(f"{job.source} is not a bag, so --topic and --mesh do not apply")
-    marked = MarkedDataset(job.source, job.objects, read_board(job.board) if job.board else None)
+        return _bag(job, board, inpainter)
+    if job.wishes.topics or job.wishes.copy or job.wishes.leave_out or job.mesh:
+        raise SettingsError(
+            f"{job.source} is not a bag, so --topic, --copy, --leave-out and --mesh do not apply"
+        )
+    marked = MarkedDataset(job.source, job.objects, board)
     if job.dry_run:
         return dry_run(marked.tasks(job.out), marked.total, inpainter)
-    return inpaint_dataset(marked, job.out, inpainter, overwrite=job.overwrite)
+    return inpaint_dataset(
+        marked, job.out, inpainter, overwrite=job.overwrite, inputs=job.other_inputs
+    )
 
 
-def _bag(job: InpaintJob, inpainter: Inpainter) -> dict[str, Any]:
-    board = read_board(job.board) if job.board else None
+def _bag(
+    job: InpaintJob, board: Board | PrintedBoard | None, inpainter: Inpainter
+) -> dict[str, Any]:
     mesh = load_part(job.mesh, units=job.units).mesh if job.mesh else None
+    placed, printed = (board, None) if isinstance(board, Board) else (None, board)
     with open_bag(job.source) as bag:
-        name = job.objects[0] if job.objects else ""
-        labels = Labels(Recording(bag, job.sources, name), board, mesh) if board or mesh else None
-        marked = MarkedBag(bag, job.topics, labels)
+        selection, name = select(bag, job.wishes), job.objects[0] if job.objects else ""
+        labels = Labels(Recording(bag, job.sources, name), placed, mesh) if placed or mesh else None
+        marked = MarkedBag(bag, selection, labels, printed)
         if job.dry_run:
             return dry_run(marked.tasks(), marked.total, inpainter)
-        return inpaint_bag(marked, job.out, inpainter, overwrite=job.overwrite)
+        return inpaint_bag(
+            marked, job.out, inpainter, overwrite=job.overwrite, inputs=job.other_inputs
+        )
 
 
 def describe(job: InpaintJob, summary: Mapping[str, Any]) -> str:
@@ -72,6 +90,7 @@ def describe(job: InpaintJob, summary: Mapping[str, Any]) -> str:
         f"Wrote {job.out}: {summary['cleaned']} frames cleaned, "
         f"{summary['without_markers']} had no markers, {len(left_out)} left out.",
         *(f"  left out {name}: {why}" for name, why in list(left_out.items())[:LISTED_FAILURES]),
+        *(f"Note: {note}" for note in summary["notes"]),
         f"The full report and the contact sheet are in {report_path(job.out)}",
     ]
     return "\n".join(lines)

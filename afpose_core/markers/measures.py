@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from afpose_core.arrays import Array, Image, Mask
+from afpose_core.markers.patterns import correlations
+from afpose_core.markers.quads import as_grey, patches
 from afpose_core.markers.sheets import Sheet
-from afpose_core.markers.squares import find_squares, rectified
 
 DETAIL_SIGMA = 5.0
 MAX_MARKER_CORRELATION = 0.75
@@ -33,13 +34,18 @@ def correlation(first: Array, second: Array) -> float:
     return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
 
 
-def remaining_markers(before: Image, after: Image, sheets: Sequence[Sheet], painted: Mask) -> int:
-    """Count markers that can still be detected, or else whose pattern shows through the paint."""
-    showing, greys = 0, [cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (before, after)]
-    for sheet in sheets:
-        for corners in sheet.in_image(sheet.squares):
-            if np.isfinite(corners).all():
-                inside = rectified(painted * np.uint8(255), corners) == 255
-                old, new = (rectified(grey, corners)[inside] for grey in greys)
-                showing += inside.mean() > 0.3 and correlation(old, new) > MAX_MARKER_CORRELATION
-    return max(int(showing), len(find_squares(after)))
+def detail_correlation(before: Image, after: Image, band: Mask) -> float:
+    left, top, width, height = cv2.boundingRect(band.view(np.uint8))
+    window = np.s_[top : top + height, left : left + width]
+    return correlation(*(fine_detail(one[window])[band[window]] for one in (before, after)))
+
+
+def markers_showing(before: Image, after: Image, sheets: Sequence[Sheet], painted: Mask) -> int:
+    """Count the markers whose pattern is still in the `painted` pixels, readable or not."""
+    quads = np.concatenate([sheet.in_image(sheet.squares) for sheet in sheets])
+    inside = patches(painted * np.uint8(255), quads, 24) == 255
+    counts = np.maximum(inside.sum(axis=(1, 2), keepdims=True), 1)
+    old, new = (np.where(inside, patches(as_grey(x), quads, 24), 0) for x in (before, after))
+    old, new = ((x - x.sum(axis=(1, 2), keepdims=True) / counts) * inside for x in (old, new))
+    showing = (inside.mean(axis=(1, 2)) > 0.3) & (new.std(axis=(1, 2)) > 0.1 * old.std(axis=(1, 2)))
+    return int((showing & (correlations(old, new) > MAX_MARKER_CORRELATION)).sum())

@@ -1,0 +1,132 @@
+"""From a few markers or black squares to the whole board that they are on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry.board import UNIT_SQUARE, grown, transformed
+from afpose_core.markers.lattice import Lattice
+from afpose_core.markers.quads import around, homographies, located, sampled, snapped
+from afpose_core.markers.sheets import MARGIN, Sheet, fit_plane, merged
+
+PITCHES = np.arange(1.15, 3.1, 0.2)
+STEPS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
+OUTWARDS = np.arange(-0.06, 1.7, 0.02)
+MIN_CHESS_SQUARES = 3
+# A marker's share of its white square, where no marker can be made out.
+USUAL_SHARE = 0.75
+MAX_MARGIN = 0.45
+
+
+def find_sheets(
+    grey: Array, markers: Array, solids: Array, *, known: Sheet | None = None
+) -> list[Sheet]:
+    """Return the boards of some whole markers and chess squares, with what is partly hidden."""
+    sheets: list[Sheet] = []
+    if known:
+        # A labelled board lists only its markers, which may stand in a chessboard.
+        listed = known.has(markers)
+        sheets = [known, *filter(None, (_charuco(grey, one) for one in markers[listed][:1]))]
+    for marker in markers:
+        if not any(sheet.has(marker[None])[0] for sheet in sheets):
+            sheets = merged(sheets, _charuco(grey, marker) or _grid(grey, marker))
+    for solid in solids:
+        if not any(sheet.has(solid[None])[0] for sheet in sheets):
+            chessboard = _chessboard(grey, solid, USUAL_SHARE)
+            sheets = merged(sheets, chessboard) if chessboard else sheets
+    return sheets
+
+
+def _charuco(grey: Array, marker: Array) -> Sheet | None:
+    """Look for black squares just beyond the paper around a marker."""
+    profiles = np.nan_to_num(sampled(grey, located(marker[None], around(tuple(OUTWARDS)))), nan=255)[0]
+    lightest, gaps = np.sort(profiles, axis=1)[:, -2], []
+    for profile, light in zip(np.median(profiles, axis=1), lightest, strict=True):
+        peak = int(profile[:20].argmax())
+        black = min(profile[0], profile[peak:].min())
+        dark = profile < (profile[peak] + black) / 2
+        gap = OUTWARDS[peak + dark[peak:].argmax()] - 0.01
+        square = (gap + 0.2 < OUTWARDS) & (gap + 0.9 > OUTWARDS)
+        plain = (light[square] < black + 0.4 * (profile[peak] - black)).all()
+        gaps.append(gap if dark[peak:].any() and 0.02 < gap < 0.7 and plain else np.nan)
+    sides = np.flatnonzero(np.isfinite(gaps))
+    if len(sides) < 2:
+        return None
+    gap = float(np.nanmedian(gaps))
+    beside = grown(UNIT_SQUARE, gap) + STEPS[sides - 1, None] * (1 + 2 * gap)
+    solids = snapped(grey, located(marker[None], beside)[0], 0.15)
+    boards = (_chessboard(grey, solid, 1 / (1 + 2 * gap)) for solid in solids)
+    return next(filter(None, boards), None)
+
+
+def _chessboard(grey: Array, solid: Array, share: float) -> Sheet | None:
+    if not np.isfinite(solid).all():
+        return None
+    lattice = Lattice.from_seed(grey, solid, np.ones(2), chequered=True)
+    if not lattice.whole(lattice.places, lattice.quads)[0]:
+        return None
+    lattice.grow()
+    plane = fit_plane(lattice.in_plane(lattice.places), lattice.quads)
+    if len(lattice.places) < MIN_CHESS_SQUARES or plane is None:
+        return None
+    seen = np.concatenate([lattice.places, lattice.partly_seen()[0]])
+    low, high = seen.min(axis=0), seen.max(axis=0)
+    # Where the image cuts the board off, a sliver of one more row may show.
+    places = np.indices(high - low + 3).reshape(2, -1).T + low - 1
+    cells, inner = lattice.predicted(places), ((low <= places) & (places <= high)).all(axis=1)
+    cut = ~((cells >= 0) & (cells < grey.shape[::-1])).all(axis=(1, 2))
+    for axis in range(2):
+        for end in low[axis] - 1, high[axis] + 1:
+            row = (places[:, axis] == end) & (low <= places)[:, 1 - axis]
+            row &= (places <= high)[:, 1 - axis]
+            inner |= row & cut[row].all()
+    places, black = places[inner], places[inner].sum(axis=1) % 2 == 0
+    markers = lattice.predicted(places[~black], grown(UNIT_SQUARE, (share - 1) / 2))
+    sheet = Sheet.from_pixels(plane, markers, cells[inner][black])
+    return replace(sheet, margin=max(MARGIN, (1 / share - 1) / 2 + 0.05))
+
+
+def _grid(grey: Array, marker: Array) -> Sheet:
+    alone = Sheet(homographies(marker[None])[0], UNIT_SQUARE[None])
+    if (pitch := _pitch(grey, marker)) is None:
+        return alone
+    lattice = Lattice.from_seed(grey, marker, pitch, chequered=False)
+    lattice.grow()
+    plane = fit_plane(lattice.in_plane(lattice.places), lattice.quads)
+    if len(lattice.places) < 2 or plane is None:
+        return alone
+    places, quads = lattice.partly_seen()
+    places, quads = np.concatenate([lattice.places, places]), np.concatenate([lattice.quads, quads])
+    sheet = Sheet.from_pixels(plane, quads, _corner_squares(lattice, places))
+    half_gap = (lattice.pitch.max() - 1) / 2 + 0.05
+    return replace(sheet, margin=max(MARGIN, half_gap) if half_gap < MAX_MARGIN else MARGIN)
+
+
+def _pitch(grey: Array, marker: Array) -> Array | None:
+    """Return the distance to the next square along each of a marker's axes, in sides."""
+    shifts = STEPS[:, None] * PITCHES[:, None]
+    quads = located(marker[None], shifts.reshape(-1, 1, 2) + UNIT_SQUARE)[0]
+    quads = snapped(grey, snapped(grey, quads, 0.2), 0.1)
+    lattice = Lattice.from_seed(grey, marker, np.ones(2), chequered=False)
+    whole = lattice.whole(np.repeat(STEPS, len(PITCHES), axis=0), quads).reshape(4, -1)
+    if not whole.any():
+        return None
+    centres = transformed(np.linalg.inv(homographies(marker[None])[0]), quads).mean(axis=1)
+    distances = np.abs(centres - 0.5).max(axis=1).reshape(4, -1)
+    nearest = np.where(whole & (distances > 1), distances, np.inf).min(axis=1)
+    pitch = np.minimum(nearest[:2], nearest[2:])
+    if np.isinf(pitch).all():
+        return None
+    # Where the next square is hidden, the one after it was found.
+    return np.where(pitch > 1.7 * pitch.min(), pitch.min(), pitch)
+
+
+def _corner_squares(lattice: Lattice, places: Array) -> Array:
+    """Return the small black squares between the tags' corners, if it is a Kalibr grid."""
+    shape = (UNIT_SQUARE - 1) * (lattice.pitch - 1)
+    places = np.unique((places[:, None] + UNIT_SQUARE.astype(int)).reshape(-1, 2), axis=0)
+    probes = np.array([shape.mean(axis=0), (shape[:, 0].mean(), 0.5), (0.06, 0.5)])
+    tones = sampled(lattice.grey, lattice.predicted(places, probes))
+    corner, paper, ink = np.median(np.nan_to_num(tones), axis=0)
+    return lattice.predicted(places, shape)[: len(places) * (paper - corner > 0.4 * (paper - ink))]

@@ -1,0 +1,151 @@
+"""Following a regular pattern of dark squares outwards from one of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afpose_core.arrays import Array, Mask
+from afpose_core.geometry.board import UNIT_SQUARE, homogeneous
+from afpose_core.markers.quads import edge_tones, side_lengths, snapped
+
+MAX_SQUARES = 2000
+# Squares are sought this many places from a known one, so that a hidden one is stepped over.
+REACH = 2
+NEARBY = np.indices((2 * REACH + 1,) * 2).reshape(2, -1).T - REACH
+MIN_SIDE = 4
+
+
+@dataclass(eq=False)
+class Lattice:
+    """Unit squares at whole-numbered `places` (n, 2), a `pitch` apart, and their `quads`.
+
+    A `chequered` one has a square at every other place. Each square is placed by its nearest
+    neighbours, so neither a wide lens nor curled paper throws the pattern off.
+    """
+
+    grey: Array
+    pitch: Array
+    places: Array
+    quads: Array
+    chequered: bool = False
+
+    @classmethod
+    def from_seed(cls, grey: Array, quad: Array, pitch: Array, *, chequered: bool) -> Lattice:
+        return cls(grey, pitch, np.zeros((1, 2), int), quad[None], chequered)
+
+    def in_plane(self, places: Array, shape: Array = UNIT_SQUARE) -> Array:
+        return np.asarray(places[:, None] * self.pitch + shape)
+
+    def predicted(self, places: Array, shape: Array = UNIT_SQUARE) -> Array:
+        """Return where a shape (corners, 2) lies in the image, at each place."""
+        centre, scale = self.quads.mean(axis=(0, 1)), self.quads.std(axis=(0, 1)).mean()
+        known, pixels = homogeneous(self.in_plane(self.places)), (self.quads - centre) / scale
+        blank = np.zeros_like(known)
+        across, down = (
+            np.concatenate([*pair, -pixels[..., [axis]] * known], axis=2)
+            for axis, pair in enumerate([(known, blank), (blank, known)])
+        )
+        rows = np.concatenate([across, down], axis=1)
+        products = (rows.transpose(0, 2, 1) @ rows).reshape(-1, 81)
+        normal = (self._weights(places) @ products).reshape(-1, 9, 9)
+        entries = np.linalg.solve(normal[:, :8, :8] + 1e-12 * np.eye(8), -normal[:, :8, 8:])
+        matrices = homogeneous(entries[..., 0]).reshape(-1, 3, 3)
+        mapped = homogeneous(self.in_plane(places, shape)) @ matrices.transpose(0, 2, 1)
+        depths = np.where(mapped[..., 2:] > 1e-3, mapped[..., 2:], np.nan)
+        return np.asarray(mapped[..., :2] / depths * scale + centre)
+
+    def grow(self) -> None:
+        """Add every square that can be seen nearly whole, nearest first."""
+        tried = {*map(tuple, self.places)}
+        while len(self.places) < MAX_SQUARES:
+            places, steps = self.frontier()
+            fresh = np.array([tuple(place) not in tried for place in places])
+            near = fresh & (steps == 1)
+            tried |= {*map(tuple, places[near])}
+            if not self.adopt(places[near]) and not self.adopt(places[steps == steps.max()]):
+                break
+
+    def adopt(self, places: Array) -> bool:
+        """Add those of some places that show a square, and tell whether any did."""
+        places, quads = self._in_view(places)
+        if not len(places):
+            return False
+        quads = snapped(self.grey, snapped(self.grey, quads, 0.2), 0.1)
+        whole = self.whole(places, quads)
+        self.places = np.concatenate([self.places, places[whole]])
+        self.quads = np.concatenate([self.quads, quads[whole]])
+        if whole.any() and not self.chequered:
+            self._correct_pitch()
+        return bool(whole.any())
+
+    def whole(self, places: Array, quads: Array) -> Mask:
+        """Tell which squares show most of each side. Glare may have made their black pale."""
+        ink, paper = edge_tones(self.grey, quads)
+        black, white = self._tones(places)
+        edge = (paper - ink > 0.25 * (white - black)) & (ink < 0.85 * paper)
+        edge &= ink < black + 0.75 * (white - black)
+        return np.asarray((edge.mean(axis=(1, 2)) > 0.75) & (edge.mean(axis=2) > 0.4).all(axis=1))
+
+    def partly_seen(self) -> tuple[Array, Array]:
+        """Return the places and corners of squares that are partly hidden, or cut off."""
+        places, quads = self._in_view(self.frontier()[0])
+        if not len(places):
+            return places, quads
+        quads = snapped(self.grey, quads, 0.08)
+        ink, paper = edge_tones(self.grey, quads)
+        black, white = self._tones(places)
+        contrast, visible = white - black, np.isfinite(ink + paper).sum(axis=(1, 2))
+        edge = (paper - ink > 0.45 * contrast) & (ink < black + 0.3 * contrast)
+        edge &= paper > black + 0.6 * contrast
+        runs = edge[..., :-2] & edge[..., 1:-1] & edge[..., 2:]
+        count, sides = edge.sum(axis=(1, 2)), (runs.sum(axis=2) >= 1).sum(axis=1)
+        # One straight edge proves nothing, as the board's own border is one.
+        seen = (sides >= 2) & (count >= np.maximum(8, 0.3 * visible))
+        seen |= (
+            (visible < 24)
+            & (count >= np.maximum(4, 0.8 * visible))
+            & (edge.any(axis=2).sum(axis=1) > 1)
+        )
+        seen &= self._beside(places)
+        # A board is a rectangle, full or hollow: less proof is needed where it must have a square.
+        low, high = self.places.min(axis=0), self.places.max(axis=0)
+        expected = ((low <= places) & (places <= high)).all(axis=1)
+        if not ((low < self.places) & (self.places < high)).all(axis=1).any():
+            expected &= ((low == places) | (places == high)).any(axis=1)
+        seen |= expected & (count >= 4)
+        return places[seen], quads[seen]
+
+    def frontier(self) -> tuple[Array, Array]:
+        """Return the empty places near known ones, and how many steps away they are."""
+        places = np.unique((self.places[:, None] + NEARBY).reshape(-1, 2) @ (1, 1j))
+        places = np.column_stack([places.real, places.imag]).astype(int)
+        steps = np.abs(places[:, None] - self.places).max(axis=2).min(axis=1)
+        wanted = (steps > 0) & ((places.sum(axis=1) % 2 == 0) | (not self.chequered))
+        return places[wanted], steps[wanted]
+
+    def _beside(self, places: Array) -> Mask:
+        return np.asarray((np.abs(places[:, None] - self.places).max(axis=2) == 1).any(axis=1))
+
+    def _in_view(self, places: Array) -> tuple[Array, Array]:
+        quads = self.predicted(places)
+        inside = (quads.max(axis=1) > 0) & (quads.min(axis=1) < self.grey.shape[::-1])
+        sides = side_lengths(quads)
+        usable = inside.all(axis=1) & ((sides > MIN_SIDE) & (sides < 1e4)).all(axis=1)
+        return places[usable], quads[usable]
+
+    def _weights(self, places: Array) -> Array:
+        weights = 1 / (1 + np.square(places[:, None] - self.places).sum(axis=2)) ** 2
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def _tones(self, places: Array) -> tuple[Array, Array]:
+        """Return the black and white (n, 4, 1) that each side should show. Blur has a direction."""
+        tones = (np.median(np.nan_to_num(x), axis=2) for x in edge_tones(self.grey, self.quads))
+        black, white = ((self._weights(places) @ x)[..., None] for x in tones)
+        return black, np.maximum(white, black + 4)
+
+    def _correct_pitch(self) -> None:
+        predicted = self.predicted(self.places)
+        ratios = np.median(side_lengths(predicted) / side_lengths(self.quads), axis=0)
+        self.pitch = np.maximum(self.pitch * (ratios[:2] + ratios[2:]) / 2, 1.02)
