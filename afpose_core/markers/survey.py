@@ -1,6 +1,7 @@
 """Finding a board's geometry in an object's frame, from labelled frames alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -12,14 +13,14 @@ from afpose_core.arrays import Array, Image
 from afpose_core.datasets import Frame
 from afpose_core.errors import BoardError
 from afpose_core.geometry import Pose
-from afpose_core.geometry.board import UNIT_SQUARE, Board, homogeneous, mean_side
+from afpose_core.geometry.board import UNIT_SQUARE, Board, grown, homogeneous, mean_side
 from afpose_core.geometry.rotations import rotation_about_z, rotation_towards
 from afpose_core.markers.finding import find_sheets
-from afpose_core.markers.quads import as_grey, polygon_mask
+from afpose_core.markers.quads import as_grey, holds, polygon_mask
 from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.squares import find_squares
 
-MAX_FRAMES = 120
+MAX_FRAMES, TOUCHED_FRAMES = 120, 20
 MIN_SIGHTINGS = 3
 MIN_EXPLAINED = 0.6
 PICTURE_PIXELS = 700
@@ -52,7 +53,7 @@ def posed_frames(frames: Sequence[Frame], object_id: int) -> list[Posed]:
 def find_board(frames: Sequence[Posed]) -> Board:
     """Find the plane in which all frames' markers coincide, then their squares and its edge."""
     frames = _thinned(frames)
-    seen = _sightings(frames)
+    seen = _sightings(frames, find_squares)
     normal = _normal(seen)
     height = _height(seen, normal)
     groups = _groups(seen.on_plane(normal, height))
@@ -61,6 +62,7 @@ def find_board(frames: Sequence[Posed]) -> Board:
     normal, height = _sharpen(seen, groups, normal, height)
     corners = seen.on_plane(normal, height)
     markers = np.array([_median_square(corners[group]) for group in _groups(corners)])
+    markers = np.concatenate([markers, _touched(frames, markers, normal, height)])
     # Turn the board's axes along the markers' edges, by as little as possible.
     edges = (markers - np.roll(markers, 1, axis=1)) @ (1, 1j)
     turn = rotation_about_z(float(np.angle((edges**4).sum())) / 4)
@@ -110,14 +112,28 @@ def _thinned(frames: Sequence[Posed]) -> Sequence[Posed]:
     return frames[:: max(1, -(-len(frames) // MAX_FRAMES))]
 
 
-def _sightings(frames: Sequence[Posed]) -> _Sightings:
+def _with_touched_markers(image: Image) -> Array:
+    whole = find_squares(image)
+    sheets = find_sheets(as_grey(image), whole, whole[:0])
+    return np.concatenate([whole[:0], *(sheet.in_image(sheet.squares) for sheet in sheets)])
+
+
+def _touched(frames: Sequence[Posed], markers: Array, normal: Array, height: float) -> Array:
+    """Return the markers that something lies on, which are whole in no frame."""
+    frames = frames[:: -(-len(frames) // TOUCHED_FRAMES)]
+    with suppress(BoardError):
+        corners = _sightings(frames, _with_touched_markers).on_plane(normal, height)
+        groups = _groups(corners)
+        often = [group for group in groups if len(group) > 0.5 * len(groups[0])]
+        found = np.reshape([_median_square(corners[group]) for group in often], (-1, 4, 2))
+        return found[~holds(grown(markers, 0.4), found.mean(axis=1)).any(axis=0)]
+    return markers[:0]
+
+
+def _sightings(frames: Sequence[Posed], find: Callable[[Image], Array]) -> _Sightings:
     eyes, rays = [], []
     for frame, pose in frames:
-        image = frame.read_image()
-        whole = find_squares(image)
-        # A marker that something lies on is whole in no frame.
-        sheets = find_sheets(as_grey(image), whole, whole[:0])
-        for corners in (one for sheet in sheets for one in sheet.in_image(sheet.squares)):
+        for corners in find(frame.read_image()):
             eyes.append(pose.inverse().translation)
             rays.append(frame.camera.unproject(corners) @ pose.rotation)
     if len(eyes) < 2 * MIN_SIGHTINGS:
