@@ -29,7 +29,13 @@ class Reading:
     dictionary: str
     id: int
     chance: float
+    corrected: bool
     fit: float
+
+    @property
+    def doubtful(self) -> bool:
+        """One dictionary corrects so many cells that a letter or a stain often reads in it."""
+        return self.corrected and self.chance > 0.002
 
 
 @cache
@@ -51,17 +57,17 @@ def read_codes(patches: Array) -> list[Reading | None]:
             if fit > MIN_FIT:
                 matches = _matches(np.ascontiguousarray(codes[index], np.uint8))
                 found[index] += [Reading(*match, float(fit)) for match in matches]
-    return [min(some, key=lambda one: one.chance, default=None) for some in found]
+    return [min(some, key=lambda one: (one.doubtful, one.chance), default=None) for some in found]
 
 
-def _matches(bits: Array) -> list[tuple[str, int, float]]:
+def _matches(bits: Array) -> list[tuple[str, int, float, bool]]:
     matches = []
     for name, length in _of_size(len(bits)):
         known, number, _ = dictionary(name).identify(bits, CORRECTION_RATE)
         if known:
             errors = dictionary(name).getDistanceToId(bits, number)
             near = sum(math.comb(bits.size, count) for count in range(errors + 1))
-            matches.append((name, number, 4 * length * near / 2**bits.size))
+            matches.append((name, number, 4 * length * near / 2**bits.size, errors > 0))
     return matches
 
 

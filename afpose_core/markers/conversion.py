@@ -27,7 +27,7 @@ from afpose_core.markers.printed import PrintedBoard
 from afpose_core.markers.quads import as_grey
 from afpose_core.markers.reports import FILES, check_report, place_report, report_path
 from afpose_core.markers.sheets import Sheet
-from afpose_core.markers.tracking import Shot, with_neighbours
+from afpose_core.markers.tracking import Still, with_neighbours
 from afpose_core.progress import progress_bar
 
 In = TypeVar("In")
@@ -110,20 +110,20 @@ class Conversion:
 
         workers = self.inpainter.workers
         with progress_bar("inpaint", total=total) as bar, _pool(workers) as pool:
-            shots = with_neighbours(_in_order(pool, _search, chosen(), workers))
-            slots = ((shot, bar.n * SHEET_PAIRS // max(total, 1)) for shot in shots)
+            stills = with_neighbours(_in_order(pool, _search, chosen(), workers))
+            slots = ((still, bar.n * SHEET_PAIRS // max(total, 1)) for still in stills)
             for task, outcome, payload in _in_order(pool, self._clean, slots, workers):
                 self.ledger.record(task.key, task.name, outcome, payload)
                 bar.update()
 
-    def _clean(self, work: tuple[Shot[Loaded], int]) -> tuple[Task, Outcome, bytes | None]:
-        shot, slot = work
-        task, frame = shot.item
+    def _clean(self, work: tuple[Still[Loaded], int]) -> tuple[Task, Outcome, bytes | None]:
+        still, slot = work
+        task, frame = still.item
         if isinstance(frame, ImageError):
             return task, Outcome(None, failure=str(frame)), None
         if isinstance(frame.board, PrintedBoard) and True not in self._board_seen:
             self._board_seen.add(len(frame.board.match(frame.image)[0]) > 0)
-        outcome = clean_frame(frame, self.inpainter, shot.sheets)
+        outcome = clean_frame(frame, self.inpainter, still.sheets)
         if outcome.image is None:
             return task, outcome, None
         path = self._pairs / f"{slot:02}{'_marked' if outcome.attempts else ''}.png"
@@ -188,24 +188,24 @@ def dry_run(tasks: Iterable[Task], total: int, inpainter: Inpainter) -> dict[str
     """Count the frames that would be sent to an inpainter, and send none."""
     counts = dict.fromkeys(("frames", "with_markers", "requests"), 0)
     with progress_bar("count", total=total) as bar, _pool(2) as pool:
-        for shot in with_neighbours(_in_order(pool, _search, tasks, 2)):
-            _, frame = shot.item
+        for still in with_neighbours(_in_order(pool, _search, tasks, 2)):
+            _, frame = still.item
             counts["frames"] += 1
-            if isinstance(frame, MarkedFrame) and (shot.sheets or inspect(frame.image)):
+            if isinstance(frame, MarkedFrame) and (still.sheets or inspect(frame.image)):
                 counts["with_markers"] += 1
                 counts["requests"] += inpainter.needs_request(frame.image)
             bar.update()
     return counts
 
 
-def _search(task: Task) -> Shot[Loaded]:
+def _search(task: Task) -> Still[Loaded]:
     try:
         frame = task.load()
     except ImageError as error:
-        return Shot((task, error), task.stream)
+        return Still((task, error), task.stream)
     # A label places its board better than a neighbouring frame can.
     grey = None if isinstance(frame.board, Sheet) else as_grey(frame.image)
-    return Shot((task, frame), task.stream, grey, frame.sheets())
+    return Still((task, frame), task.stream, grey, frame.sheets())
 
 
 @contextmanager

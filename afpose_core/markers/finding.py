@@ -7,7 +7,7 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry.board import UNIT_SQUARE, grown, transformed
 from afpose_core.markers.lattice import Lattice
-from afpose_core.markers.quads import around, homographies, located, sampled, snapped
+from afpose_core.markers.quads import around, edge_tones, homographies, located, sampled, snapped
 from afpose_core.markers.sheets import MARGIN, Sheet, fit_plane, merged
 
 PITCHES = np.arange(1.15, 3.1, 0.2)
@@ -40,7 +40,9 @@ def find_sheets(
 
 def _charuco(grey: Array, marker: Array) -> Sheet | None:
     """Look for black squares just beyond the paper around a marker."""
-    profiles = np.nan_to_num(sampled(grey, located(marker[None], around(tuple(OUTWARDS)))), nan=255)[0]
+    profiles = np.nan_to_num(
+        sampled(grey, located(marker[None], around(tuple(OUTWARDS)))), nan=255
+    )[0]
     lightest, gaps = np.sort(profiles, axis=1)[:, -2], []
     for profile, light in zip(np.median(profiles, axis=1), lightest, strict=True):
         peak = int(profile[:20].argmax())
@@ -72,19 +74,31 @@ def _chessboard(grey: Array, solid: Array, share: float) -> Sheet | None:
         return None
     seen = np.concatenate([lattice.places, lattice.partly_seen()[0]])
     low, high = seen.min(axis=0), seen.max(axis=0)
-    # Where the image cuts the board off, a sliver of one more row may show.
-    places = np.indices(high - low + 3).reshape(2, -1).T + low - 1
-    cells, inner = lattice.predicted(places), ((low <= places) & (places <= high)).all(axis=1)
-    cut = ~((cells >= 0) & (cells < grey.shape[::-1])).all(axis=(1, 2))
-    for axis in range(2):
-        for end in low[axis] - 1, high[axis] + 1:
-            row = (places[:, axis] == end) & (low <= places)[:, 1 - axis]
-            row &= (places <= high)[:, 1 - axis]
-            inner |= row & cut[row].all()
-    places, black = places[inner], places[inner].sum(axis=1) % 2 == 0
+    low, high = (
+        end + sign * _slivers(lattice, low, high, sign) for end, sign in ((low, -1), (high, 1))
+    )
+    places = np.indices(high - low + 1).reshape(2, -1).T + low
+    black = places.sum(axis=1) % 2 == 0
     markers = lattice.predicted(places[~black], grown(UNIT_SQUARE, (share - 1) / 2))
-    sheet = Sheet.from_pixels(plane, markers, cells[inner][black])
+    sheet = Sheet.from_pixels(plane, markers, lattice.predicted(places[black]))
     return replace(sheet, margin=max(MARGIN, (1 / share - 1) / 2 + 0.05))
+
+
+def _slivers(lattice: Lattice, low: Array, high: Array, sign: int) -> Array:
+    """Tell for each axis whether one more row shows where the image cuts a chessboard off."""
+    ink, paper = (np.nanmedian(x) for x in edge_tones(lattice.grey, lattice.quads))
+    shown = np.zeros(2, int)
+    for axis in range(2):
+        places = np.zeros((high[1 - axis] - low[1 - axis] + 1, 2), int)
+        places[:, axis] = high[axis] + 1 if sign > 0 else low[axis] - 1
+        places[:, 1 - axis] = np.arange(low[1 - axis], high[1 - axis] + 1)
+        probes = np.full((3, 2), 0.5 - 0.42 * sign)
+        probes[:, 1 - axis] = 0.2, 0.5, 0.8
+        tones = sampled(
+            lattice.grey, lattice.predicted(places[places.sum(axis=1) % 2 == 0], probes)
+        )
+        shown[axis] = (tones < (ink + paper) / 2).sum() > 0.7 * np.isfinite(tones).sum()
+    return shown
 
 
 def _grid(grey: Array, marker: Array) -> Sheet:
@@ -109,7 +123,9 @@ def _pitch(grey: Array, marker: Array) -> Array | None:
     quads = located(marker[None], shifts.reshape(-1, 1, 2) + UNIT_SQUARE)[0]
     quads = snapped(grey, snapped(grey, quads, 0.2), 0.1)
     lattice = Lattice.from_seed(grey, marker, np.ones(2), chequered=False)
-    whole = lattice.whole(np.repeat(STEPS, len(PITCHES), axis=0), quads).reshape(4, -1)
+    whole = lattice.whole(np.repeat(STEPS, len(PITCHES), axis=0), quads, strictly=True).reshape(
+        4, -1
+    )
     if not whole.any():
         return None
     centres = transformed(np.linalg.inv(homographies(marker[None])[0]), quads).mean(axis=1)

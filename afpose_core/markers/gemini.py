@@ -31,6 +31,7 @@ PROMPT = (
 )
 ASPECT_RATIOS = ("1:1", "2:3", "3:2", "3:4", "4:3", "4:5", "5:4", "9:16", "16:9", "21:9")
 KEY_VARIABLES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+FOREIGN_REPLY = "the reply is not Gemini's JSON: is a proxy in the way?"
 # Earlier releases cached a refusal, as this and its reason.
 OLD_REFUSAL = b"refused: "
 
@@ -117,11 +118,13 @@ class GeminiInpainter:
         except errors.APIError as error:
             raise self._explain(error) from None
         except (ValueError, TypeError, AttributeError):
-            raise _PassingError("the reply is not Gemini's JSON: is a proxy in the way?") from None
+            raise _PassingError(FOREIGN_REPLY) from None
         except Exception as error:
             if not type(error).__module__.startswith("http"):
                 raise
             raise _PassingError(f"no answer: {type(error).__name__}") from None
+        if not (response.candidates or response.prompt_feedback or response.usage_metadata):
+            raise _PassingError(FOREIGN_REPLY)
         return _answer(response)
 
     def _admit(self) -> genai.Client:

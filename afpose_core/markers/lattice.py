@@ -80,13 +80,15 @@ class Lattice:
             self._correct_pitch()
         return bool(whole.any())
 
-    def whole(self, places: Array, quads: Array) -> Mask:
-        """Tell which squares show most of each side. Glare may have made their black pale."""
+    def whole(self, places: Array, quads: Array, *, strictly: bool = False) -> Mask:
+        """Tell which squares show most of each side, unless `strictly` also in glare or shadow."""
         ink, paper = edge_tones(self.grey, quads)
         black, white = self._tones(places)
-        edge = (paper - ink > 0.25 * (white - black)) & (ink < 0.85 * paper)
-        edge &= ink < black + 0.75 * (white - black)
-        return np.asarray((edge.mean(axis=(1, 2)) > 0.75) & (edge.mean(axis=2) > 0.4).all(axis=1))
+        contrast = white - black
+        clear = (paper - ink > 0.5 * contrast) & (ink < black + 0.3 * contrast)
+        faint = (paper - ink > 0.25 * contrast) & (ink < 0.85 * paper)
+        shown = (clear.mean(axis=(1, 2)) > 0.7) & (clear.mean(axis=2) > 0.4).all(axis=1)
+        return np.asarray(shown if strictly else shown | (faint.mean(axis=2) > 0.8).all(axis=1))
 
     def partly_seen(self) -> tuple[Array, Array]:
         """Return the places and corners of squares that are partly hidden, or cut off."""
@@ -109,8 +111,14 @@ class Lattice:
             & (edge.any(axis=2).sum(axis=1) > 1)
         )
         seen &= self._beside(places)
-        # A board is a rectangle, full or hollow: less proof is needed where it must have a square.
+        # One scrap of edge does not add a row to a board, where more of that row would show.
         low, high = self.places.min(axis=0), self.places.max(axis=0)
+        for axis in range(2):
+            in_row = places[:, None, axis] == places[:, axis]
+            lonely = (in_row @ seen.astype(int) < 2) & (in_row @ (visible > 24).astype(int) > 2)
+            beyond = (places[:, axis] < low[axis]) | (places[:, axis] > high[axis])
+            seen &= ~(beyond & lonely & (count < 0.6 * visible))
+        # A board is a rectangle, full or hollow: less proof is needed where it must have a square.
         expected = ((low <= places) & (places <= high)).all(axis=1)
         if not ((low < self.places) & (self.places < high)).all(axis=1).any():
             expected &= ((low == places) | (places == high)).any(axis=1)

@@ -26,7 +26,11 @@ def homographies(quads: Array) -> Array:
     scale = (x1 - x2) * (y3 - y2) - (x3 - x2) * (y1 - y2) + 1e-12
     a = ((x0 - x2) * (y3 - y2) - (x3 - x2) * (y0 - y2)) / scale
     b = ((x1 - x2) * (y0 - y2) - (x0 - x2) * (y1 - y2)) / scale
-    rows = [[a * x1 - x0, b * x3 - x0, x0], [a * y1 - y0, b * y3 - y0, y0], [a - 1, b - 1, a * 0 + 1]]
+    rows = [
+        [a * x1 - x0, b * x3 - x0, x0],
+        [a * y1 - y0, b * y3 - y0, y0],
+        [a - 1, b - 1, a * 0 + 1],
+    ]
     return np.array(rows).transpose(2, 0, 1)
 
 

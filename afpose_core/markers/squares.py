@@ -6,10 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from afpose_core.arrays import Array, Image, Mask
+from afpose_core.geometry.board import UNIT_SQUARE, grown
 from afpose_core.markers.codes import Reading, read_codes
 from afpose_core.markers.outlines import Look, dark_squares
 from afpose_core.markers.patterns import INSIDE, PATCH, Patterns
-from afpose_core.markers.quads import as_grey, edge_tones, outermost, patches, side_lengths
+from afpose_core.markers.quads import (
+    as_grey,
+    edge_tones,
+    located,
+    outermost,
+    patches,
+    sampled,
+    side_lengths,
+)
 
 LOOKS = (
     Look(1, 0.8, (15, 15, 1)),
@@ -44,22 +53,55 @@ def markers_among(grey: Array, quads: Array) -> Array:
     patterned = (lightest > 0.4) & (lightest < 1.8)
     if not patterned.any():
         return quads[:0]
-    quads, pictures = quads[patterned], pictures[patterned]
-    patterns, readings = Patterns.from_patches(pictures), read_codes(pictures)
-    sides, centres = side_lengths(quads), quads.mean(axis=1)
+    quads, pictures, lightest = quads[patterned], pictures[patterned], lightest[patterned]
+    patterns, sides, centres = (
+        Patterns.from_patches(pictures),
+        side_lengths(quads),
+        quads.mean(axis=1),
+    )
+    readings = [None if one is None or one.doubtful else one for one in read_codes(pictures)]
+    chances = np.array([one.chance if one else 1 for one in readings])
     sizes = sides.mean(axis=1)
     company = np.linalg.norm(centres[:, None] - centres, axis=2) < COMPANY_REACH * sizes[:, None]
     company &= np.abs(np.log(sizes[:, None] / sizes)) < 0.45
-    chances = np.array([one.chance if one else 1 for one in readings])
-    cellular = (patterns.fit > 0.98) & (patterns.squareness > 0.45) & (patterns.light > 0.1)
-    cellular &= (sides.min(axis=1) > 14) & (patterns.symmetry < 0.95)
-    coded = (chances < 1) & (patterns.fit > np.where(chances < 0.005, 0.96, 0.975))
-    coded &= (sides.min(axis=1) > 10) & (patterns.symmetry < 0.9)
-    convincing = (chances < CERTAIN) | cellular | coded
-    accepted = (convincing & (company @ convincing.astype(int) >= 0.5 * company.sum(axis=1))) | (
-        (chances < CERTAIN) | _of_one_dictionary(readings, company)
-    )
+    convincing = _convincing(patterns, chances, sides.min(axis=1))
+    accepted = convincing & (company @ convincing.astype(int) >= 0.5 * company.sum(axis=1))
+    accepted |= (chances < CERTAIN) | _of_one_dictionary(readings, company)
+    accepted |= _blurred_board(patterns, lightest, _has_corner_squares(grey, quads), company, quads)
     return np.asarray(quads[accepted][outermost(quads[accepted])])
+
+
+def _convincing(patterns: Patterns, chances: Array, sides: Array) -> Mask:
+    """Judge squares on their own. The likelier a code is to be chance, the crisper it must be."""
+    cellular = (patterns.fit > 0.98) & (patterns.squareness > 0.45) & (patterns.light > 0.1)
+    needed = np.select([chances < 2e-4, chances < 0.005, chances < 1], [0.88, 0.95, 0.975], 2)
+    # A wide lens bends a large marker's cells, but leaves their corners square.
+    needed[(chances < 1) & (sides > 60) & (patterns.squareness > 0.45)] = 0.88
+    coded = (patterns.fit > needed) & (sides > 10) & (patterns.symmetry < 0.9)
+    return np.asarray(coded | cellular & (sides > 14) & (patterns.symmetry < 0.95))
+
+
+def _blurred_board(
+    patterns: Patterns, lightest: Array, cornered: Mask, company: Mask, quads: Array
+) -> Mask:
+    """Mark squares that are too blurred to read, but together are unlike any set of letters."""
+    distinct = np.isin(np.arange(len(quads)), outermost(quads))
+    company = company & distinct
+    fitting = patterns.fit > 0.88
+    signs = (
+        fitting & (patterns.symmetry < 0.35) & (patterns.light > 0.25) & (lightest > 0.65),
+        (patterns.fit > 0.96) & (patterns.squareness > 0.3) & (lightest > 0.9),
+        fitting & cornered,
+    )
+    counts = (np.where(sign, company @ sign.astype(int), 0) for sign in signs)
+    return np.asarray(np.max([*counts], axis=0) >= np.maximum(4, 0.65 * company.sum(axis=1)))
+
+
+def _has_corner_squares(grey: Array, quads: Array) -> Mask:
+    """Tell which squares have black just beyond their corners, as on a Kalibr grid."""
+    ink, paper = (np.median(np.nan_to_num(x), axis=(1, 2)) for x in edge_tones(grey, quads))
+    beyond = sampled(grey, located(quads, grown(UNIT_SQUARE, 0.14)))
+    return np.asarray((beyond < (ink + 0.7 * (paper - ink))[:, None]).all(axis=1))
 
 
 def lightest_tones(grey: Array, quads: Array, pictures: Array) -> Array:

@@ -107,3 +107,11 @@ class Shot:
 
     def pixels(self, mask):
         return self.seen(mask.astype(np.uint8) * 255) > 200
+
+
+def decoded(image, name):
+    """Count what OpenCV's own detector reads, also at twice the size and full contrast."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    large = cv2.resize(cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX), None, fx=2, fy=2)
+    detector = cv2.aruco.ArucoDetector(dictionary(name))
+    return max(len(detector.detectMarkers(view)[0]) for view in (grey, large))

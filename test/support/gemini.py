@@ -68,7 +68,7 @@ class Handler(BaseHTTPRequestHandler):
         code, document = answer(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
         with server.lock:
             server.busy -= 1
-        text = json.dumps(document).encode()
+        text = document if isinstance(document, bytes) else json.dumps(document).encode()
         self.send_response(code)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(text)))

@@ -1,18 +1,20 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
 from afpose_core.datasets import load_dataset
 from afpose_core.datasets.loading import load_every_split
 from afpose_core.errors import AfposeError, BoardError
-from afpose_core.markers.board_file import read_board, write_board
+from afpose_core.files.images import write_image
+from afpose_core.markers.board_file import read_any_board, read_board, write_board
 from afpose_core.markers.masks import regions
 from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.survey import find_board, posed_frames
 from afpose_core.render.rasteriser import rasterise
 from support.poses import pose_of
-from support.synthetic import BOARD, CAMERA, PART, view_of
+from support.synthetic import BOARD, CAMERA, PART, view_of, write_board_dataset
 
 # A board file of format version 1, which every later release must read.
 VERSION_1 = """format_version: 1
@@ -78,6 +80,24 @@ def test_board_files_round_trip_and_version_one_reads(tmp_path):
     for text in (VERSION_1, VERSION_1.replace("version: 1", "version: '1'")):
         path.write_text(text)
         assert np.allclose(centres(read_board(path)), [(-0.044, -0.0146, -0.0539)])
+
+
+def test_every_field_of_a_version_one_file_is_read(tmp_path):
+    (path := tmp_path / "board.yaml").write_text(VERSION_1)
+    board = read_any_board(path)
+    assert np.allclose(board.object_from_board.translation, (0.006, -0.0146, -0.0539))
+    assert np.allclose(board.object_from_board.rotation, np.diag([-1, -1, 1]))
+    assert np.allclose(board.size, (0.2, 0.1))
+    assert np.allclose(board.markers * 1000, [[[10, -40], [90, -40], [90, 40], [10, 40]]])
+
+
+def test_a_marker_that_is_whole_in_no_frame_is_on_the_board(tmp_path):
+    frames = load_every_split(write_board_dataset(tmp_path / "set", count=8)).frames
+    for frame, pose in (posed := posed_frames(frames, 1)):
+        corner = Sheet.from_board(BOARD, pose, CAMERA).in_image(BOARD.markers[2, 0])
+        image = cv2.circle(frame.read_image(), corner.astype(int).tolist(), 20, (30, 50, 170), -1)
+        write_image(frame.image_path, image)
+    assert len(find_board(posed).markers) == 16
 
 
 @pytest.mark.parametrize(

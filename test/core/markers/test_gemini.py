@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from afpose_core.errors import InpaintError
+from afpose_core.files.cache import write_cached
 from afpose_core.markers.cleaning import MarkedFrame, clean_frame
 from afpose_core.markers.gemini import GeminiInpainter
 from afpose_core.markers.local import LocalInpainter
@@ -18,11 +19,11 @@ from afpose_core.markers.options import GeminiOptions
 from afpose_core.markers.sheets import Sheet
 from afpose_core.render.rasteriser import rasterise
 from support import gemini
-from support.synthetic import BOARD, CAMERA, PART, board_frame, view_of
+from support.synthetic import BOARD, CAMERA, PART, board_frame, view_of, write_board_dataset
 
 IMAGE, SHEET = board_frame(view_of(0)), Sheet.from_board(BOARD, view_of(0), CAMERA)
 PROTECTED = rasterise(PART.mesh, view_of(0), CAMERA).mask
-BAND = band(SHEET, CAMERA.size)
+BAND = band([SHEET], CAMERA.size)
 
 
 @pytest.fixture
@@ -96,21 +97,37 @@ def unrelated(image):
 
 
 @pytest.mark.parametrize(
-    ("answer", "reason"),
-    [
-        (gemini.picture, "markers remain"),
-        (unrelated, "same scene"),
-        (gemini.no_image, "NO_IMAGE"),
-        (gemini.unsafe, "IMAGE_SAFETY"),
-        (gemini.blocked, "blocked the request: SAFETY"),
-    ],
+    ("answer", "reason"), [(gemini.picture, "markers remain"), (unrelated, "same scene")]
 )
-def test_a_failed_frame_is_tried_twice_and_never_paid_for_again(server, answer, reason):
+def test_a_failed_picture_is_tried_twice_and_never_paid_for_again(server, answer, reason):
     server.script = [answer]
     for outcome in (clean(), clean()):
         assert outcome.image is None
         assert reason in outcome.failure
     assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        (gemini.no_image, "NO_IMAGE"),
+        (gemini.unsafe, "IMAGE_SAFETY"),
+        (gemini.blocked, "blocked the request: SAFETY"),
+    ],
+)
+def test_a_new_run_asks_again_after_a_refusal_but_not_after_a_picture(server, answer, reason):
+    server.script = [answer, answer, answer, large]
+    assert reason in clean().failure
+    assert len(server.requests) == 2
+    for _ in range(2):
+        assert clean().image is not None
+        assert len(server.requests) == 4
+
+
+def test_a_refusal_that_an_earlier_release_cached_is_asked_again(server):
+    write_cached(GeminiInpainter(GeminiOptions())._cache_key(IMAGE, 0), b"refused: NO_IMAGE")
+    server.script = [large]
+    assert clean().attempts == 1
 
 
 @pytest.mark.parametrize(
@@ -133,6 +150,10 @@ def test_passing_trouble_is_retried(server, trouble):
         ),
         (gemini.failure(404), 1, "retired or unknown"),
         (gemini.failure(503), 3, "failed 3 times"),
+        (lambda _: (200, b"<html>Sign in</html>"), 3, "not Gemini's JSON"),
+        (lambda _: (200, b"[1]"), 3, "not Gemini's JSON"),
+        (lambda _: (200, b"{}"), 3, "not Gemini's JSON"),
+        (lambda _: (502, b"<html>Bad gateway</html>"), 3, "502"),
     ],
 )
 def test_lasting_trouble_stops_the_job_without_showing_the_key(
@@ -178,3 +199,15 @@ def test_a_limited_run_resumes_within_its_concurrency_and_stores_no_key(
     assert not any(
         gemini.KEY.encode() in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file()
     )
+
+
+def test_a_job_says_what_it_needs_and_a_resumed_one_asks_again_for_a_refused_frame(
+    server, afpose, tmp_path, caplog
+):
+    caplog.set_level("INFO")
+    source = write_board_dataset(tmp_path / "source", count=2)
+    command = "inpaint", source, "--out", tmp_path / "clean", "--backend", "gemini"
+    server.script = [gemini.no_image, gemini.no_image, large]
+    afpose(*command, "--concurrency", 1, "--max-requests", 2, status=2)
+    assert json.loads(afpose(*command, "--json"))["cleaned"] == 2
+    assert "needs 2 requests, and more for retries. This run stops at 200" in caplog.text

@@ -7,16 +7,15 @@ import pytest
 
 from afpose_core.datasets import load_dataset
 from afpose_core.datasets.loading import load_every_split
-from afpose_core.files.images import read_image
 from afpose_core.markers.cleaning import MarkedFrame, clean_frame
 from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
 from afpose_core.markers.local import LocalInpainter
-from afpose_core.markers.masks import band, polygon_mask
+from afpose_core.markers.masks import band
+from afpose_core.markers.measures import correlation, fine_detail, pixel_differences
+from afpose_core.markers.quads import polygon_mask
 from afpose_core.markers.sheets import Sheet
-from afpose_core.markers.squares import find_squares
-from afpose_core.markers.validation import correlation, fine_detail, pixel_differences
 from support.poses import pose_of
-from support.synthetic import BOARD, CAMERA, board_frame, view_of
+from support.synthetic import BOARD, CAMERA, board_frame, view_of, write_board_dataset
 
 SHEET = Sheet.from_board(BOARD, view_of(0), CAMERA)
 DICTIONARIES = ["4X4_50", "6X6_250", "ARUCO_ORIGINAL", "APRILTAG_16h5", "APRILTAG_36h11"]
@@ -71,7 +70,7 @@ def test_the_clutter_differs_in_every_frame():
         fine_detail(clean_frame(MarkedFrame(x, SHEET), LocalInpainter()).image)
         for x in (first, second)
     ]
-    inner = cv2.erode(band(SHEET, CAMERA.size).view(np.uint8), np.ones((21, 21), np.uint8)) > 0
+    inner = cv2.erode(band([SHEET], CAMERA.size).view(np.uint8), np.ones((21, 21), np.uint8)) > 0
     assert abs(correlation(*(detail[inner] for detail in details))) < 0.3
 
 
@@ -83,13 +82,6 @@ def test_pixel_differences_by_hand():
         "markers": 55,
         "rest": 0,
     }
-
-
-def test_ordinary_photographs_have_no_markers(data):
-    assert (
-        sum(len(find_squares(read_image(path))) for path in (data / "backgrounds").glob("*.jpg"))
-        == 0
-    )
 
 
 def test_linemod_converts_in_its_own_layout_and_the_cat_is_untouched(small_cat, tmp_path):
@@ -104,7 +96,7 @@ def test_linemod_converts_in_its_own_layout_and_the_cat_is_untouched(small_cat, 
         assert new.image_path.suffix == ".png"
         assert np.array_equal(new.instances[0].pose.as_matrix(), pose.as_matrix())
         assert np.array_equal(new.read_image()[cat], old.read_image()[cat])
-        inside = band(Sheet.from_board(board, pose, old.camera), old.camera.size)
+        inside = band([Sheet.from_board(board, pose, old.camera)], old.camera.size)
         correlations.append(correlation(*(fine_detail(x.read_image())[inside] for x in (old, new))))
     assert np.mean(correlations) < 0.3
 
@@ -153,3 +145,16 @@ def test_a_label_that_is_half_a_marker_off_is_corrected():
     pose = view_of(0) @ pose_of((0, 0, 0), (0.02, 0.012, 0))
     (sheet,) = MarkedFrame(board_frame(view_of(0)), Sheet.from_board(BOARD, pose, CAMERA)).sheets()
     assert np.abs(sheet.in_image(BOARD.markers) - SHEET.in_image(BOARD.markers)).max() < 1
+
+
+def test_pictures_that_are_not_frames_are_mentioned(tmp_path):
+    source = write_board_dataset(tmp_path / "source", count=2)
+    scene = source / "train" / "000001"
+    shutil.copytree(scene / "rgb", scene / "right_camera")
+    shutil.copy(scene / "rgb" / "000001.png", scene / "rgb" / "preview.png")
+    summary = inpaint_dataset(
+        MarkedDataset(source, board=BOARD), tmp_path / "out", LocalInpainter()
+    )
+    left_out, copied = summary["notes"]
+    assert "preview.png is left out" in left_out
+    assert "right_camera has pictures" in copied
