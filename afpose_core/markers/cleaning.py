@@ -138,7 +138,7 @@ class _Canvas:
         while True:
             result = self._image.copy()
             cv2.copyTo(painted, self.mask.view(np.uint8), result)
-            if not (remains := inspect(result, self._band & self._free)):
+            if not (remains := inspect(result, self._band & self._free, self.mask)):
                 return result, offset
             if not self.widen(remains):
                 raise FrameRefusedError(_failure(remains))

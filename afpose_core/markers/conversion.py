@@ -111,7 +111,7 @@ class Conversion:
         workers = self.inpainter.workers
         with progress_bar("inpaint", total=total) as bar, _pool(workers) as pool:
             stills = with_neighbours(_in_order(pool, _search, chosen(), workers))
-            slots = ((still, bar.n * SHEET_PAIRS // max(total, 1)) for still in stills)
+            slots = ((still, int(bar.n) * SHEET_PAIRS // max(total, 1)) for still in stills)
             for task, outcome, payload in _in_order(pool, self._clean, slots, workers):
                 self.ledger.record(task.key, task.name, outcome, payload)
                 bar.update()

@@ -10,9 +10,11 @@ from afpose_core.arrays import Array, Image, Mask, image_size
 from afpose_core.geometry.board import grown
 from afpose_core.markers.quads import (
     around,
+    as_grey,
     edge_tones,
     located,
     polygon_mask,
+    sampled,
     side_lengths,
 )
 
@@ -22,6 +24,8 @@ NEIGHBOURS = 31
 MAX_SIDE = 64
 # Blur may leave too little of a smaller marker's edge to tell whether something hides it.
 MIN_SIDE = 13
+# The same goes for an edge with less than this share of its step at its middle.
+MIN_SHARPNESS = 0.45
 MIN_PAPER_TOLERANCE = 0.02
 
 
@@ -35,6 +39,7 @@ class _Edges:
     paper: Array
     clear: Mask
     hidden: Mask
+    sharp: bool
 
     @classmethod
     def from_quads(cls, image: Image, quads: Array) -> "_Edges":
@@ -46,9 +51,23 @@ class _Edges:
                 usual[side] = np.quantile(steps[:, side][in_view[:, side]], 0.75)
         # A side is as deep as its neighbours are long.
         deep = np.roll(side_lengths(quads), 1, axis=1)[..., None] > MIN_SIDE
-        hidden = (steps < 0.08 * usual) & deep & (usual > max(8, 0.4 * usual.max()))
+        near = sampled(as_grey(image), located(quads, around((-0.03, 0.03))))
+        sharp = np.nansum(np.diff(near)[..., 0], axis=(0, 2)) > MIN_SHARPNESS * np.nansum(
+            steps, axis=(0, 2)
+        )
+        hidden = (
+            sharp[:, None] & (steps < 0.08 * usual) & deep & (usual > max(8, 0.4 * usual.max()))
+        )
         clear = steps > np.maximum(0.3 * usual, 2)
-        return cls(quads, located(quads, around((0.0,)))[..., 0, :], ink, paper, clear, hidden)
+        return cls(
+            quads,
+            located(quads, around((0.0,)))[..., 0, :],
+            ink,
+            paper,
+            clear,
+            hidden,
+            bool(sharp.any()),
+        )
 
 
 def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
@@ -77,8 +96,7 @@ def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
     grey, black_grey, white_grey = (_grey(x) for x in (pixels, black, white))
     contrast = np.maximum(white_grey - black_grey, 8)
     tone = (grey - black_grey) / contrast
-    expected = black + cv2.multiply(white - black, cv2.merge([tone] * 3))
-    stray = np.sqrt(3 * _grey(np.square(pixels - expected)))
+    stray = _stray(pixels - black, white - black, tone)
     # Lenses and JPEG put coloured fringes on sharp edges.
     ripple = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _disc(3))
     width = max(3, round(0.06 * side) | 1)
@@ -86,9 +104,12 @@ def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
     inked = polygon_mask(np.concatenate([squares, solids]), size)
     found = _joined(found, _solid(found, 2 * width + 1) | ~band | ~_dilated(inked, width + 4))
     found |= _dilated(found, 5) & (stray > 0.08 * contrast + 5)
-    found |= _on_paper(grey / np.maximum(white_grey, 1), ripple / contrast, band, inked, side)
+    if groups[-1].sharp:
+        found |= _on_paper(grey / np.maximum(white_grey, 1), ripple / contrast, band, inked, side)
     for edges in groups:
-        found |= _over_edges(edges, tone, found, inked, width)
+        # Nothing reaches into a square whose whole edge shows.
+        intact = polygon_mask(edges.quads[edges.clear.all(axis=(1, 2))], size)
+        found |= _over_edges(edges, tone, found, inked, width) & ~intact
     return _closed(found, width + 2)
 
 
@@ -97,13 +118,23 @@ def _colours(groups: list[_Edges], band: Mask, side: float) -> tuple[Array, Arra
     places = np.concatenate([edges.pixels[edges.clear] for edges in groups])
     colours = np.concatenate([np.hstack([e.ink[e.clear], e.paper[e.clear]]) for e in groups])
     size = image_size(band)
-    coarse = np.maximum(np.array(size) / max(side / 2.5, 10), 1).round().astype(int)
+    coarse = np.maximum(np.array(size) / max(side / 2, 12), 1).round().astype(int)
     axes = ((np.arange(n) + 0.5) * full / n for n, full in zip(coarse, size, strict=True))
     count = min(NEIGHBOURS, len(places))
     _, nearest = KDTree(places).query(np.dstack(np.meshgrid(*axes)), count)
     medians = np.sort(colours.T[:, nearest], axis=3)[..., count // 2]
     black, white = (cv2.resize(cv2.merge(list(x)), size) for x in (medians[:3], medians[3:]))
     return black, white
+
+
+def _stray(above_ink: Array, paper: Array, tone: Array) -> Array:
+    """Return how far each colour is from a mix of ink and paper."""
+    error = above_ink - cv2.multiply(paper, cv2.merge([tone] * 3))
+    # Video keeps colour at a lower resolution, so the paper's tint bleeds into the ink.
+    tint = paper - cv2.merge([_grey(paper)] * 3)
+    along, power = _grey(error * tint), _grey(tint * tint) + 1e-3
+    bled = np.clip(along / power, -0.6, 0.6)
+    return np.asarray(np.sqrt(3 * np.abs(_grey(error * error) - bled * (2 * along - bled * power))))
 
 
 def _on_paper(lightness: Array, ripple: Array, band: Mask, inked: Mask, side: float) -> Mask:
@@ -142,7 +173,7 @@ def _over_edges(edges: _Edges, tone: Array, known: Mask, inked: Mask, width: int
             if len(pale) <= 6:
                 thing &= _dilated(_hull(pale, extent), 2 * width + 3)
             beside = _dilated(thing, 4 * width + 1) & ~inked[window] & (tones > 0.25)
-            found[window] |= thing | beside
+            found[window] |= _dilated(thing, 3) | beside
         if len(dark := points[levels <= 0.3]):
             found[window] |= _dilated(_hull(dark, extent), 2 * width + 1) & (tones < 0.5)
     return found

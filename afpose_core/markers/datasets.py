@@ -99,7 +99,10 @@ class MarkedDataset:
         """Copy all but the frames and the scenes that are not converted, and return notes."""
         others = {*self.layout.scene_folders()} - {*self.scenes}
         frames = {path for images in self.images.values() for path in images.values()}
-        notes = [f"{x.relative_to(self.root)} is left out: it is of another object" for x in others]
+        notes = [
+            f"{x.relative_to(self.root)} is left out: it is of another object"
+            for x in sorted(others)
+        ]
         folders = [self.root]
         for folder in folders:
             (output / folder.relative_to(self.root)).mkdir(parents=True, exist_ok=True)
@@ -111,17 +114,13 @@ class MarkedDataset:
                     notes.append(f"{name} is left out: it is not one of the frames")
                 elif folder.name != FOLDER or not (output / name).exists():
                     shutil.copyfile(path, output / name)
-        return sorted(notes) + [
-            f"{folder.relative_to(self.root)} has pictures or recordings that were copied "
-            "unchecked, with any markers in them"
-            for folder in folders
-            if not folder.name.startswith(NO_PHOTOGRAPHS)
-            and not (folder.name == "rgb" and folder.parent in self.scenes)
-            and any(
-                x.suffix.lower() in MEDIA
-                for x in (output / folder.relative_to(self.root)).iterdir()
-            )
-        ]
+        for folder in folders:
+            name = folder.relative_to(self.root)
+            cleaned = folder.name == "rgb" and folder.parent in self.scenes
+            media = any(path.suffix.lower() in MEDIA for path in (output / name).iterdir())
+            if media and not cleaned and not folder.name.startswith(NO_PHOTOGRAPHS):
+                notes.append(f"{name} has pictures that were copied unchecked, with any markers")
+        return notes
 
 
 def inpaint_dataset(
@@ -132,7 +131,7 @@ def inpaint_dataset(
     overwrite: bool = False,
     inputs: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    """Write the copy and its report, and return the report's summary. `inputs` are never replaced."""
+    """Write the copy and its report, and return the summary. `inputs` are never replaced."""
     if out.resolve().is_relative_to(marked.root.resolve()):
         raise OutputError(f"{out} is inside the dataset {marked.root}: put it beside it")
     job = {"dataset": marked.dataset.fingerprint(), "scenes": sorted(map(str, marked.scenes))}

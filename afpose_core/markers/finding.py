@@ -8,7 +8,7 @@ from afpose_core.arrays import Array
 from afpose_core.geometry.board import UNIT_SQUARE, grown, transformed
 from afpose_core.markers.lattice import Lattice
 from afpose_core.markers.quads import around, edge_tones, homographies, located, sampled, snapped
-from afpose_core.markers.sheets import MARGIN, Sheet, fit_plane, merged
+from afpose_core.markers.sheets import Sheet, fit_plane, margin_for, merged
 
 PITCHES = np.arange(1.15, 3.1, 0.2)
 STEPS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
@@ -16,7 +16,6 @@ OUTWARDS = np.arange(-0.06, 1.7, 0.02)
 MIN_CHESS_SQUARES = 3
 # A marker's share of its white square, where no marker can be made out.
 USUAL_SHARE = 0.75
-MAX_MARGIN = 0.45
 
 
 def find_sheets(
@@ -30,7 +29,7 @@ def find_sheets(
         sheets = [known, *filter(None, (_charuco(grey, one) for one in markers[listed][:1]))]
     for marker in markers:
         if not any(sheet.has(marker[None])[0] for sheet in sheets):
-            sheets = merged(sheets, _charuco(grey, marker) or _grid(grey, marker))
+            sheets = merged(sheets, _charuco(grey, marker) or _grid(grey, marker, markers))
     for solid in solids:
         if not any(sheet.has(solid[None])[0] for sheet in sheets):
             chessboard = _chessboard(grey, solid, USUAL_SHARE)
@@ -40,26 +39,46 @@ def find_sheets(
 
 def _charuco(grey: Array, marker: Array) -> Sheet | None:
     """Look for black squares just beyond the paper around a marker."""
-    profiles = np.nan_to_num(
-        sampled(grey, located(marker[None], around(tuple(OUTWARDS)))), nan=255
-    )[0]
-    lightest, gaps = np.sort(profiles, axis=1)[:, -2], []
-    for profile, light in zip(np.median(profiles, axis=1), lightest, strict=True):
-        peak = int(profile[:20].argmax())
-        black = min(profile[0], profile[peak:].min())
-        dark = profile < (profile[peak] + black) / 2
-        gap = OUTWARDS[peak + dark[peak:].argmax()] - 0.01
-        square = (gap + 0.2 < OUTWARDS) & (gap + 0.9 > OUTWARDS)
-        plain = (light[square] < black + 0.4 * (profile[peak] - black)).all()
-        gaps.append(gap if dark[peak:].any() and 0.02 < gap < 0.7 and plain else np.nan)
-    sides = np.flatnonzero(np.isfinite(gaps))
-    if len(sides) < 2:
+    gaps = _gaps(grey, marker, 0.9)
+    if len(sides := np.flatnonzero(np.isfinite(gaps))) < 2:
         return None
     gap = float(np.nanmedian(gaps))
     beside = grown(UNIT_SQUARE, gap) + STEPS[sides - 1, None] * (1 + 2 * gap)
-    solids = snapped(grey, located(marker[None], beside)[0], 0.15)
-    boards = (_chessboard(grey, solid, 1 / (1 + 2 * gap)) for solid in solids)
-    return next(filter(None, boards), None)
+    solids = located(marker[None], beside)[0]
+    boards = (_chessboard(grey, x, 1 / (1 + 2 * gap)) for x in snapped(grey, solids, 0.15))
+    return next(filter(None, boards), None) or _close_up(grey, marker, gap, beside)
+
+
+def _gaps(grey: Array, marker: Array, depth: float) -> Array:
+    """Return how far from each side black begins that is at least `depth` deep, or NaN."""
+    profiles = sampled(grey, located(marker[None], around(tuple(OUTWARDS))))[0]
+    return np.array([_gap(side, depth) for side in profiles])
+
+
+def _gap(profiles: Array, depth: float) -> float:
+    in_view = np.isfinite(profiles).sum(axis=0) >= len(profiles) / 2
+    if not in_view[:8].all():
+        return np.nan
+    profile = np.nanmedian(profiles[:, in_view], axis=0)
+    lightest, offsets = np.sort(np.nan_to_num(profiles), axis=0)[-2, in_view], OUTWARDS[in_view]
+    peak = int(profile[:20].argmax())
+    black, white = min(profile[0], profile[peak:].min()), profile[peak]
+    gap = float(offsets[peak + (profile[peak:] < (white + black) / 2).argmax()]) - 0.01
+    square = lightest[(gap + depth / 6 < offsets) & (offsets < gap + depth)]
+    plain = len(square) and (square < black + 0.4 * (white - black)).all()
+    return gap if plain and 0.02 < gap < 0.7 else np.nan
+
+
+def _close_up(grey: Array, marker: Array, gap: float, solids: Array) -> Sheet | None:
+    """Return the squares around a marker, if too few of them are whole to follow."""
+    ink, paper = (np.nanmedian(x) for x in edge_tones(grey, marker[None]))
+    corners = sampled(grey, located(marker[None], grown(UNIT_SQUARE, 1.5 * gap)))[0]
+    diagonals = (2 * UNIT_SQUARE - 1)[corners > ink + 0.7 * (paper - ink)]
+    if not len(diagonals):
+        return None
+    squares = np.vstack([(0, 0), diagonals])[:, None] * (1 + 2 * gap) + UNIT_SQUARE
+    plane = homographies(marker[None])[0]
+    return Sheet(plane, squares, solids=solids, margin=margin_for(gap, solids=True))
 
 
 def _chessboard(grey: Array, solid: Array, share: float) -> Sheet | None:
@@ -81,7 +100,7 @@ def _chessboard(grey: Array, solid: Array, share: float) -> Sheet | None:
     black = places.sum(axis=1) % 2 == 0
     markers = lattice.predicted(places[~black], grown(UNIT_SQUARE, (share - 1) / 2))
     sheet = Sheet.from_pixels(plane, markers, lattice.predicted(places[black]))
-    return replace(sheet, margin=max(MARGIN, (1 / share - 1) / 2 + 0.05))
+    return replace(sheet, margin=margin_for((1 / share - 1) / 2, solids=True))
 
 
 def _slivers(lattice: Lattice, low: Array, high: Array, sign: int) -> Array:
@@ -101,20 +120,26 @@ def _slivers(lattice: Lattice, low: Array, high: Array, sign: int) -> Array:
     return shown
 
 
-def _grid(grey: Array, marker: Array) -> Sheet:
+def _grid(grey: Array, marker: Array, others: Array) -> Sheet:
     alone = Sheet(homographies(marker[None])[0], UNIT_SQUARE[None])
     if (pitch := _pitch(grey, marker)) is None:
-        return alone
+        # Its neighbours may all be cut off, or partly hidden.
+        if np.isnan(gaps := _gaps(grey, marker, 0.08)).all():
+            return alone
+        pitch = np.full(2, 1 + np.nanmedian(gaps))
     lattice = Lattice.from_seed(grey, marker, pitch, chequered=False)
     lattice.grow()
+    lattice.reach(others.mean(axis=1))
     plane = fit_plane(lattice.in_plane(lattice.places), lattice.quads)
-    if len(lattice.places) < 2 or plane is None:
+    if plane is None:
         return alone
     places, quads = lattice.partly_seen()
     places, quads = np.concatenate([lattice.places, places]), np.concatenate([lattice.quads, quads])
+    if len(places) < 2:
+        return alone
     sheet = Sheet.from_pixels(plane, quads, _corner_squares(lattice, places))
-    half_gap = (lattice.pitch.max() - 1) / 2 + 0.05
-    return replace(sheet, margin=max(MARGIN, half_gap) if half_gap < MAX_MARGIN else MARGIN)
+    gap = float(lattice.pitch.max() - 1)
+    return replace(sheet, margin=margin_for(gap, solids=len(sheet.solids) > 0))
 
 
 def _pitch(grey: Array, marker: Array) -> Array | None:
@@ -128,8 +153,10 @@ def _pitch(grey: Array, marker: Array) -> Array | None:
     )
     if not whole.any():
         return None
-    centres = transformed(np.linalg.inv(homographies(marker[None])[0]), quads).mean(axis=1)
-    distances = np.abs(centres - 0.5).max(axis=1).reshape(4, -1)
+    flat = transformed(np.linalg.inv(homographies(marker[None])[0]), quads) - UNIT_SQUARE
+    offsets = np.abs(flat.mean(axis=1))
+    alike = (np.ptp(flat, axis=1).max(axis=1) < 0.2) & (offsets.min(axis=1) < 0.15)
+    whole, distances = whole & alike.reshape(4, -1), offsets.max(axis=1).reshape(4, -1)
     nearest = np.where(whole & (distances > 1), distances, np.inf).min(axis=1)
     pitch = np.minimum(nearest[:2], nearest[2:])
     if np.isinf(pitch).all():
@@ -144,5 +171,7 @@ def _corner_squares(lattice: Lattice, places: Array) -> Array:
     places = np.unique((places[:, None] + UNIT_SQUARE.astype(int)).reshape(-1, 2), axis=0)
     probes = np.array([shape.mean(axis=0), (shape[:, 0].mean(), 0.5), (0.06, 0.5)])
     tones = sampled(lattice.grey, lattice.predicted(places, probes))
-    corner, paper, ink = np.median(np.nan_to_num(tones), axis=0)
+    if not len(tones := tones[np.isfinite(tones).all(axis=1)]):
+        return np.zeros((0, 4, 2))
+    corner, paper, ink = np.median(tones, axis=0)
     return lattice.predicted(places, shape)[: len(places) * (paper - corner > 0.4 * (paper - ink))]

@@ -7,7 +7,7 @@ import numpy as np
 from afpose_core.arrays import Array, Image, Mask
 from afpose_core.markers.chessboards import chess_squares
 from afpose_core.markers.codes import read_codes
-from afpose_core.markers.outlines import Look, dark_squares
+from afpose_core.markers.outlines import Look, dark_squares, outlined
 from afpose_core.markers.patterns import PATCH
 from afpose_core.markers.quads import as_grey, outermost, patches, sampled, side_lengths
 from afpose_core.markers.squares import CERTAIN, MIN_SIDE, markers_among
@@ -32,22 +32,31 @@ class Remains:
         return len(self.markers) + len(self.solids)
 
 
-def inspect(image: Image, band: Mask | None = None) -> Remains:
+def inspect(image: Image, band: Mask | None = None, painted: Mask | None = None) -> Remains:
     """Run OpenCV's decoders in every dictionary, and look for other markers and for a chessboard.
 
-    Ordinary things read as the short codes now and then. So outside the `band`, where a board was,
-    a short code counts only if it also looks printed.
+    Ordinary things read as the short codes now and then. In the `painted` pixels any reading
+    counts. In the rest of a board's `band` it must be of a dark square, and elsewhere of one that
+    looks printed.
     """
     grey = as_grey(image)
     outlines = np.concatenate([look.outlines(grey) for look in LOOKS])
     squares = dark_squares(grey, outlines)
-    quads = np.concatenate([squares, outlines])
-    quads = quads[side_lengths(quads).min(axis=1) >= MIN_SIDE]
+    # Whatever lies in the paint is read just as it was outlined, as OpenCV would.
+    raw = outlines[:0] if painted is None else outlines[_on(painted, outlines)]
+    quads = np.concatenate([squares, raw, outlines[outlined(grey, outlines, 0.6)]])
+    large = side_lengths(quads).min(axis=1) >= MIN_SIDE
+    quads, dark = quads[large], np.flatnonzero(large) < len(squares)
     readings = read_codes(patches(grey, quads, PATCH))
     chances = np.array([one.chance if one else np.inf for one in readings])
+    sound = np.array([one is not None and not one.doubtful for one in readings], bool)
     decoded = chances < CERTAIN
-    if band is not None:
-        on_board = sampled(band.view(np.uint8), quads.mean(axis=1)) > 0
-        decoded |= on_board & np.isfinite(chances)
+    for mask, counted in ((band, sound & dark), (painted, np.isfinite(chances))):
+        if mask is not None:
+            decoded |= counted & _on(mask, quads)
     markers = np.concatenate([markers_among(grey, squares), quads[decoded]])
     return Remains(markers[outermost(markers)], chess_squares(grey, squares))
+
+
+def _on(mask: Mask, quads: Array) -> Mask:
+    return sampled(mask.view(np.uint8), quads.mean(axis=1)) > 0

@@ -12,10 +12,13 @@ from afpose_core.markers.quads import polygon_mask
 from afpose_core.markers.sheets import Sheet
 from afpose_core.render.clutter import flat_clutter
 
-TEXTURE_SIDES = (48, 256)
-PIXELS_PER_SHAPE = 700
-# The clutter is mixed with the scene's colour. At full strength, its shapes can read as markers.
-CLUTTER_SHARE = 0.55
+TEXTURE_SIDES = (48, 192)
+PIXELS_PER_SHAPE = 900
+# The rest is the scene's own colour.
+CLUTTER_SHARE = 0.6
+SHARP_SHARE = 0.25
+# A weave gives the fill fine detail that forms no shapes: its depth, and its period in texels.
+WEAVE_DEPTH, WEAVE_PERIOD = 80, 2
 
 
 class LocalInpainter:
@@ -37,7 +40,7 @@ class LocalInpainter:
                 continue
             low, extent = squares.min(axis=(0, 1)), float(np.ptp(squares, axis=(0, 1)).max())
             side = int(np.clip(32 * extent / mean_side(sheet.squares), *TEXTURE_SIDES))
-            texture = flat_clutter(rng, side, shapes=side**2 // PIXELS_PER_SHAPE + 20)
+            texture = _muted(flat_clutter(rng, side, shapes=side**2 // PIXELS_PER_SHAPE + 20), rng)
             plane_from_texture = np.array([[extent, 0, low[0] * side], [0, extent, low[1] * side]])
             homography = sheet.image_from_plane @ np.vstack([plane_from_texture / side, [0, 0, 1]])
             homography = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ homography
@@ -57,6 +60,17 @@ class LocalInpainter:
         return {}
 
 
+def _muted(texture: Image, rng: np.random.Generator) -> Image:
+    """Keep the shapes' colours, and soften their light and dark, which can read as a marker."""
+    planes = cv2.cvtColor(texture, cv2.COLOR_RGB2YCrCb)
+    light = planes[..., 0].copy()
+    soft = cv2.GaussianBlur(light, (0, 0), 9)
+    soft = cv2.addWeighted(light, SHARP_SHARE, soft, 1 - SHARP_SHARE, 0)
+    weave = rng.integers(0, WEAVE_DEPTH, np.array(light.shape) // WEAVE_PERIOD, np.uint8)
+    planes[..., 0] = cv2.addWeighted(soft, 1, cv2.resize(weave, light.shape), 1, -WEAVE_DEPTH / 2)
+    return cv2.cvtColor(planes, cv2.COLOR_YCrCb2RGB)
+
+
 def _digest(image: Image) -> bytes:
     return hashlib.sha256(image.tobytes()).digest()
 
@@ -69,6 +83,6 @@ def _paper_colour(image: Image, mask: Mask) -> Array:
     colours = cv2.resize(paper, coarse, interpolation=cv2.INTER_NEAREST).astype(np.float32)
     # Weighting by a power of the brightness lets the paper outvote the ink.
     weights = (colours.mean(axis=2) / 255) ** 4 + 1e-12
-    total = cv2.GaussianBlur(colours * weights[..., None], (0, 0), 1.5)
-    light = total / cv2.GaussianBlur(weights, (0, 0), 1.5)[..., None]
+    total = cv2.GaussianBlur(colours * weights[..., None], (0, 0), 2.5)
+    light = total / cv2.GaussianBlur(weights, (0, 0), 2.5)[..., None]
     return np.asarray(cv2.resize(light.clip(0, 255).astype(np.uint8), size))

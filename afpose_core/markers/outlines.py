@@ -40,20 +40,22 @@ class Look:
             view = cv2.dilate(view, np.ones((3, 3), np.uint8))
         shortest = 4 * max(6 * scale, 6) / max(view.shape)
         decoded, _, rejected = _detector(self.windows, shortest).detectMarkers(view)
-        return (np.array([*decoded, *rejected], float).reshape(-1, 4, 2) + 0.5) / scale - 0.5
+        corners = np.array([*decoded, *rejected], float).reshape(-1, 4, 2)
+        return np.asarray((corners + 0.5) / scale - 0.5)
 
 
 def dark_squares(grey: Array, quads: Array) -> Array:
     """Keep each outline that is darker all along its edge than outside it, once and exactly."""
-    quads = quads[_outlined(grey, quads, 0.6)]
+    quads = quads[outlined(grey, quads, 0.6)]
     sides = np.linalg.norm(quads[:, 0] - quads[:, 2], axis=1)
     facts = np.column_stack([quads.mean(axis=1), sides])
     alike = np.abs(facts[:, None] - facts).max(axis=2, initial=0) < 0.08 * sides
     quads = snapped(grey, quads[~np.triu(alike, 1).any(axis=0)], 0.12)
-    return np.asarray(quads[_outlined(grey, quads, 0.8)])
+    return np.asarray(quads[outlined(grey, quads, 0.8)])
 
 
-def _outlined(grey: Array, quads: Array, share: float) -> Array:
+def outlined(grey: Array, quads: Array, share: float) -> Array:
+    """Tell which quadrilaterals are dark inside along more than a share of their edge."""
     ink, paper = edge_tones(grey, quads)
     steps = np.nan_to_num(paper - ink)
     edge = (steps > 0.3 * steps.mean(axis=(1, 2), keepdims=True)) & (ink < 0.85 * paper)

@@ -13,7 +13,7 @@ from afpose_core.geometry.board import UNIT_SQUARE, grown, mean_side, transforme
 from afpose_core.markers.codes import CORRECTION_RATE, dictionary
 from afpose_core.markers.patterns import PATCH, cells, toned
 from afpose_core.markers.quads import as_grey, outermost, patches
-from afpose_core.markers.sheets import MARGIN, Sheet, fit_plane
+from afpose_core.markers.sheets import Sheet, fit_plane, margin_for
 from afpose_core.markers.squares import find_dark_squares
 
 Kind = Literal["charuco", "grid", "aprilgrid"]
@@ -86,8 +86,8 @@ class PrintedBoard:
         points, pixels = self.match(image, quads)
         if not len(points) or (plane := fit_plane(points, pixels)) is None:
             return None
-        half_gap = (self.pitch / self.marker_side - 1) / 2 + 0.05
-        margin = float(np.clip(half_gap, MARGIN, 2 * MARGIN))
+        gap = (self.pitch / self.marker_side - 1) / (2 if self.kind == "charuco" else 1)
+        margin = margin_for(gap, solids=self.kind != "grid")
         return Sheet(plane, self.markers, solids=self.solids, margin=margin)
 
     def _read(self, grey: Array, quads: Array) -> tuple[Array, Array]:

@@ -40,7 +40,7 @@ def located(quads: Array, places: Array) -> Array:
     mapped = homographies(quads).astype(np.float32) @ flat
     depth = np.where(mapped[:, 2] > 1e-6, mapped[:, 2], np.float32(np.nan))
     pixels = np.stack([mapped[:, 0] / depth, mapped[:, 1] / depth], axis=-1)
-    return pixels.reshape(len(quads), *places.shape)
+    return np.asarray(pixels.reshape(len(quads), *places.shape))
 
 
 def sampled(image: Array, pixels: Array) -> Array:
@@ -70,7 +70,12 @@ def around(offsets: tuple[float, ...], count: int = PROBES_A_SIDE) -> Array:
 
 def edge_tones(image: Array, quads: Array) -> tuple[Array, Array]:
     """Return the values (n, 4, PROBES_A_SIDE, ...) just inside each side, and just outside."""
-    values = sampled(image, located(quads, around((*INK_DEPTHS, *PAPER_DEPTHS))))
+    pixels = located(quads, around((*INK_DEPTHS, *PAPER_DEPTHS)))
+    # Beside a whole square, the image's last pixel stands in for the paper beyond it.
+    last = np.array(image.shape[1::-1]) - 1
+    whole = ((quads > 0) & (quads < last)).all(axis=(1, 2))
+    pixels[whole] = pixels[whole].clip(0, last)
+    values = sampled(image, pixels)
     deep, deeper, near, far = np.moveaxis(values, 3, 0)
     return np.minimum(deep, deeper), np.maximum(near, far)
 

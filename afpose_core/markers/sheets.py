@@ -9,11 +9,12 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Camera, Pose
-from afpose_core.geometry.board import Board, homogeneous, mean_side, transformed
-from afpose_core.markers.quads import holds
+from afpose_core.geometry.board import Board, grown, homogeneous, mean_side, transformed
+from afpose_core.markers.quads import holds, side_lengths
 
 # The paper around a marker goes too, by this share of its side. Left in place, it would be a grid.
 MARGIN = 0.22
+SOLID_MARGIN = 0.12
 # How far a detected marker may be from where the label puts it, in sides, in each round.
 SNAP_REACHES = (0.6, 0.3)
 
@@ -53,13 +54,18 @@ class Sheet:
 
     def with_margins(self) -> Array:
         """Return every marker and solid in the plane, each with the paper that goes with it."""
-        inked, width = self.inked, self.margin * mean_side(self.squares)
+        inked, counts = self.inked, (len(self.squares), len(self.solids))
+        widths = np.repeat([self.margin, SOLID_MARGIN], counts) * mean_side(self.squares)
         arms = inked - inked.mean(axis=1, keepdims=True)
-        return np.asarray(inked + arms * 2**0.5 * width / np.linalg.norm(arms, axis=2)[..., None])
+        stretch = 2**0.5 * widths[:, None] / np.linalg.norm(arms, axis=2)
+        return np.asarray(inked + arms * stretch[..., None])
 
     def has(self, quads: Array) -> Array:
-        """Tell which quadrilaterals of the image have their centres on this sheet's ink."""
-        return np.asarray(holds(self.in_image(self.inked), quads.mean(axis=1)).any(axis=0))
+        """Tell which quadrilaterals of the image are this sheet's markers or solids."""
+        own = self.in_image(self.inked)
+        sizes, own_sizes = (side_lengths(x).mean(axis=1) for x in (quads, own))
+        centred = holds(grown(own, -0.2), quads.mean(axis=1))
+        return np.asarray((centred & (np.abs(sizes / own_sizes[:, None] - 1) < 0.3)).any(axis=0))
 
     def snapped(self, detected: Array) -> Sheet:
         """Correct a label's error with the markers that were detected."""
@@ -79,6 +85,16 @@ class Sheet:
             if fitted is not None:
                 sheet = replace(self, image_from_plane=fitted)
         return sheet
+
+
+def margin_for(gap: float, *, solids: bool) -> float:
+    """Return a margin that leaves no lines between markers, and no teeth along a board's edge.
+
+    `gap` is the paper between markers, or with `solids` around each, in marker sides.
+    """
+    if solids:
+        return gap + SOLID_MARGIN
+    return max(MARGIN, gap / 2 + 0.05) if gap < 0.8 else MARGIN
 
 
 def merged(sheets: list[Sheet], extra: Sheet) -> list[Sheet]:

@@ -52,33 +52,37 @@ def markers_among(grey: Array, quads: Array) -> Array:
     lightest = lightest_tones(grey, quads, pictures)
     patterned = (lightest > 0.4) & (lightest < 1.8)
     if not patterned.any():
-        return quads[:0]
+        return np.zeros((0, 4, 2))
     quads, pictures, lightest = quads[patterned], pictures[patterned], lightest[patterned]
     patterns, sides, centres = (
         Patterns.from_patches(pictures),
         side_lengths(quads),
         quads.mean(axis=1),
     )
-    readings = [None if one is None or one.doubtful else one for one in read_codes(pictures)]
+    cellular = (patterns.fit > 0.98) & (patterns.squareness > 0.45) & (patterns.light > 0.1)
+    cellular &= (sides.min(axis=1) > 14) & (patterns.symmetry < 0.95)
+    # Reading takes time, so it is left out where plain cells have nothing more to prove.
+    unsure = np.flatnonzero(~cellular | (cellular.mean() < 0.5))
+    readings: list[Reading | None] = [None] * len(quads)
+    for index, one in zip(unsure, read_codes(pictures[unsure]), strict=True):
+        readings[index] = None if one is None or one.doubtful else one
     chances = np.array([one.chance if one else 1 for one in readings])
     sizes = sides.mean(axis=1)
     company = np.linalg.norm(centres[:, None] - centres, axis=2) < COMPANY_REACH * sizes[:, None]
     company &= np.abs(np.log(sizes[:, None] / sizes)) < 0.45
-    convincing = _convincing(patterns, chances, sides.min(axis=1))
+    convincing = cellular | _coded(patterns, chances, sides.min(axis=1))
     accepted = convincing & (company @ convincing.astype(int) >= 0.5 * company.sum(axis=1))
     accepted |= (chances < CERTAIN) | _of_one_dictionary(readings, company)
     accepted |= _blurred_board(patterns, lightest, _has_corner_squares(grey, quads), company, quads)
     return np.asarray(quads[accepted][outermost(quads[accepted])])
 
 
-def _convincing(patterns: Patterns, chances: Array, sides: Array) -> Mask:
-    """Judge squares on their own. The likelier a code is to be chance, the crisper it must be."""
-    cellular = (patterns.fit > 0.98) & (patterns.squareness > 0.45) & (patterns.light > 0.1)
+def _coded(patterns: Patterns, chances: Array, sides: Array) -> Mask:
+    """Judge codes on their own. The likelier one is to be chance, the crisper it must be."""
     needed = np.select([chances < 2e-4, chances < 0.005, chances < 1], [0.88, 0.95, 0.975], 2)
     # A wide lens bends a large marker's cells, but leaves their corners square.
     needed[(chances < 1) & (sides > 60) & (patterns.squareness > 0.45)] = 0.88
-    coded = (patterns.fit > needed) & (sides > 10) & (patterns.symmetry < 0.9)
-    return np.asarray(coded | cellular & (sides > 14) & (patterns.symmetry < 0.95))
+    return np.asarray((patterns.fit > needed) & (sides > 10) & (patterns.symmetry < 0.9))
 
 
 def _blurred_board(
@@ -90,11 +94,13 @@ def _blurred_board(
     fitting = patterns.fit > 0.88
     signs = (
         fitting & (patterns.symmetry < 0.35) & (patterns.light > 0.25) & (lightest > 0.65),
-        (patterns.fit > 0.96) & (patterns.squareness > 0.3) & (lightest > 0.9),
+        (patterns.fit > np.where(patterns.squareness > 0.55, 0.93, 0.96))
+        & (patterns.squareness > 0.3)
+        & (lightest > 0.9),
         fitting & cornered,
     )
     counts = (np.where(sign, company @ sign.astype(int), 0) for sign in signs)
-    return np.asarray(np.max([*counts], axis=0) >= np.maximum(4, 0.65 * company.sum(axis=1)))
+    return np.asarray(np.max([*counts], axis=0) >= np.maximum(3, 0.65 * company.sum(axis=1)))
 
 
 def _has_corner_squares(grey: Array, quads: Array) -> Mask:

@@ -126,7 +126,7 @@ def _touched(frames: Sequence[Posed], markers: Array, normal: Array, height: flo
         groups = _groups(corners)
         often = [group for group in groups if len(group) > 0.5 * len(groups[0])]
         found = np.reshape([_median_square(corners[group]) for group in often], (-1, 4, 2))
-        return found[~holds(grown(markers, 0.4), found.mean(axis=1)).any(axis=0)]
+        return np.asarray(found[~holds(grown(markers, 0.4), found.mean(axis=1)).any(axis=0)])
     return markers[:0]
 
 

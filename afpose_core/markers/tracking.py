@@ -69,25 +69,29 @@ def _followed(sheet: Sheet, before: Array, after: Array) -> Sheet | None:
     window = np.s_[top : top + height, left : left + width]
     if min(width, height) < 8:
         return None
-    points = cv2.goodFeaturesToTrack(before[window], 60, 0.05, 4, mask=region[window].view("u1"))
+    # Softening both makes a sharp frame and a blurred one alike.
+    soft = [cv2.blur(grey, (7, 7)) for grey in (before, after)]
+    points = cv2.goodFeaturesToTrack(soft[0][window], 60, 0.05, 4, mask=region[window].view("u1"))
     if points is None or len(points) < MIN_POINTS:
         return None
-    points += np.array([left, top], np.float32)
-    tracked = cv2.calcOpticalFlowPyrLK(before, after, points, points.copy(), maxLevel=4)[0]
+    points = np.add(points, (left, top), dtype=np.float32)
+    tracked = cv2.calcOpticalFlowPyrLK(soft[0], soft[1], points, points.copy(), winSize=(31, 31))[0]
     if (motion := fit_plane(points, tracked, tolerance=3)) is None:
         return None
     moved = replace(sheet, image_from_plane=motion @ sheet.image_from_plane)
+    chequered = len(sheet.solids) and mean_side(sheet.solids) > mean_side(sheet.squares)
+    squares = sheet.solids if chequered else sheet.squares
     old, new = (
-        np.nan_to_num(patches(cv2.blur(grey, (5, 5)), one.in_image(grown(one.squares, 0.2)), 16))
-        for grey, one in ((before, sheet), (after, moved))
+        np.nan_to_num(patches(grey, one.in_image(grown(squares, 0.2)), 16))
+        for grey, one in zip(soft, (sheet, moved), strict=True)
     )
     alike = correlations(old, new) > MIN_LIKENESS
     if alike.sum() < max(1, 0.25 * len(alike)):
         return None
     # Its own edges keep it from drifting, however long it goes unread.
-    seen = moved.in_image(sheet.squares[alike])
+    seen = moved.in_image(squares[alike])
     edges = snapped(after, seen, 0.1)
-    plane = fit_plane(sheet.squares[alike], edges, tolerance=0.1 * mean_side(seen))
+    plane = fit_plane(squares[alike], edges, tolerance=0.1 * mean_side(seen))
     if plane is not None and alike.sum() > 2:
         moved = replace(moved, image_from_plane=plane)
-    return moved if len(sheet.solids) else replace(moved, squares=sheet.squares[alike])
+    return moved if len(sheet.solids) else replace(moved, squares=squares[alike])

@@ -26,6 +26,7 @@ SHOTS = {
     "slanted and blurred": Shot(slant=60, blur=1.3, streak=3),
     "dim": Shot(light=(0.14, 0.13, 0.12), noise=1),
     "warm, on coloured paper": Shot(paper=(235, 220, 90), light=(1, 0.75, 0.45), roll=200),
+    "close up": Shot(width=1300, shift=(130, 70)),
     "cut off, through a wide lens": Shot(width=520, shift=(170, 90), barrel=0.35),
 }
 
@@ -60,6 +61,26 @@ def test_markers_that_a_cable_and_a_lid_touch_go_and_those_stay(kind, colour):
     assert changed[shot.pixels((picture == 0) & ~cable & ~lid)].mean() > 0.92
     assert changed[shot.pixels(cable)].mean() < 0.1
     assert changed[shot.pixels(lid)].mean() < 0.1
+
+
+def test_markers_of_all_sizes_in_no_order_go_and_a_keyboard_beside_them_stays():
+    picture, rng = np.full((900, 900), 255, np.uint8), np.random.default_rng(0)
+    for number in range(8):
+        side, (top, left) = rng.integers(60, 130), np.multiply(divmod(number, 4), 220)
+        tag = dictionary("6X6_250").generateImageMarker(number, side)
+        picture[top + rng.integers(20, 70) :, left + rng.integers(20, 70) :][:side, :side] = tag
+    markers, shot = picture == 0, Shot(width=500)
+    picture[560:890, 30:860] = boards.keyboard()
+    _, changed = painted(shot.photograph(picture))
+    assert changed[shot.pixels(markers)].mean() > 0.99
+    assert not changed[shot.pixels((picture == 0) & ~markers)].any()
+
+
+def test_colour_that_jpeg_has_smeared_is_not_taken_for_a_thing():
+    picture, shot = boards.charuco(), Shot(width=240, slant=45, paper=(240, 200, 120))
+    data = cv2.imencode(".jpg", shot.photograph(picture), [cv2.IMWRITE_JPEG_QUALITY, 50])[1]
+    _, changed = painted(cv2.imdecode(data, cv2.IMREAD_COLOR))
+    assert changed[shot.pixels(picture == 0)].mean() > 0.98
 
 
 @pytest.mark.parametrize("tone", [205, 240])
@@ -122,7 +143,7 @@ def test_a_frame_whose_markers_cannot_be_painted_is_not_called_clean():
 @pytest.mark.parametrize("kind", ["charuco", "grid"])
 def test_a_board_that_is_blurred_past_finding_is_placed_by_its_neighbours(kind):
     picture, sharp = BOARDS[kind][1], Shot(width=220)
-    shots = [replace(sharp, shift=(6 * n, 2 * n), roll=15 + n, blur=2, streak=11) for n in range(5)]
+    shots = [replace(sharp, shift=(6 * n, 2 * n), roll=15 + n, blur=3, streak=15) for n in range(5)]
     shots[2] = replace(shots[2], blur=0.6, streak=1)
     images = [shot.photograph(picture) for shot in shots] + [sharp.photograph(picture * 0 + 255)]
     stills = [Still(x, "camera", as_grey(x), MarkedFrame(x).sheets()) for x in images]

@@ -107,11 +107,11 @@ class Interrupted(LocalInpainter):
     def __init__(self, limit):
         self.limit, self.painted = limit, 0
 
-    def paint(self, *arguments):
-        self.painted += 1
+    def paint(self, image, sheets, mask, rejected):
+        self.painted += not rejected
         if self.painted > self.limit:
             raise KeyboardInterrupt
-        return super().paint(*arguments)
+        return super().paint(image, sheets, mask, rejected)
 
 
 def test_a_conversion_resumes_and_leaves_out_a_frame_that_it_cannot_read(board_dataset, tmp_path):

@@ -41,7 +41,7 @@ def test_a_charuco_board_is_laid_out_as_opencv_lays_it_out(tmp_path, legacy):
 def test_a_description_places_the_whole_board_from_a_part_of_it(tmp_path, text, picture):
     board, shot = board_of(text, tmp_path), boards.Shot(roll=115)
     hidden = np.zeros(picture.shape, bool)
-    hidden[:, 300:] = True
+    hidden[:, 320:] = True
     image = shot.photograph(picture, [((40, 90, 160), hidden)])
     assert 4 <= len(board.match(image)[0]) < len(board.markers)
     (sheet,) = MarkedFrame(image, board).sheets()

@@ -65,7 +65,8 @@ def test_files_that_the_metadata_does_not_list_are_mentioned(afpose, tmp_path):
     shutil.copy(bag / "bag.mcap", bag / "bag_1.mcap")
     (bag / "stills").mkdir()
     (bag / "stills" / "note.txt").write_text("mine")
-    assert "bag_1.mcap" in afpose("inpaint", bag, "--out", out := tmp_path / "clean", status=2)
+    out = tmp_path / "clean"
+    assert "bag_1.mcap" in afpose("inpaint", bag, "--out", out, status=2)
     said = afpose("inpaint", bag, "--out", out, "--leave-out", "bag_1.mcap")
     assert "stills is not listed" in said
     assert {path.name for path in out.iterdir()} == {"metadata.yaml", "bag.mcap", "stills"}
