@@ -180,8 +180,8 @@ def converting(
         with closing(conversion.ledger):
             yield conversion
             conversion.write_report()
-        move_into_place(conversion.output, out)
         place_report(conversion.report, report_path(out), names)
+        move_into_place(conversion.output, out)
 
 
 def dry_run(tasks: Iterable[Task], total: int, inpainter: Inpainter) -> dict[str, int]:

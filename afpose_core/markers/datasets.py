@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -55,7 +56,11 @@ class MarkedDataset:
         for frame in self.dataset.frames:
             if any(instance.object_id in self._ids for instance in frame.instances):
                 self.scenes.setdefault(frame.image_path.parents[1], []).append(frame)
-        self.images = {scene: numbered_images(scene / "rgb") for scene in self.scenes}
+        self._folders = {
+            frames[0].image_path.parent if frames else scene / "rgb"
+            for scene, frames in self.scenes.items()
+        }
+        self.images = {folder.parent: numbered_images(folder) for folder in sorted(self._folders)}
         self.total = sum(map(len, self.images.values()))
         self.boards: dict[Path, tuple[int, Board]] = {}
         self._surveyed: set[Path] = set()
@@ -103,20 +108,24 @@ class MarkedDataset:
             f"{x.relative_to(self.root)} is left out: it is of another object"
             for x in sorted(others)
         ]
-        folders = [self.root]
+        folders, strays = [self.root], defaultdict(list)
         for folder in folders:
             (output / folder.relative_to(self.root)).mkdir(parents=True, exist_ok=True)
             for path in sorted({*folder.iterdir()} - others - frames):
                 name = path.relative_to(self.root)
                 if path.is_dir():
                     folders.append(path)
-                elif folder.name == "rgb" and folder.parent in self.scenes:
-                    notes.append(f"{name} is left out: it is not one of the frames")
+                elif folder in self._folders:
+                    strays[name.parent].append(name.name)
                 elif folder.name != FOLDER or not (output / name).exists():
                     shutil.copyfile(path, output / name)
         for folder in folders:
             name = folder.relative_to(self.root)
-            cleaned = folder.name == "rgb" and folder.parent in self.scenes
+            cleaned = folder in self._folders
+            if names := strays[name]:
+                notes.append(
+                    f"{name / names[0]} is left out, with {len(names) - 1} more that are not frames"
+                )
             media = any(path.suffix.lower() in MEDIA for path in (output / name).iterdir())
             if media and not cleaned and not folder.name.startswith(NO_PHOTOGRAPHS):
                 notes.append(f"{name} has pictures that were copied unchecked, with any markers")

@@ -24,7 +24,7 @@ WEAVE_DEPTH, WEAVE_PERIOD = 80, 2
 class LocalInpainter:
     name = "local"
     workers = 2
-    attempts = 4
+    attempts = 6
     exact = True
     max_requests: float | None = None
 

@@ -62,7 +62,9 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
         folder = work.resolve() / "study"
         clean = study.marker_free or folder / "marker_free"
         if not clean.exists() and study.marker_free is None:
-            inpaint_dataset(MarkedDataset(study.root, study.objects), clean, inpainter)
+            inpaint_dataset(
+                MarkedDataset(study.root, study.objects), clean, inpainter, overwrite=True
+            )
         jobs = _jobs(study, dataset, clean.resolve(), folder)
         with connect(study.scheduler, study.workers) as client:
             results = run_all(client, run_job, jobs)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,7 @@ from afpose_ros.encodings import decode_image, is_depth
 
 SAMPLED_MESSAGES = 12
 VIDEO_TYPE = re.compile(r"video|ffmpeg|theora|h26[456]|mpeg", re.IGNORECASE)
+PICTURE_TYPE = re.compile(r"image|rgbd|frame|camera", re.IGNORECASE)
 STORAGE_FILE = re.compile(r"\.(mcap|db3|bag)(\.|$)")
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 UNCHECKED = "was copied unchecked, with any markers in it"
@@ -84,8 +85,16 @@ def _contents(bag: Bag, topic: str) -> tuple[bool, str]:
         return _images(bag, topic)
     if VIDEO_TYPE.search(kind) and _holds(bag, kind, ("uint8", "byte", "octet")):
         return True, f"video, as {kind}"
-    if _holds(bag, kind, IMAGE_TYPES):
+    defined = kind in bag.reader.typestore.fielddefs
+    # RViz's markers have room for a texture, which is nearly always empty.
+    if (
+        defined
+        and _holds(bag, kind, IMAGE_TYPES)
+        and any(map(_has_picture, _first(bag, topic, SAMPLED_MESSAGES)))
+    ):
         return True, f"images inside {kind}"
+    if not defined and PICTURE_TYPE.search(kind):
+        return False, f"{kind}, which the bag does not define"
     if kind == POINT_CLOUD:
         fields = {one.name for cloud in _first(bag, topic, 1) for one in cloud.fields}
         return False, "a point cloud with colours" if fields & {"rgb", "rgba", "r"} else ""
@@ -117,9 +126,18 @@ def _first(bag: Bag, topic: str, count: int) -> list[Any]:
     return messages
 
 
+def _has_picture(value: Any) -> bool:
+    if getattr(value, "__msgtype__", "") in IMAGE_TYPES:
+        return len(value.data) > 0 and not is_depth(value)
+    parts = (
+        vars(value).values() if is_dataclass(value) else value if isinstance(value, list) else ()
+    )
+    return any(map(_has_picture, parts))
+
+
 def _holds(bag: Bag, kind: str, wanted: Sequence[str]) -> bool:
     """Tell whether a type has a field of a wanted type, at any depth. An unknown one may."""
     if (definition := bag.reader.typestore.fielddefs.get(kind)) is None:
-        return wanted != IMAGE_TYPES or bool(re.search("image|rgbd", kind, re.IGNORECASE))
+        return True
     names = set(re.findall(r"'([\w/]+)'", repr([layout for _, layout in definition[1]])))
     return any(name in wanted or ("/" in name and _holds(bag, name, wanted)) for name in names)

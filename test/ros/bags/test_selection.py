@@ -52,6 +52,13 @@ def test_a_topic_that_cannot_be_cleaned_stops_the_job_until_the_user_decides(
     assert topics(tmp_path / "b") == ["/front"]
 
 
+def test_a_type_with_room_for_an_image_and_none_in_it_is_copied(afpose, tmp_path):
+    empty = nested()
+    empty.image.data = empty.image.data[:0]
+    afpose("inpaint", bag_with(tmp_path, ("/shapes", empty)), "--out", tmp_path / "clean")
+    assert topics(tmp_path / "clean") == ["/front", "/shapes"]
+
+
 def test_a_second_camera_is_cleaned_or_else_mentioned(afpose, tmp_path):
     bag = bag_with(tmp_path, ("/rear", raw_image(2, IMAGE)))
     summary = json.loads(afpose("inpaint", bag, "--out", tmp_path / "all", "--json"))
