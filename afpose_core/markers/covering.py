@@ -103,7 +103,7 @@ def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
     found = _solid(stray > 0.08 * contrast + 5 + 0.25 * ripple, width)
     inked = polygon_mask(np.concatenate([squares, solids]), size)
     found = _joined(found, _solid(found, 2 * width + 1) | ~band | ~_dilated(inked, width + 4))
-    found |= _dilated(found, 5) & (stray > 0.08 * contrast + 5)
+    found |= _dilated(found, 5) & (stray > 0.08 * contrast + 5) & (tone < 0.75)
     if groups[-1].sharp:
         found |= _on_paper(grey / np.maximum(white_grey, 1), ripple / contrast, band, inked, side)
     for edges in groups:
@@ -148,7 +148,9 @@ def _on_paper(lightness: Array, ripple: Array, band: Mask, inked: Mask, side: fl
     spread = float(np.median(np.abs(lightness[even] - middle)))
     excess = np.abs(lightness - middle) - max(MIN_PAPER_TOLERANCE, 7 * spread)
     found = _solid(bare & (excess > 0.5 * ripple), 3) | _solid(bare & (excess > 0.35), 3)
-    return np.asarray(_dilated(found, 2 * reach + 3) & ~inked & ((excess > 0) | ~bare))
+    # Beside a dark thing, what is light is paper.
+    light, dark = (_dilated(found & x, 2 * reach + 3) for x in (lightness > 0.8, lightness <= 0.8))
+    return np.asarray(~inked & (light & ((excess > 0) | ~bare) | dark & (lightness <= 0.8)))
 
 
 def _over_edges(edges: _Edges, tone: Array, known: Mask, inked: Mask, width: int) -> Mask:
@@ -163,15 +165,18 @@ def _over_edges(edges: _Edges, tone: Array, known: Mask, inked: Mask, width: int
         tones, extent = tone[window], image_size(tone[window])
         points = (edges.pixels[index][edges.hidden[index]] - corner).round().astype(np.int32)
         points = points.clip(0, np.subtract(extent, 1))
-        points = points[~known[window][points[:, 1], points[:, 0]]]
+        if known[window][points[:, 1], points[:, 0]].all():
+            continue
         own = polygon_mask(edges.quads[index, None] - corner, extent)
         levels = tones[points[:, 1], points[:, 0]]
         if len(pale := points[levels > 0.3]):
             # Such a thing cannot be told from the marker's white cells, nor from the paper.
             light = _solid(own & (tones > 0.25), width if len(pale) > 2 else 3)
             thing = _joined(light, _dilated(_marked(pale, extent), 5))
-            if len(pale) <= 6:
-                thing &= _dilated(_hull(pale, extent), 2 * width + 3)
+            bulge = 2 * width + 3 if len(pale) <= 6 else 6 * width + 1
+            thing &= _dilated(_hull(pale, extent), bulge) | _solid(
+                light & (tones < 0.75), width + 2
+            )
             beside = _dilated(thing, 4 * width + 1) & ~inked[window] & (tones > 0.25)
             found[window] |= _dilated(thing, 3) | beside
         if len(dark := points[levels <= 0.3]):
