@@ -17,8 +17,8 @@ from afpose_core.files.images import read_image, write_image
 from afpose_core.files.outputs import move_into_place, resumable_work
 from afpose_core.markers.board_file import read_board
 from afpose_core.markers.cleaning import Inpainter
-from afpose_core.markers.conversion import report_path
 from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
+from afpose_core.markers.reports import board_name, report_path
 from afpose_core.markers.survey import marker_density, posed_frames
 from afpose_core.models.storage import SavedModel
 from afpose_core.study.cluster import connect, run_all
@@ -64,7 +64,9 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
         folder = work.resolve() / "study"
         clean = study.marker_free or folder / "marker_free"
         if not clean.exists() and study.marker_free is None:
-            inpaint_dataset(MarkedDataset(study.root, study.objects), clean, inpainter)
+            inpaint_dataset(
+                MarkedDataset(study.root, study.objects), clean, inpainter, overwrite=True
+            )
         jobs = _jobs(study, dataset, clean.resolve(), folder)
         with connect(study.scheduler, study.workers) as client:
             results = run_all(client, run_job, jobs, "models are trained and tested")
@@ -104,7 +106,9 @@ def _jobs(study: Study, dataset: Dataset, clean: Path, folder: Path) -> list[Stu
             (frozenset(names[folds != k].tolist()), frozenset(names[folds == k].tolist()))
             for k in range(study.folds)
         ]
-    boards = sorted(report_path(clean).glob("board_*.yaml"))
+    scenes = sorted({frame.image_path.parents[1] for frame in dataset.frames})
+    paths = (report_path(clean) / board_name(one.relative_to(dataset.root)) for one in scenes)
+    boards = [path for path in paths if path.exists()]
     return [
         StudyJob(
             variant=variant,
