@@ -26,7 +26,7 @@ INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 POSE_TYPE = "geometry_msgs/msg/PoseStamped"
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
-VIDEO_TYPE = re.compile("CompressedVideo|FFMPEGPacket|H26[45]|theora_image_transport")
+VIDEO_TYPE = re.compile(r"video|ffmpeg|theora|h26[456]|mpeg", re.IGNORECASE)
 VIDEO_FORMAT = re.compile(r"\b(h\.?26[456]|hevc|av1|vp[89])", re.IGNORECASE)
 # A topic is known by its first message that can be read, among this many.
 FIRST_MESSAGES = 20
@@ -91,6 +91,11 @@ class Bag:
 
     def topics(self, *types: str) -> list[str]:
         return sorted(topic for topic, kind in self.types.items() if kind in types)
+
+    def fields(self, kind: str) -> Sequence[tuple[str, Any]] | None:
+        """Return a message type's fields and their layouts, if the bag or ROS defines it."""
+        definition = self._reader.typestore.fielddefs.get(kind)
+        return definition[1] if definition else None
 
     def picture_topics(self) -> list[str]:
         """Return the image topics that have messages and are neither depth nor video."""

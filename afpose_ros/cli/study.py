@@ -5,7 +5,7 @@ from pathlib import Path
 
 from afpose_core.markers.backends import make_inpainter
 from afpose_core.study.run import Study, run_study
-from afpose_ros.cli import options
+from afpose_ros.cli import backend_options, options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,13 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--marker-free", type=Path, metavar="DATASET", help="an output of afpose inpaint"
     )
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="a Dask cluster that shares these paths"
-    )
-    parser.add_argument(
-        "--workers", type=options.number(int, 1, 256), default=1, help="local trainings at once"
-    )
-    options.add_backend(parser)
+    options.add_cluster(parser, "trainings")
+    backend_options.add_backend(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -51,7 +46,9 @@ def run(arguments: Namespace) -> None:
         workers=arguments.workers,
         overwrite=arguments.overwrite,
     )
-    tables = run_study(study, make_inpainter(arguments.backend, options.gemini_options(arguments)))
+    tables = run_study(
+        study, make_inpainter(arguments.backend, backend_options.gemini_options(arguments))
+    )
     print(f"{tables}\nWrote {arguments.out}")
 
 
