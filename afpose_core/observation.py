@@ -12,6 +12,7 @@ from afpose_core.files.images import check_size
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.geometry.view import View
+from afpose_core.geometry.warping import reproject
 
 # A depth image of another size shows the same field only if it has the same shape.
 ASPECT_TOLERANCE = 0.01
@@ -49,6 +50,13 @@ class Observation:
         if depth is not None and not isinstance(depth, DepthImage):
             depth = registered_depth(depth, camera)
         return cls(image, camera, stamp, depth)
+
+    def undistorted(self) -> tuple[Image, Camera, Array | None]:
+        """Return the image as a pinhole camera would take it, that camera, and registered depth."""
+        image, camera = self.image, self.camera.as_pinhole()
+        if camera != self.camera:
+            image = reproject(image, self.camera, camera, np.eye(3))
+        return image, camera, self.depth.registered(camera) if self.depth else None
 
     def seen_by(self, view: View) -> Image:
         return view.from_frame(self.image, self.camera)

@@ -14,12 +14,19 @@ from afpose_core.files.images import MILLIMETRE, as_millimetres, write_image
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Camera, Pose
 
+# Neighbouring frames are nearly the same, so test frames are taken in this many long runs.
+TEST_RUNS = 4
+
+
+def split_of(number: int, total: int, test_share: float) -> str:
+    return "test" if (number + 0.5) * TEST_RUNS / total % 1 >= 1 - test_share else "train"
+
 
 class BopWriter:
     """Frames go to disk as they come, and `finish` writes the labels. Cameras must be pinholes."""
 
     def __init__(self, root: Path, known: KnownObject) -> None:
-        self._root, self._known = root, known
+        self.root, self._known = root, known
         self._poses: dict[str, dict[int, Any]] = defaultdict(dict)
         self._cameras: dict[str, dict[int, Any]] = defaultdict(dict)
 
@@ -31,9 +38,13 @@ class BopWriter:
         camera: Camera,
         poses: Sequence[Pose],
         depth: Array | None = None,
-    ) -> None:
-        """`depth` is in metres, and registered to the image."""
-        record = self._cameras[split][number] = {"cam_K": camera.as_matrix().ravel().tolist()}
+        *,
+        stamp: float | None = None,
+    ) -> tuple[Any, Any]:
+        """`depth` is in metres, and registered to the image. Return the records, for `note`."""
+        record = {"cam_K": camera.as_matrix().ravel().tolist()}
+        if stamp is not None:
+            record["stamp"] = stamp
         if camera.is_crop:
             record["is_crop"] = True
         pictures = {"rgb": image}
@@ -42,7 +53,7 @@ class BopWriter:
         for kind, pixels in pictures.items():
             (folder := self._scene(split) / kind).mkdir(parents=True, exist_ok=True)
             write_image(folder / f"{number:06}.png", pixels)
-        self._poses[split][number] = [
+        labels = [
             {
                 "cam_R_m2c": pose.rotation.ravel().tolist(),
                 "cam_t_m2c": (pose.translation / MILLIMETRE).tolist(),
@@ -50,11 +61,20 @@ class BopWriter:
             }
             for pose in poses
         ]
+        self.note(split, number, record, labels)
+        return record, labels
+
+    def note(self, split: str, number: int, camera: Any, labels: Any) -> None:
+        """Take the records of a frame whose pictures are written already."""
+        self._cameras[split][number], self._poses[split][number] = camera, labels
+
+    def image_path(self, split: str, number: int) -> Path:
+        return self._scene(split) / "rgb" / f"{number:06}.png"
 
     def finish(self) -> dict[str, int]:
         """Return the number of frames in each split."""
-        models, known = self._root / "models", self._known
-        models.mkdir(parents=True)
+        models, known = self.root / "models", self._known
+        models.mkdir(parents=True, exist_ok=True)
         write_mesh(models / f"obj_{known.id:06}.ply", known.mesh, units="mm")
         write_json(models / "models_info.json", {known.id: _info(known)})
         for split, poses in self._poses.items():
@@ -63,7 +83,7 @@ class BopWriter:
         return {split: len(poses) for split, poses in self._poses.items()}
 
     def _scene(self, split: str) -> Path:
-        return self._root / split / "000001"
+        return self.root / split / "000001"
 
 
 def _info(known: KnownObject) -> dict[str, Any]:

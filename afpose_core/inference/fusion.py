@@ -17,7 +17,8 @@ from afpose_core.solving.solver import Belief, solve
 SAME_VIEWPOINT = np.radians(1.2)
 # The errors of two viewpoints have a correlation of 1/e at this angle.
 SHARED_ERROR_ANGLE = np.radians(15)
-MAX_VIEWPOINTS = 24
+# How many a track keeps, and how many of a whole recording are summed.
+MAX_VIEWPOINTS, MAX_VIEWS = 24, 500
 # The noise of a camera's pose in TF; the same with room to spare, as triangulating over a small
 # angle magnifies it; and the error of a hand-eye calibration, which all of a camera's views share.
 # Each is a shift in metres and a turn about the camera in radians.
@@ -116,13 +117,26 @@ def _summed(viewpoints: Sequence[_Viewpoint]) -> Belief:
     """Sum the viewpoints, each weakened by how many others share its error."""
     if len(viewpoints) == 1:
         return viewpoints[0].belief
-    rays = np.array([one.ray for one in viewpoints])
+    return _shared([one.belief for one in viewpoints], np.array([one.ray for one in viewpoints]))
+
+
+def _shared(beliefs: Sequence[Belief], rays: Array) -> Belief:
     shares = 1 / _correlation(rays @ rays.T).sum(axis=1)
     evidence = [
-        Belief(one.belief.pose, share * one.belief.information)
-        for one, share in zip(viewpoints, shares, strict=True)
+        Belief(one.pose, share * one.information)
+        for one, share in zip(beliefs, shares, strict=True)
     ]
-    return solve(evidence, viewpoints[-1].belief.pose)
+    return solve(evidence, beliefs[-1].pose)
+
+
+def from_views(beliefs: Sequence[Belief], eyes: Array) -> Belief:
+    """Sum a still instance's beliefs in a fixed frame, from cameras at `eyes` (n, 3)."""
+    step = -(-len(beliefs) // MAX_VIEWS)
+    beliefs, eyes = beliefs[::step], eyes[::step]
+    arms = np.array([one.pose.translation for one in beliefs]) - eyes
+    distances = np.linalg.norm(arms, axis=1)
+    placed = [_with_error(x, VIEW_ERROR, d) for x, d in zip(beliefs, distances, strict=True)]
+    return _shared(placed, arms / distances[:, None])
 
 
 def _correlation(cosines: Array) -> Array:

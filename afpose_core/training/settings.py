@@ -11,6 +11,18 @@ from afpose_core.files.documents import Record, read_yaml, reading
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
+# The defaults for teaching a trained robust model with real frames.
+GOING_ON = {
+    "minutes": 20,
+    "detector": {
+        "optimisation": {"learning_rate": 6e-4, "backbone_learning_rate": 1e-4, "warmup_steps": 30}
+    },
+    "refiner": {
+        "optimisation": {"learning_rate": 6e-4, "backbone_learning_rate": 2e-3, "warmup_steps": 30}
+    },
+    "robust": {"detector_share": 0.15, "real_share": 0.7},
+}
+
 
 class Optimisation(Record):
     method: Literal["adamw", "soap"] = "adamw"

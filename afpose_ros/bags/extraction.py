@@ -6,15 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from afpose_core.datasets import KnownObject
-from afpose_core.datasets.bop_writer import BopWriter
+from afpose_core.datasets.bop_writer import BopWriter, split_of
 from afpose_core.datasets.loading import load_every_split
 from afpose_core.geometry import Camera, Pose
-from afpose_core.geometry.warping import reproject
 from afpose_core.progress import progress_bar
 from afpose_ros.bags.recording import Recording
-
-# Neighbouring frames are nearly the same, so test frames are taken in this many long runs.
-TEST_RUNS = 4
 
 
 def extract_dataset(
@@ -32,15 +28,12 @@ def extract_dataset(
                 skipped["frames_partly_labelled"] += 1
                 continue
             seen = sample.observe()
-            image, camera = seen.image, seen.camera.as_pinhole()
+            image, camera, depth = seen.undistorted()
             if not (poses := [x.pose for x in sample.truths if _in_view(known, x.pose, camera)]):
                 skipped["frames_without_object"] += 1
                 continue
-            if camera != seen.camera:
-                image = reproject(image, seen.camera, camera, np.eye(3))
-            depth = seen.depth.registered(camera) if seen.depth else None
-            is_test = (sample.number + 0.5) * TEST_RUNS / total % 1 >= 1 - test_share
-            writer.add("test" if is_test else "train", sample.number, image, camera, poses, depth)
+            split = split_of(sample.number, total, test_share)
+            writer.add(split, sample.number, image, camera, poses, depth, stamp=sample.stamp / 1e9)
     splits = writer.finish()
     if not splits:
         raise recording.bag.error(f"never shows {known.name}: check --units and the true poses")

@@ -20,6 +20,7 @@ COMMANDS = {
     "evaluate": "score a model, or recorded poses, on a dataset or a bag",
     "make-bag": "write a dataset as a bag with images, CameraInfo and true poses",
     "make-dataset": "turn a bag with true poses into a training set",
+    "label": "turn a bag with no true poses into a training set",
     "explain": "draw where a model looked",
     "board": "find a dataset's marker board",
     "inpaint": "remove the markers from a dataset or a bag",

@@ -16,12 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("bag", type=Path, metavar="BAG")
     options.add_out(parser, "DATASET", "a dataset in the BOP layout")
     parser.add_argument("--name", help="the object's name (default: the mesh file's)")
-    parser.add_argument(
-        "--every", type=options.number(int, 1), default=1, metavar="N", help="keep every Nth frame"
-    )
-    parser.add_argument(
-        "--test-share", type=options.number(float, 0, 0.9), default=0.2, help="default: %(default)s"
-    )
+    options.add_frame_choice(parser)
     options.add_symmetry(parser, "none")
     bag_options.add_depth(parser, by_default=True)
     bag_options.add_sources(parser, needs_mesh=True)

@@ -11,7 +11,7 @@ from afpose_core.files.meshes import METRES_PER_UNIT
 from afpose_core.inference.estimator import MIN_CLASS_SCORE, MIN_PROBABILITY, PoseEstimator
 from afpose_core.models.runtimes import Engine, Precision, Runtime
 from afpose_core.models.storage import SavedModel
-from afpose_core.training.settings import Settings
+from afpose_core.training.settings import GOING_ON, Settings
 from afpose_ros.jobs.meshes import given_mesh
 
 
@@ -151,6 +151,15 @@ def add_mesh(parser: ArgumentParser) -> None:
     add_units(parser)
 
 
+def add_frame_choice(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--every", type=number(int, 1), default=1, metavar="N", help="keep every Nth frame"
+    )
+    parser.add_argument(
+        "--test-share", type=number(float, 0, 0.9), default=0.2, help="default: %(default)s"
+    )
+
+
 def add_cluster(parser: ArgumentParser, jobs: str) -> None:
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="a Dask cluster that shares these paths"
@@ -163,7 +172,9 @@ def add_cluster(parser: ArgumentParser, jobs: str) -> None:
 def add_budget(parser: ArgumentParser) -> None:
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument(
-        "--minutes", type=number(float, 0.001), help="train this long (default: 60)"
+        "--minutes",
+        type=number(float, 0.001),
+        help="train this long (default: 60, or 20 to go on from a model with a dataset)",
     )
     budget.add_argument(
         "--steps",
@@ -175,7 +186,10 @@ def add_budget(parser: ArgumentParser) -> None:
 
 
 def settings(arguments: Namespace) -> Settings:
-    loaded = Settings.from_file(arguments.config) if arguments.config else Settings()
+    given = vars(arguments)
+    goes_on = given.get("start_from") and given.get("dataset") and given.get("recipe") == "robust"
+    usual = Settings.model_validate(GOING_ON if goes_on else {})
+    loaded = Settings.from_file(arguments.config) if arguments.config else usual
     if arguments.minutes:
         return loaded.model_copy(update={"minutes": arguments.minutes, "steps": None})
     return loaded.model_copy(
