@@ -114,9 +114,5 @@ class ShapeFitter:
 
 def _beside(rendering: Rendering, look: Look) -> float:
     """Return the share of the refiner's mask that lies outside the mesh's silhouette."""
-    view = rendering.view
-    pixels = view.camera.project(look.points.unit_rays() @ view.camera_from_view)
-    columns, rows = (
-        np.nan_to_num(pixels + 0.5).clip(0, len(rendering.raster.mask) - 1).astype(int).T
-    )
-    return 1 - float(np.average(rendering.raster.mask[rows, columns], weights=look.points.trust))
+    covered = rendering.covers(look.points.unit_rays())
+    return 1 - float(np.average(covered, weights=look.points.trust))

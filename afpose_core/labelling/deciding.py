@@ -71,7 +71,7 @@ class Decider:
         return Decision(poses, recovered)
 
     def _loose_neighbours(self, frame: Surveyed) -> list[list[Find]]:
-        """Return the sure finds of the frames around one, nearest first, but for still instances."""
+        """Return the sure finds of each frame around one, but for those of still instances."""
         index = bisect_left(self._numbers, frame.number)
         around = self._frames[max(index - NEIGHBOURS, 0) : index + NEIGHBOURS + 1]
         found = []

@@ -10,6 +10,7 @@ from afpose_core.geometry import Camera
 from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord, SymmetriesRecord
 from afpose_core.models.storage import MANIFEST_NAME, SavedModel
+from afpose_core.render.simplify import baked
 
 LINEMOD_CAMERA = Camera(572.4114, 573.57043, 325.2611, 242.04899, (640, 480))
 
@@ -49,7 +50,7 @@ def import_meshes(parts: Sequence[KnownObject], folder: Path) -> SavedModel:
             record = record.model_copy(update={"look_alikes": twins})
         records.append(record)
     manifest = Manifest(objects=tuple(records), training={"recipe": "none"})
-    return SavedModel.write(folder, manifest, {}, [part.mesh for part in parts])
+    return SavedModel.write(folder, manifest, {}, [baked(part.mesh) for part in parts])
 
 
 def export_onnx(model: SavedModel, folder: Path) -> None:

@@ -1,7 +1,8 @@
-"""Lighter meshes, for rendering many times a second."""
+"""Meshes with as many triangles as a job needs."""
 
 import fast_simplification
 import numpy as np
+import trimesh
 from scipy.spatial import KDTree
 
 from afpose_core.geometry import Mesh
@@ -25,3 +26,13 @@ def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
         return Mesh(vertices, faces.astype(np.int64))
     _, nearest = KDTree(mesh.vertices).query(vertices)
     return Mesh(vertices, faces.astype(np.int64), mesh.colours[nearest])
+
+
+def baked(mesh: Mesh) -> Mesh:
+    """Return a mesh whose vertices are close enough together to hold its texture as colours."""
+    if mesh.texture is None:
+        return mesh
+    places, faces = np.hstack([mesh.vertices, mesh.texture.coordinates]), mesh.faces
+    while 4 * len(faces) <= 2 * MAX_TRIANGLES:
+        places, faces = trimesh.remesh.subdivide(places, faces)
+    return Mesh(places[:, :3], faces, mesh.texture.sample(places[:, 3:]))

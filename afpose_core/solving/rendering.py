@@ -61,6 +61,12 @@ class Rendering:
         points = self._points(edge, self.raster.depth[pixels[:, 1], pixels[:, 0]])
         return points, outward @ self.view.camera_from_view[:, :2].T
 
+    def covers(self, points: Array) -> Array:
+        """Tell which points (n, 3) of the camera's frame are in line with the mesh."""
+        pixels = self.view.camera.project(points @ self.view.camera_from_view)
+        columns, rows = np.nan_to_num(pixels + 0.5).clip(0, len(self.raster.mask) - 1).astype(int).T
+        return np.asarray(self.raster.mask[rows, columns])
+
     def _points(self, pixels: Array, depths: Array) -> Array:
         camera = self.view.camera
         rays = np.column_stack([(pixels - camera.cx) / camera.fx, np.ones(len(pixels))])

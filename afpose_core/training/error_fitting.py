@@ -79,10 +79,12 @@ def fit_spread(outcomes: Sequence[Outcome], *, diameter: float, frames: int) -> 
     )
 
 
-def fit_odds(rows: Sequence[tuple[Mapping[str, float], bool]], general: Odds | None) -> Odds:
+def fit_odds(
+    rows: Sequence[tuple[Mapping[str, float], bool]], general: Odds | None, *, slack: float = 1.0
+) -> Odds:
     """Fit a logistic regression that stays near the general odds, and in which no cue can help.
 
-    A row is a pose's cues, and whether it was not wrong.
+    A row is a pose's cues, and whether it was not wrong. `slack` loosens the pull.
     """
     cues, right = zip(*rows, strict=True)
     names = sorted(cues[0])
@@ -90,7 +92,7 @@ def fit_odds(rows: Sequence[tuple[Mapping[str, float], bool]], general: Odds | N
     signs, usual = np.where(right, 1, -1), np.zeros(len(names) + 1)
     if general is not None:
         usual = np.array([general.best, *(general.penalties.get(name, 0) for name in names)])
-    stiffness = np.array([BEST_DEVIATION**-2, *[PENALTY_DEVIATION**-2] * len(names)])
+    stiffness = np.array([BEST_DEVIATION**-2, *[PENALTY_DEVIATION**-2] * len(names)]) / slack**2
 
     def cost(weights: Array) -> tuple[float, Array]:
         margins, pull = signs * (design @ weights), stiffness * (weights - usual)

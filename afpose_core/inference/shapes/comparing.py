@@ -8,12 +8,19 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.observation import Observation
+from afpose_core.solving.contours import HUE_GAIN
 from afpose_core.solving.depth import DepthPoints
 from afpose_core.solving.rendering import Rendering
 
 # In diameters: how far beside the outline the depth is read, and the least step that counts.
-BESIDE, STEP = 0.07, 0.08
-DARK = 20.0
+# Stereo cameras make things fatter than they are, so it is read further out too.
+BESIDE, STEP = np.array([0.06, 0.14]), 0.08
+# In diameters: the distance between the samples of colour around a point of the outline.
+TAP = 0.012
+# In radians: how far depth may lie beside colour while the camera moves.
+SLIDES, SLIDE_POINTS = np.mgrid[-5:6, -5:6, 0:1].reshape(3, -1).T * 0.005, 28
+# Levels are logarithms above DARK, and a change whose square is FAINT is half an edge.
+DARK, FAINT = 20.0, 0.1
 
 
 def surface_cues(surface: DepthPoints, rendering: Rendering, diameter: float) -> dict[str, float]:
@@ -38,17 +45,66 @@ def surface_cues(surface: DepthPoints, rendering: Rendering, diameter: float) ->
 
 
 def outline_cues(
-    depth: DepthImage, points: Array, outward: Array, diameter: float
+    depth: DepthImage, rendering: Rendering, points: Array, outward: Array, diameter: float
 ) -> dict[str, float]:
     """An object ends at its outline. A part of something larger goes on beside it."""
-    beside = points + BESIDE * diameter * outward
-    steps = (depth.measure(beside) - beside)[:, 2] / diameter
-    read = np.isfinite(steps).sum() + 1
+    beside = (points + BESIDE[:, None, None] * diameter * outward).reshape(-1, 3)
+    steps = np.where(rendering.covers(beside), np.nan, (depth.measure(beside) - beside)[:, 2])
+    steps = steps.reshape(len(BESIDE), -1) / diameter
+    read = np.isfinite(steps).any(axis=0).sum() + 1
     return {
-        "embedded": float((np.abs(steps) < STEP).sum() / read),
-        "no_step": float(1 - (steps > STEP).sum() / read),
-        "sunken": float((steps < -STEP).sum() / read),
+        "embedded": float((np.abs(steps) < STEP).all(axis=0).sum() / read),
+        "no_step": float(1 - (steps > STEP).any(axis=0).sum() / read),
+        "sunken": float((steps[0] < -STEP).sum() / read),
     }
+
+
+def image_cues(
+    observation: Observation, points: Array, outward: Array, inside: Array, diameter: float
+) -> dict[str, float]:
+    """Tell whether the image's edges run along the outline, and its colours differ across it."""
+    colours = _patches(observation, points[None], outward, diameter, np.arange(-4, 5))[:, :, 0]
+    aligned = _aligned(colours[2:7])
+    within = np.vstack([seen_colours(observation, inside), colours[:2, 1].reshape(-1, 3)])
+    beyond = colours[-2:, 1].reshape(-1, 3)
+    return {
+        "askew": float(1 - aligned.mean()),
+        "blended": float(np.sqrt(_histogram(within) * _histogram(beyond)).sum()),
+    }
+
+
+def best_slide(observation: Observation, points: Array, outward: Array, diameter: float) -> Array:
+    """Return the shift across the image that puts an outline on the most edges."""
+    step, slides = -(-len(points) // SLIDE_POINTS), SLIDES * points[:, 2].mean()
+    slid = points[::step] + slides[:, None]
+    colours = _patches(observation, slid, outward[::step], diameter, np.array([-1.5, 0, 1.5]))
+    return np.asarray(slides[_aligned(colours).mean(axis=1).argmax()])
+
+
+def _patches(
+    observation: Observation, points: Array, outward: Array, diameter: float, taps: Array
+) -> Array:
+    """Return colours (taps across, 3 along, m, n, 3) around m placings (m, n, 3) of an outline."""
+    tap = max(TAP * diameter, float(points[..., 2].mean()) / observation.camera.fx)
+    along = np.cross(outward, points[0] / np.linalg.norm(points[0], axis=1, keepdims=True))
+    offsets = taps[:, None, None, None] * outward + np.arange(-1, 2)[:, None, None] * along
+    places = points + tap * offsets[:, :, None]
+    return seen_colours(observation, places.reshape(-1, 3)).reshape(places.shape)
+
+
+def _aligned(colours: Array) -> Array:
+    """Tell from 0 to 1 how much more each patch changes across the outline than along it."""
+    levels = np.log(colours + DARK) @ HUE_GAIN
+    across = ((levels[2:] - levels[:-2]).mean(axis=1) ** 2).sum(axis=(0, -1))
+    along = ((levels[1:-1, 2] - levels[1:-1, 0]) ** 2).sum(axis=(0, -1))
+    return np.asarray(across / (across + 3 * along + FAINT))
+
+
+def _histogram(colours: Array) -> Array:
+    red, green, blue = np.log(colours + DARK).T
+    bins = np.array([(red - green) * 5 + 8, (blue - green) * 5 + 8, (green - 3) * 2]) + 0.5
+    cells = np.ravel_multi_index(tuple(bins.astype(int)), (16, 16, 6), mode="clip")
+    return np.bincount(cells, minlength=16 * 16 * 6) / len(colours)
 
 
 def seen_colours(observation: Observation, points: Array) -> Array:
@@ -70,7 +126,7 @@ def colour_misfit(seen: Array, painted: Array) -> Array:
 
 
 def _bumpiness(points: Array, diameter: float) -> float:
-    """Return how far points are from one smooth surface, which would explain them with no object."""
+    """Return how far points are from a smooth surface, which would explain them as well."""
     x, y, z = ((points - points.mean(axis=0)) / diameter).T
     design = np.array([np.ones_like(x), x, y, x * x, x * y, y * y]).T
     return (

@@ -1,7 +1,6 @@
 """The estimator's work for a model that has only meshes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.special import logit
@@ -19,6 +18,8 @@ from afpose_core.observation import Observation
 # The odds were fitted to a search's proposals, of which few are right. A track's last pose is
 # taken to be e to this power times as likely.
 TRACK_LOG_ODDS = 3.0
+# A match whose own log odds are this far short of the least score is not scored.
+LOOKED_AT = 5.0
 
 
 def require_depth(observation: Observation) -> DepthImage:
@@ -51,20 +52,28 @@ class ShapeFinder:
         seed = hash(observation.stamp) % 2**32
         for matcher in self._matchers.values():
             matches = yield from matcher.search(observation, depth, taken, seed)
-            ranked += [(match, matcher, matches) for match in matches]
+            likely = [one for one in matches if one.log_odds > logit(min_score) - LOOKED_AT]
+            best = matcher.best_at_each_place(likely)
+            ranked += [(matcher.detection(one, matches), one, matcher) for one in best]
         found = []
-        for match, matcher, matches in sorted(ranked, key=lambda entry: -entry[0].log_odds):
-            if match.log_odds >= logit(min_score) and not matcher.is_claimed(match, taken):
+        for detection, match, matcher in sorted(ranked, key=lambda entry: -entry[0].score):
+            if detection.score >= min_score and not matcher.is_claimed(match, taken):
                 taken = np.vstack([taken, matcher.claim(match.pose)])
-                found.append(matcher.detection(match, matches))
-        return sorted((one for one in found if one.score >= min_score), key=lambda x: -x.score)
+                found.append(detection)
+        return found
 
     def follow(
         self, observation: Observation, name: str, expected: Pose, min_score: float
     ) -> Detection | None:
-        matcher = self._matchers[name]
-        start = matcher.body.centred(expected)
-        if (match := matcher.match(observation, require_depth(observation), start)) is None:
-            return None
-        found = matcher.detection(replace(match, log_odds=match.log_odds + TRACK_LOG_ODDS))
-        return found if found.score >= min_score else None
+        matcher, depth = self._matchers[name], require_depth(observation)
+        for start in _starts(matcher, depth, matcher.body.centred(expected)):
+            if (match := matcher.match(observation, depth, start, may_slide=True)) is not None:
+                found = matcher.detection(match, (), prior=TRACK_LOG_ODDS)
+                if found.score >= min_score:
+                    return found
+        return None
+
+
+def _starts(matcher: ShapeMatcher, depth: DepthImage, expected: Pose) -> Iterator[Pose]:
+    yield expected
+    yield from matcher.proposer.nearby(depth, expected)

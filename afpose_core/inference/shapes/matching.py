@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Mesh, Pose, Symmetries
@@ -29,14 +29,20 @@ from afpose_core.solving.depth import DepthPoints, sensor_noise
 from afpose_core.solving.rendering import Rendering
 from afpose_core.solving.solver import Belief, fuse, solve
 
+# The odds that a match is not of clutter, and that the best one at a place is not wrong.
+ROUTE, BEST_ROUTE = "shape, any match", "shape, best match"
 TRIANGLES, OUTLINE_PIXELS, OUTLINE_POINTS, ROUGH_POINTS = 3000, 128, 100, 150
 # How far a proposal, or a track's last pose, may be off: in diameters, and in radians.
 SHIFT, TURN = 0.15, 0.3
 ROUGH_NOISE = 0.03
 # The search ends after this many proposals in a row that show no new instance.
-PATIENCE = 10
+PATIENCE = 7
 # A rough fit with less than this share of its points on the depth is not looked at closer.
 MIN_AGREEING = 0.45
+# A match with lower log odds than this, even if all its edges were found, gets no closer look.
+HOPELESS = 2.0
+# An outline this far askew is tried to the side, and stays there for this gain in log odds.
+ASKEW, SLIDE_GAIN = 0.5, 1.0
 # Poses closer than this, in diameters and in radians, are the same.
 SAME_PLACE, SAME_TURN = 0.1, 0.35
 # A match is of another thing if this share of its readings lies this many diameters from that.
@@ -48,7 +54,7 @@ COLOUR_MARGIN = 0.012
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """A fit, the `points` of it that depth confirms, and its log odds by its own cues.
+    """A fit, the `points` of it that depth confirms, and the log odds that it is not clutter.
 
     `confusion` is the log of how many look-alikes fit the colours as well.
     """
@@ -56,7 +62,12 @@ class Match:
     fit: Fit
     points: Array
     log_odds: float
+    colour_misfit: float
     confusion: float
+
+    @property
+    def merit(self) -> float:
+        return self.log_odds - self.colour_misfit / (2 * COLOUR_MARGIN)
 
     @property
     def pose(self) -> Pose:
@@ -71,8 +82,8 @@ class ShapeMatcher:
         centred = replace(mesh, vertices=mesh.vertices - body.centre)
         self._mesh = simplified(Mesh(centred.vertices, mesh.faces), triangles=TRIANGLES)
         self._surface = Surface.from_mesh(simplified(centred), body.diameter)
-        self._proposer = Proposer(self._surface, body.diameter)
-        self.route = "shape and colours" if len(self._surface.colours) else "shape"
+        self.proposer = Proposer(self._surface, body.diameter)
+        self._is_patterned = mesh.is_patterned
         turns, shifts = look_alikes.transforms(LOOK_ALIKE_STEPS)
         self._twins = turns, shifts + turns @ body.centre - body.centre
 
@@ -82,7 +93,7 @@ class ShapeMatcher:
         """Return each distinct pose that fits at all, best first, away from the points `taken`."""
         matches: list[Match] = []
         claimed, idle = taken, 0
-        for pose in (yield from self._proposer.propose(depth, taken, seed)):
+        for pose in (yield from self.proposer.propose(depth, taken, seed)):
             if any(self._is_same(pose, one.pose) for one in matches):
                 continue
             yield
@@ -93,18 +104,29 @@ class ShapeMatcher:
                     claimed, idle = np.vstack([claimed, self.claim(match.pose)]), 0
             if idle >= PATIENCE:
                 break
-        return sorted(matches, key=lambda one: -one.log_odds)
+        return sorted(matches, key=lambda one: -one.merit)
 
-    def detection(self, match: Match, others: Sequence[Match] = ()) -> Detection:
-        """Score a match. Other poses that explain the same readings take their share."""
-        claim = self.claim(match.pose)
-        rivals = [
-            one.log_odds
-            for one in others
-            if self.is_claimed(one, claim) and not self._is_same(one.pose, match.pose)
-        ]
-        share = expit(match.log_odds - logsumexp([0, *rivals]))
-        return as_detection(match.fit, self.body, float(share * np.exp(-match.confusion)))
+    def best_at_each_place(self, matches: Sequence[Match]) -> list[Match]:
+        best, claimed = [], np.empty((0, 3))
+        for match in matches:
+            if not self.is_claimed(match, claimed):
+                best.append(match)
+                claimed = np.vstack([claimed, self.claim(match.pose)])
+        return best
+
+    def final_cues(self, match: Match, others: Sequence[Match]) -> dict[str, float]:
+        """Add how close behind a match is the next pose that explains the same readings."""
+        claim = self.claim(match.pose) if others else np.empty((0, 3))
+        rivals = (
+            x for x in others if self.is_claimed(x, claim) and not self._is_same(x.pose, match.pose)
+        )
+        lead = match.merit - next((one.merit for one in rivals), -np.inf)
+        return match.fit.cues | {"rivalled": float(expit(2 - lead))}
+
+    def detection(self, match: Match, others: Sequence[Match], *, prior: float = 0.0) -> Detection:
+        """Score the best match at a place. `others` are in order, and `prior` adds log odds."""
+        log_odds = general_scores()[BEST_ROUTE].log_odds(self.final_cues(match, others)) + prior
+        return as_detection(match.fit, self.body, float(expit(log_odds) * np.exp(-match.confusion)))
 
     def claim(self, centred: Pose) -> Array:
         """Return points all over the object, were it at a pose."""
@@ -115,9 +137,18 @@ class ShapeMatcher:
         return bool(near(match.points, points, CLAIM * self.body.diameter).mean() > CLAIMED_SHARE)
 
     def match(
-        self, observation: Observation, depth: DepthImage, start: Pose, known: Sequence[Match] = ()
+        self,
+        observation: Observation,
+        depth: DepthImage,
+        start: Pose,
+        known: Sequence[Match] = (),
+        *,
+        may_slide: bool = False,
     ) -> Match | None:
-        """Fit from a centred pose, unless the depth is far from it or it ends at one `known`."""
+        """Fit from a centred pose, unless the depth is far from it or it ends at one `known`.
+
+        If it `may_slide`, an image that shows the object beside its depth has the last word.
+        """
         diameter, pose = self.body.diameter, self._rough(depth, start)
         if pose is None or any(self._is_same(pose, one.pose, 0.4) for one in known):
             return None
@@ -130,33 +161,43 @@ class ShapeMatcher:
         rendering = Rendering.from_pose(self._mesh, own, diameter=diameter, pixels=OUTLINE_PIXELS)
         surface = DepthPoints.from_surface(depth, own, *rendering.surface(DEPTH_POINTS), noise)
         points, outward = rendering.outline(OUTLINE_POINTS)
-        on = np.abs(surface.gaps(own)) < 2 * noise
-        if on.sum() < MIN_POINTS:
-            return None
-        cues = comparing.surface_cues(surface, rendering, diameter)
-        cues |= comparing.outline_cues(depth, points, outward, diameter)
-        evidence, cues["no_edges"] = ["depth"], 1.0
+        confirmed = surface.points[np.abs(surface.gaps(own)) < 2 * noise]
         shown = ~((depth.measure(points) - points)[:, 2] < -comparing.STEP * diameter)
+        # Across a narrow gap lies the object itself, which tells nothing about its surroundings.
+        clear = shown & ~rendering.covers(points + 4 * comparing.TAP * diameter * outward)
+        if min(len(confirmed), 2 * clear.sum()) < MIN_POINTS:
+            return None
+
+        def in_image(at: Pose) -> dict[str, float]:
+            motion = at @ own.inverse()
+            outline = motion.apply(points[clear]), outward[clear] @ motion.rotation.T
+            return comparing.image_cues(observation, *outline, at.apply(confirmed), diameter)
+
+        cues = comparing.surface_cues(surface, rendering, diameter)
+        cues |= comparing.outline_cues(depth, rendering, points, outward, diameter)
+        odds, first, slide = general_scores()[ROUTE], in_image(own), np.zeros(6)
+        if known and odds.log_odds(cues | first) < HOPELESS:
+            return None
+        if may_slide and first["askew"] > ASKEW:
+            slide[:3] = comparing.best_slide(observation, points[clear], outward[clear], diameter)
+            slide *= odds.log_odds(in_image(own.changed(slide))) > odds.log_odds(first) + SLIDE_GAIN
+            doubt = belief.covariance + np.outer(slide, slide) / 4
+            belief = Belief.from_covariance(belief.pose.changed(slide), doubt)
+        evidence, edges, cues["no_edges"] = ["depth"], own.changed(slide), 1.0
         contours = Contours.from_outline(
-            observation, own, points[shown], outward[shown], diameter=diameter
+            observation, edges, points[shown] + slide[:3], outward[shown], diameter=diameter
         )
         if contours is not None:
-            refined, edges = fuse(belief, contours, contours.shared, start=own, min_steps=3)
+            refined, edges = fuse(belief, contours, contours.shared, start=edges, min_steps=3)
             cues["no_edges"] -= float(contours.agreement(edges).sum() / len(points))
             if self._contours:
                 belief, evidence = Belief(refined.pose, belief.information), [*evidence, "contours"]
-        confusion = 0.0
-        if len(self._surface.colours):
-            belief, cues["colour_misfit"], confusion = self._by_colour(
-                observation, belief, surface.points[on][::2]
-            )
-        fit = Fit(belief, tuple(evidence), cues)
-        return Match(
-            fit,
-            own.apply(surface.points[on][::4]),
-            general_scores()[self.route].log_odds(cues),
-            confusion,
-        )
+        cues |= in_image(edges)
+        misfit = confusion = 0.0
+        if self._is_patterned:
+            belief, misfit, confusion = self._by_colour(observation, belief, confirmed[::2])
+        fit, log_odds = Fit(belief, tuple(evidence), cues), odds.log_odds(cues)
+        return Match(fit, own.apply(confirmed[::4]), log_odds, misfit, confusion)
 
     def _rough(self, depth: DepthImage, start: Pose) -> Pose | None:
         cloud, noise = self._surface.cloud, ROUGH_NOISE * self.body.diameter

@@ -18,7 +18,10 @@ from afpose_core.solving.depth import distance_for_noise
 MIN_PIXELS, MIN_NOISES = 14, 18
 # First the whole scene votes, then the likeliest places. A step of the search is one batch.
 WIDE_VOTERS, CLOSE_VOTERS, PLACES, BATCH = 1100, 300, 10, 120
-CONSIDERED, CHECKED, CHECKED_POINTS = 600, 120, 200
+CONSIDERED, CHECKED, CHECKED_POINTS = 900, 250, 130
+VOTE_POWER, RIM_FLOOR = 0.25, 0.3
+# In diameters: where a track that has moved fast is looked for.
+SIDESTEPS = np.mgrid[-5:6, -5:6, 0:1].reshape(3, -1).T * 0.07
 
 
 class Proposer:
@@ -48,6 +51,13 @@ class Proposer:
         ranked = self._ranked(parts, depth)
         return list(map(Pose, ranked.rotations, ranked.centres))
 
+    def nearby(self, depth: DepthImage, centred: Pose) -> list[Pose]:
+        """Return a few places to the side of a pose at which the depth shows the object best."""
+        centres = centred.translation + self._diameter * SIDESTEPS
+        rotations = np.broadcast_to(centred.rotation, (len(centres), 3, 3))
+        shown = self._shown(Votes(rotations, centres, np.ones(len(centres))), depth)
+        return [Pose(centred.rotation, centre) for centre in centres[np.argsort(-shown)[:2]]]
+
     def _votes(self, scene: Cloud, voters: Array) -> Steps[list[Votes]]:
         parts = []
         for start in range(0, len(voters), BATCH):
@@ -57,17 +67,23 @@ class Proposer:
         return parts
 
     def _ranked(self, parts: list[Votes], depth: DepthImage) -> Votes:
-        """Order the best supported poses by how much of their near side the depth shows."""
         votes = Votes.joined(parts).clustered(
             shift=0.12 * self._diameter, turn=0.45, considered=CONSIDERED
         )[:CHECKED]
+        return votes[np.argsort(-self._shown(votes, depth) * votes.weights**VOTE_POWER)]
+
+    def _shown(self, votes: Votes, depth: DepthImage) -> Array:
+        """Tell how well the depth shows each pose's near side, and a step down beside its rim."""
         cloud, turned = self._surface.cloud[:CHECKED_POINTS], votes.rotations.swapaxes(1, 2)
-        placed = cloud.points @ turned + votes.centres[:, None]
-        facing = ((cloud.normals @ turned) * placed).sum(axis=2) < -0.2 * placed[..., 2]
-        gaps = np.full(facing.shape, np.nan)
-        gaps[facing] = (depth.measure(placed[facing]) - placed[facing])[:, 2] / self._diameter
-        agreeing = (np.abs(gaps) < 0.07).sum(axis=1) - 0.5 * (gaps > 0.15).sum(axis=1)
-        return votes[np.argsort(-agreeing / (facing.sum(axis=1) + 20) * votes.weights**0.25)]
+        placed, normals = cloud.points @ turned + votes.centres[:, None], cloud.normals @ turned
+        slants = np.einsum("npk,npk->np", normals, placed) / placed[..., 2]
+        facing, rim = slants < -0.25, np.abs(slants) <= 0.25
+        placed += rim[..., None] * normals * (0.12 * self._diameter)
+        gaps, used = np.full(facing.shape, np.nan), facing | rim
+        gaps[used] = (depth.measure(placed[used]) - placed[used])[:, 2] / self._diameter
+        agreeing = (facing * ((np.abs(gaps) < 0.07) - 0.5 * (gaps > 0.15))).sum(axis=1)
+        stepping = (rim & (gaps > 0.1)).sum(axis=1) / (rim.sum(axis=1) + 3)
+        return np.asarray(agreeing / (facing.sum(axis=1) + 10) * (stepping + RIM_FLOOR))
 
 
 def near(points: Array, centres: Array, radius: float) -> Array:
