@@ -88,9 +88,12 @@ def _grad_cam(components: list[Tensor], image: Tensor, features: list[Tensor]) -
 
 
 def _local_grad_cam(components: list[Tensor], image: Tensor, features: list[Tensor]) -> Tensor:
-    """Measure how far the readout moves, to first order, without the features at a place."""
-    by_component, total = [tf.gradients(component, features) for component in components], 0
+    """Measure how far the readout moves, to first order, without the features at a place.
+
+    The layers' geometric mean keeps what they agree on, and drops the haze of either.
+    """
+    by_component, total = [tf.gradients(component, features) for component in components], 1
     for feature, gradients in zip(features, zip(*by_component, strict=True), strict=True):
         moves = tf.norm([tf.reduce_sum(one[0] * feature[0], axis=-1) for one in gradients], axis=0)
-        total += tf.math.divide_no_nan(moves, tf.reduce_sum(moves))
+        total *= moves ** (1 / len(features))
     return total

@@ -59,7 +59,7 @@ def test_a_study_survives_the_death_of_a_worker_and_resumes_its_training(
     runs = {run["variant"]: run for run in json.loads((out / "study.json").read_text())["runs"]}
     assert runs["marker-free"]["training"]["steps"] == {"detector": 20}
     assert runs["robust"]["tested_on"]["marker-free"]["frames"] == 6
-    assert runs["robust"]["tested_on"]["marker-free"]["missed"] < 6
+    assert runs["robust"]["tested_on"]["marker-free"]["missed"] == 0
     assert "| robust" in tables
     assert {"study.md", "study.png", "mean_maps.png"} <= {path.name for path in out.iterdir()}
 

@@ -55,7 +55,8 @@ def test_the_evaluate_node_agrees_with_the_command(afpose, bag, namespace, tmp_p
     expected = json.loads(afpose("evaluate", DEMO_MODEL, bag, "--json"))["objects"]["bracket"]
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert summary["frames"] == 6
-    assert summary["objects"]["bracket"] == pytest.approx(expected, rel=1e-3)
+    known = {key: pytest.approx(x, rel=1e-3) for key, x in expected.items() if x is not None}
+    assert summary["objects"]["bracket"] == expected | known
 
 
 def test_the_evaluate_node_scores_a_live_topic(namespace, tmp_path):
