@@ -15,13 +15,14 @@ from std_srvs.srv import Trigger
 
 from afpose_core.files.images import as_millimetres
 from afpose_core.geometry import Camera
+from afpose_core.models.conversions import import_meshes
 from afpose_ros.harness.peer import depth_message, header_message, info_message
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 from afpose_ros.nodes.outgoing import image_message, transform_message
 from support import CAT_MODEL, REPOSITORY
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
-from support.synthetic import CAMERA
+from support.synthetic import CAMERA, PART
 
 IMAGE, DEPTH = photograph(eye(), [on_table()])
 STEP, BASE_FROM_TABLE = SECOND // 10, pose_of((0, 0, 40), (0.5, 0.2, 0))
@@ -208,3 +209,23 @@ def test_the_manuals_subscriber_turns_a_sure_pose_into_a_grasp(start):
             process.send_signal(signal.SIGINT)
     expected = eye() @ pose_of((180, 0, 0), (0, 0, 0.08))
     assert_near(pose_from_parts(grasp.position, grasp.orientation), expected, mm=3, degrees=1.5)
+
+
+def test_an_imported_mesh_says_that_it_needs_depth_and_gives_poses_once_it_has_it(start, tmp_path):
+    rig = start(model=import_meshes([PART], tmp_path / "shape").folder)
+    maps = rig.listen(Image, "afpose/saliency/rotation")
+    rig.repeat(
+        lambda: rig.send(IMAGE, CAMERA, next(rig.stamps)),
+        lambda: "needs depth" in rig.log.read_text(),
+    )
+    assert not rig.poses
+    depths = rig.node.create_publisher(Image, "depth", 5)
+
+    def send(stamp):
+        depths.publish(depth_message(header_message(stamp), DEPTH))
+        rig.send(IMAGE, CAMERA, stamp)
+
+    stream(rig, send, depth="used", evidence="depth contours")
+    pose = rig.poses[-1].pose
+    assert_near(pose_from_parts(pose.position, pose.orientation), eye(), mm=3, degrees=2)
+    assert not maps
