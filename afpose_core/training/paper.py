@@ -1,5 +1,6 @@
 """The paper's recipe: EfficientPose on whole frames, scene and all."""
 
+import keras
 import numpy as np
 
 from afpose_core.datasets import Dataset
@@ -19,7 +20,10 @@ def train_paper(dataset: Dataset, job: Job) -> SavedModel:
     data = {"recipe": "paper", "dataset": dataset.fingerprint()}
     with training_run(job, data, [dataset.root]) as run:
         source = WholeFrames(dataset, camera, settings.augmentation)
-        run.train((detector_stage(architecture, camera, objects, source, settings), 1.0))
+        stage = detector_stage(architecture, camera, objects, source, settings)
+        if job.start_from:
+            _freeze_statistics(stage.network)
+        run.train((stage, 1.0))
         manifest = Manifest(
             objects=tuple(ObjectRecord.from_known(known) for known in objects.values()),
             camera=CameraRecord.from_camera(camera),
@@ -28,3 +32,10 @@ def train_paper(dataset: Dataset, job: Job) -> SavedModel:
         )
         run.save(manifest, [known.mesh for known in objects.values()])
     return SavedModel.load(job.out)
+
+
+def _freeze_statistics(network: keras.Model) -> None:
+    """Train the network as it will be run. A small batch's own statistics shake its depths."""
+    for layer in network.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.trainable = False
