@@ -5,6 +5,7 @@ The pose node and `afpose predict` on a bag both go through this.
 
 from dataclasses import dataclass, replace
 
+from afpose_core.errors import NoDepthError
 from afpose_core.files.images import MAX_PIXELS
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.tracker import Tracker
@@ -37,6 +38,8 @@ def process_frame(
 ) -> Result:
     reading = read_frame(frame, lookup, fixed_frame=fixed_frame, max_pixels=max_pixels)
     observation, optics = reading.observation, reading.optics
+    if reading.depth_fault and tracker.estimator.shapes:
+        raise NoDepthError(f"this model needs depth, which is of no use: {reading.depth_fault}")
     detections = tracker.observe(observation)
     if reading.depth_fault:
         detections = [replace(one, depth_fault=reading.depth_fault) for one in detections]

@@ -96,7 +96,7 @@ class Surveyor:
             found = self._estimator.follow(seen, self.body.name, self.body.uncentred(centred))
         except NoDepthError:
             return None
-        return found and self._as_find(found)
+        return self._as_find(found) if found else None
 
     def overlap(self, first: Pose, second: Pose) -> bool:
         return self.body.is_same_instance(first.translation, second.translation)

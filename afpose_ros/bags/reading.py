@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from rosbags import rosbag1, rosbag2
+from rosbags.interfaces import MessageDefinitionFormat
 from rosbags.rosbag2.reader import DirectoryReader
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from afpose_core.errors import BagError, ImageError
@@ -41,7 +42,7 @@ def is_bag(path: Path) -> bool:
 
 
 class Bag:
-    """Only ROS's standard types are decoded, so what else a bag holds does not matter."""
+    """The bag's own types are read only when asked for, so a bad one costs only its topic."""
 
     def __init__(self, path: Path, reader: rosbag1.Reader | rosbag2.Reader) -> None:
         self.path, self._reader, self._is_ros1 = path, reader, isinstance(reader, rosbag1.Reader)
@@ -77,11 +78,11 @@ class Bag:
         return self._firsts[topic]
 
     def decode(self, topic: str, data: bytes) -> Any:
-        store, kind = _typestore(self._is_ros1), self.types[topic]
+        store = self._store_for(kind := self.types[topic])
         deserialise = store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr
         try:
             return deserialise(data, TF_TYPES[0] if kind in TF_TYPES else kind)
-        except (SerdeError, struct.error, ValueError) as error:
+        except (SerdeError, struct.error, ValueError, KeyError) as error:
             raise ImageError(f"the message on {topic} is damaged") from error
 
     def encode(self, topic: str, message: Any) -> bytes:
@@ -94,8 +95,25 @@ class Bag:
 
     def fields(self, kind: str) -> Sequence[tuple[str, Any]] | None:
         """Return a message type's fields and their layouts, if the bag or ROS defines it."""
-        definition = self._reader.typestore.fielddefs.get(kind)
+        definition = self._store_for(kind).fielddefs.get(kind)
         return definition[1] if definition else None
+
+    def _store_for(self, kind: str) -> Typestore:
+        store = _typestore(self._is_ros1)
+        return store if kind in store.fielddefs or kind in TF_TYPES else self._own_types
+
+    @cached_property
+    def _own_types(self) -> Typestore:
+        store = get_typestore(Stores.ROS1_NOETIC if self._is_ros1 else Stores.ROS2_JAZZY)
+        for one in self._connections:
+            if (
+                one.msgtype not in store.fielddefs
+                and one.msgdef.format == MessageDefinitionFormat.MSG
+            ):
+                with suppress(TypesysError):
+                    types = get_types_from_msg(one.msgdef.data, one.msgtype)
+                    store.register({k: x for k, x in types.items() if k not in store.fielddefs})
+        return store
 
     def picture_topics(self) -> list[str]:
         """Return the image topics that have messages and are neither depth nor video."""

@@ -85,7 +85,7 @@ class ShapeMatcher:
         self.proposer = Proposer(self._surface, body.diameter)
         self._is_patterned = mesh.is_patterned
         turns, shifts = look_alikes.transforms(LOOK_ALIKE_STEPS)
-        self._twins = turns, shifts + turns @ body.centre - body.centre
+        self._twins: tuple[Array, Array] = turns, shifts + turns @ body.centre - body.centre
 
     def search(
         self, observation: Observation, depth: DepthImage, taken: Array, seed: int = 0

@@ -160,8 +160,8 @@ def _vote(
                     cell = np.uint64(cells[entry])
                     tally[(cell & ~last) | ((cell + back) & last)] += 1
         most = np.uint16(0)
-        for cell in range(len(tally)):
-            most = max(most, tally[cell])
+        for place in range(len(tally)):
+            most = max(most, tally[place])
         while tally[winners[number]] != most:
             winners[number] += 1
         weights[number] = most

@@ -109,7 +109,7 @@ def test_a_linemod_bag_loses_its_markers_without_labels(afpose, small_cat, cat_f
     images = [
         decode_image(one)
         for row, one in contents(tmp_path / "clean")
-        if row[0].endswith("image_raw")
+        if row[0] == "/camera/image_raw"
     ]
     for image, frame in zip(images, cat_frames.frames[::50], strict=True):
         cat = cat_frames.object_pixels(frame)
@@ -131,7 +131,7 @@ def test_true_poses_place_the_board_and_protect_the_object(afpose, board_dataset
     image = next(
         decode_image(one)
         for row, one in contents(tmp_path / "out.mcap")
-        if row[0].endswith("image_raw")
+        if row[0] == "/camera/image_raw"
     )
     mask = rasterise(PART.mesh, view_of(0), CAMERA).mask
     assert np.array_equal(image[mask], board_frame(view_of(0))[mask])
