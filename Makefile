@@ -16,8 +16,9 @@ endif
 demo: .venv/demo-ready
 	$(BIN)/afpose demo
 
+# The tests start many processes, and each would compile the libraries again without bytecode.
 test: lint
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .

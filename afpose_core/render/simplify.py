@@ -2,7 +2,6 @@
 
 import fast_simplification
 import numpy as np
-import trimesh
 from scipy.spatial import KDTree
 
 from afpose_core.geometry import Mesh
@@ -32,6 +31,8 @@ def baked(mesh: Mesh) -> Mesh:
     """Return a mesh whose vertices are close enough together to hold its texture as colours."""
     if mesh.texture is None:
         return mesh
+    import trimesh
+
     places, faces = np.hstack([mesh.vertices, mesh.texture.coordinates]), mesh.faces
     while 4 * len(faces) <= 2 * MAX_TRIANGLES:
         places, faces = trimesh.remesh.subdivide(places, faces)
