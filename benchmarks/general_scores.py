@@ -11,6 +11,7 @@ from pathlib import Path
 from afpose_core.datasets.parts import load_part
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.models.error_model import general_scores
 from afpose_core.models.storage import SavedModel
 from afpose_core.render.scenery import Scenery
 from afpose_core.training.error_fitting import fit_odds
@@ -37,7 +38,7 @@ def main() -> None:
         errors = record.errors.model_copy(update={"sides": None})
         for route, found in cue_rows(looked, refiner.body, errors).items():
             rows[route] += found
-    odds = {route: fit_odds(rows[route], None) for route in sorted(rows)}
+    odds = general_scores() | {route: fit_odds(rows[route], None) for route in sorted(rows)}
     print(json.dumps({route: one.model_dump() for route, one in odds.items()}, indent=2))
 
 

@@ -49,7 +49,6 @@ def benchmark(
     """Time every path in turn, several times over, so that a noisy moment hits them all alike."""
     chosen = dataset.frames[:: max(1, len(dataset.frames) // frames)][:frames]
     meshes = {known.name: known.mesh for known in dataset.objects.values()}
-    model.manifest.require_detector("network to time")
     estimator = PoseEstimator(model, runtime=runtime, meshes=meshes)
     bare = PoseEstimator(model, runtime=runtime, meshes=dict.fromkeys(meshes))
     tracks = {"track": (estimator, False), "track_no_mesh": (bare, False)}

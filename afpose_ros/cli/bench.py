@@ -33,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     model, runtime = SavedModel.load(arguments.model), options.runtime(arguments)
+    model.manifest.require_detector("network to time")
     dataset = dataset_for_model(
         arguments.dataset, model.manifest, split=arguments.split, objects=arguments.objects
     )

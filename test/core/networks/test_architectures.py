@@ -40,7 +40,7 @@ def test_every_phi_has_a_row_for_each_anchor(phi, depth, width):
 
 def test_both_engines_agree_on_a_rectangle_with_odd_levels_and_on_the_refiner(tmp_path):
     networks = {"detector": EfficientPose(0, 2, (160, 96)), "refiner": Refiner(2, 48)}
-    rng, objects = np.random.default_rng(0), (ObjectRecord(name="a"), ObjectRecord(name="b"))
+    rng, objects = np.random.default_rng(0), [ObjectRecord(name=x, diameter_m=0.1) for x in "ab"]
     weights = {
         name: {
             key: w + rng.uniform(0, 0.05, w.shape).astype("f") * (w.ndim == 1)
