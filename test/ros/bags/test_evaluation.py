@@ -60,7 +60,8 @@ def test_a_bag_scores_the_same_as_its_folder(afpose, small_cat, tmp_path, depth)
         afpose("evaluate", CAT_MODEL, small_cat, "--object", 6, *depth, "--json")
     )
     assert from_folder["frames"] == from_folder["evidence"]["depth" if depth else "contours"] == 10
-    assert from_bag["objects"]["cat"] == pytest.approx(from_folder["objects"]["cat"])
+    unread = {} if depth else {"vsd_recall": None, "average_recall": None}
+    assert from_bag["objects"]["cat"] == pytest.approx(from_folder["objects"]["cat"] | unread)
 
 
 def test_a_model_is_scored_against_a_tf_chain(afpose, recording):
