@@ -11,14 +11,15 @@ from afpose_core.geometry.rotations import axis_angle_from_rotation
 from afpose_core.geometry.symmetry_search import parse_symmetries
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.decoding import Decoder
-from afpose_core.inference.pnp import solve_pnp
-from afpose_core.inference.refining import ObjectRefiner
+from afpose_core.inference.refining import BodyRefiner
 from afpose_core.models.manifest import ObjectRecord
 from afpose_core.networks import refiner
 from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
 from afpose_core.networks.keras_graph import tf
 from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.scenery import Scenery
+from afpose_core.solving.points import SurfacePoints
+from afpose_core.solving.solver import solve
 from afpose_core.training.crops import Crops
 from afpose_core.training.examples import Example, ViewChange
 from afpose_core.training.losses import DetectorLoss
@@ -123,7 +124,10 @@ def test_pnp_on_a_crops_labels_gives_its_pose(crops):
     for index in shown:
         cells = batch["visible"][index] > 0.5
         points, rays = (batch[key][index][cells].astype(float) for key in ("coordinates", "rays"))
-        found = solve_pnp(points, rays, np.full(len(rays), 0.01), np.ones(len(rays))).pose
+        surface = SurfacePoints(
+            points, rays, np.full(len(rays), 0.01), np.ones(len(rays)), np.eye(3)
+        )
+        found = solve([surface], surface.first_guess()).pose
         assert_near(
             found,
             Pose(batch["rotation"][index].astype(float), batch["centre"][index]),
@@ -169,7 +173,7 @@ def test_training_and_inference_turn_a_crop_upright_alike(seed, monkeypatch):
     sighting = subject.sighting(rng, real_share=0)
     pose = sighting.pose(np.array([0.3, -0.2, 1]))
     record = ObjectRecord.from_known(PART).model_copy(update={"up": (0, 1, 0)})
-    own = ObjectRefiner(refiner.Refiner(1), None, record, 0)
+    own = BodyRefiner(refiner.Refiner(1), None, record.as_body(None), 0)
     seen = own.view(pose.apply(PART.mesh.centre), pose.rotation).pose_in_view(pose).rotation
     assert np.allclose(seen, subject.upright(sighting, rng).rotation)
     assert seen[0, 1] == pytest.approx(0, abs=1e-9)

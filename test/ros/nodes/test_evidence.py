@@ -212,7 +212,7 @@ def test_the_manuals_subscriber_turns_a_sure_pose_into_a_grasp(start):
 
 
 def test_an_imported_mesh_says_that_it_needs_depth_and_gives_poses_once_it_has_it(start, tmp_path):
-    rig = start(model=import_meshes([PART], tmp_path / "shape").folder)
+    rig = start(model=str(import_meshes([PART], tmp_path / "shape").folder))
     maps = rig.listen(Image, "afpose/saliency/rotation")
     rig.repeat(
         lambda: rig.send(IMAGE, CAMERA, next(rig.stamps)),
