@@ -1,7 +1,8 @@
-"""Time another library's search for a mesh in depth, for the table in docs/models.md.
+"""Time another library's search for a mesh in depth, for the table in docs/without-training.md.
 
 Run it beside `open3d`, or with `opencv-contrib-python-headless` in place of afpose's OpenCV. Each
-gets afpose's points of the mesh, and of the scene without its planes.
+gets afpose's points of the mesh, and of the scene without its planes. afpose's solver fits what it
+proposes, and the best of those counts.
 """
 
 import time
@@ -13,10 +14,13 @@ import numpy as np
 
 from afpose_core.datasets import load_dataset
 from afpose_core.evaluation.metrics import add
-from afpose_core.geometry import Mesh, Pose
+from afpose_core.geometry import Mesh, Pose, Symmetries
+from afpose_core.geometry.body import Body
 from afpose_core.geometry.clouds import Cloud
 from afpose_core.geometry.depth import DepthImage
+from afpose_core.inference.shapes.matching import ShapeMatcher
 from afpose_core.inference.shapes.surface import SPACING, Surface
+from afpose_core.observation import Observation
 from afpose_core.render.simplify import simplified
 
 
@@ -27,7 +31,6 @@ def with_opencv(model, spacing):
     def search(scene):
         width = np.linalg.norm(np.ptp(scene.points, axis=0))
         found = detector.match(_rows(scene), 1 / 10, spacing / width)[:10]
-        found = cv2.ppf_match_3d.ICP(30).registerModelToScene(rows, _rows(scene), found)[1]
         return [one.pose for one in found]
 
     return search
@@ -75,6 +78,7 @@ def main() -> None:
     parser.add_argument("peer", choices=peers)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("--step", type=int, default=18)
+    parser.add_argument("--near", action="store_true", help="keep two diameters around the truth")
     arguments = parser.parse_args()
     dataset = load_dataset(arguments.dataset, split="train")
     (known,) = dataset.objects.values()
@@ -83,18 +87,24 @@ def main() -> None:
         Mesh(mesh.vertices - known.mesh.centre, mesh.faces), known.diameter
     ).cloud
     search = peers[arguments.peer](Cloud(cloud.points + known.mesh.centre, cloud.normals), spacing)
+    body = Body(known.name, known.mesh.centre, known.diameter)
+    matcher = ShapeMatcher(body, known.mesh, Symmetries(), contours=True)
     passes, seconds = [], []
     for frame in dataset.frames[:: arguments.step]:
         scene = Cloud.from_depth(
             DepthImage(frame.read_depth(), frame.camera), spacing=spacing, farthest=1.5
         )
-        scene, started = (
-            scene.without_planes(spacing=spacing, wider_than=known.diameter),
-            time.process_time(),
-        )
+        scene = scene.without_planes(spacing=spacing, wider_than=known.diameter)
+        if arguments.near:
+            gaps = scene.points - frame.instances[0].pose.apply(known.mesh.centre)
+            scene = scene[np.linalg.norm(gaps, axis=1) < known.diameter]
+        started = time.process_time()
         found = search(scene)
         seconds.append(time.process_time() - started)
-        errors = [add(Pose.from_matrix(x), frame.instances[0].pose, mesh.vertices) for x in found]
+        seen = Observation.from_image(frame.read_image(), frame.camera, depth=frame.read_depth())
+        fitted = (matcher.match(seen, seen.depth, body.centred(Pose.from_matrix(x))) for x in found)
+        truth = frame.instances[0].pose
+        errors = [add(body.uncentred(x.pose), truth, mesh.vertices) for x in fitted if x]
         passes.append(min(errors, default=np.inf) < 0.1 * known.diameter)
     print(f"{sum(passes)} of {len(passes)} pass ADD, in {np.median(seconds):.2f} s of one core")
 

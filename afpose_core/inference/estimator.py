@@ -60,7 +60,9 @@ class PoseEstimator:
         self._fitters = {n: ShapeFitter(b, contours=contours) for n, b in self.bodies.items()}
         self.shapes: ShapeFinder | None = None
         if manifest.detector is None:
-            self.shapes = ShapeFinder(manifest, self.bodies, contours=contours)
+            self.shapes = ShapeFinder(
+                manifest, self.bodies, contours=contours, threads=runtime.threads
+            )
             return
         self.detector = Detector(manifest, runtime.load(model, "detector"))
         if manifest.refiner is None:

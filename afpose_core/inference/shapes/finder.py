@@ -1,5 +1,6 @@
 """The estimator's work for a model that has only meshes."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ from afpose_core.observation import Observation
 TRACK_LOG_ODDS = 3.0
 # A match whose own log odds are this far short of the least score is not scored.
 LOOKED_AT = 5.0
+MAX_THREADS = 4
 
 
 def require_depth(observation: Observation) -> DepthImage:
@@ -32,13 +34,19 @@ def require_depth(observation: Observation) -> DepthImage:
 
 
 class ShapeFinder:
-    def __init__(self, manifest: Manifest, bodies: Mapping[str, Body], *, contours: bool) -> None:
+    def __init__(
+        self, manifest: Manifest, bodies: Mapping[str, Body], *, contours: bool, threads: int
+    ) -> None:
+        """`threads` is the most that a search may use, or 0 for all cores."""
+        threads = min(threads or len(os.sched_getaffinity(0)), MAX_THREADS)
         self._matchers: dict[str, ShapeMatcher] = {}
         for record in manifest.objects:
             if (body := bodies.get(record.name)) is None or body.mesh is None:
                 raise ModelError(f"a model from import-mesh needs the mesh of {record.name}")
             twins = record.look_alikes.as_symmetries()
-            self._matchers[body.name] = ShapeMatcher(body, body.mesh, twins, contours=contours)
+            self._matchers[body.name] = ShapeMatcher(
+                body, body.mesh, twins, contours=contours, threads=threads
+            )
 
     def search(
         self, observation: Observation, known: Sequence[Detection], min_score: float

@@ -77,12 +77,14 @@ class Match:
 class ShapeMatcher:
     """`look_alikes` are symmetries of the shape that only the mesh's colours tell apart."""
 
-    def __init__(self, body: Body, mesh: Mesh, look_alikes: Symmetries, *, contours: bool) -> None:
+    def __init__(
+        self, body: Body, mesh: Mesh, look_alikes: Symmetries, *, contours: bool, threads: int = 1
+    ) -> None:
         self.body, self._contours = body, contours
         centred = replace(mesh, vertices=mesh.vertices - body.centre)
         self._mesh = simplified(Mesh(centred.vertices, mesh.faces), triangles=TRIANGLES)
         self._surface = Surface.from_mesh(simplified(centred), body.diameter)
-        self.proposer = Proposer(self._surface, body.diameter)
+        self.proposer = Proposer(self._surface, body.diameter, threads=threads)
         self._is_patterned = mesh.is_patterned
         turns, shifts = look_alikes.transforms(LOOK_ALIKE_STEPS)
         self._twins: tuple[Array, Array] = turns, shifts + turns @ body.centre - body.centre

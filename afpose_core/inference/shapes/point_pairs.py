@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numba
@@ -58,7 +59,8 @@ class Votes:
 class PairTable:
     """Every pair of an object's points, filed by what the pair looks like from any side."""
 
-    def __init__(self, cloud: Cloud, diameter: float) -> None:
+    def __init__(self, cloud: Cloud, diameter: float, *, threads: int = 1) -> None:
+        self._threads, self._pool = threads, ThreadPoolExecutor(threads)
         self._cloud, self._reach, self._frames = cloud, REACH * diameter, _frames(cloud.normals)
         arrays, entries = _compact(cloud), []
         for index, frame in enumerate(self._frames):
@@ -80,7 +82,10 @@ class PairTable:
             across, np.add.outer(across[references], [-self._reach, self._reach])
         )
         table = self._starts, self._cells, len(self._cloud)
-        cells, weights = _vote(*_compact(scene), references, spans, frames, self._reach, *table)
+        arrays = _compact(scene)
+        shares = (np.array_split(one, self._threads) for one in (references, spans, frames))
+        parts = self._pool.map(lambda *own: _vote(*arrays, *own, self._reach, *table), *shares)
+        cells, weights = map(np.concatenate, zip(*parts, strict=True))
         points, turns = np.divmod(cells, TURNS)
         spins = Rotation.from_rotvec(np.outer(turns, (0, 0, -2 * np.pi / TURNS))).as_matrix()
         rotations = frames.swapaxes(1, 2) @ spins @ self._frames[points]

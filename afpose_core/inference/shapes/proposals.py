@@ -25,9 +25,9 @@ SIDESTEPS = np.mgrid[-5:6, -5:6, 0:1].reshape(3, -1).T * 0.07
 
 
 class Proposer:
-    def __init__(self, surface: Surface, diameter: float) -> None:
+    def __init__(self, surface: Surface, diameter: float, *, threads: int) -> None:
         self._surface, self._diameter = surface, diameter
-        self._table = PairTable(surface.cloud, diameter)
+        self._table = PairTable(surface.cloud, diameter, threads=threads)
 
     def propose(self, depth: DepthImage, taken: Array, seed: int) -> Steps[list[Pose]]:
         """Return centred poses, best first, away from the points `taken`. Pause between steps."""
