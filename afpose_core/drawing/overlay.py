@@ -50,6 +50,8 @@ def draw_box(canvas: Image, camera: Camera, pose: Pose, bounds: Array, colour: C
 def draw_outline(canvas: Image, camera: Camera, pose: Pose, mesh: Mesh, colour: Colour) -> None:
     mask = rasterise(mesh, pose, camera).mask.view(np.uint8)
     loops = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    # The dark rim shows the line on a thing of its own colour.
+    cv2.polylines(canvas, loops, True, (0, 0, 0), 2, cv2.LINE_AA)
     cv2.polylines(canvas, loops, True, colour, 1, cv2.LINE_AA)
 
 
