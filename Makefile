@@ -4,10 +4,10 @@ BIN := .venv/bin
 # Use the computer's own ROS if it is sourced, and the rclpy wheels if not.
 ifdef ROS_DISTRO
 VENV_OPTIONS := --system-site-packages
-DEMO_PACKAGES := -e . 'numpy<2'
+DEMO_PACKAGES := -e '.[saliency]' 'numpy<2'
 TEST_PACKAGES := -e '.[test]' 'numpy<2'
 else
-DEMO_PACKAGES := -e '.[ros]'
+DEMO_PACKAGES := -e '.[ros,saliency]'
 TEST_PACKAGES := -e '.[ros-test,test]'
 endif
 

@@ -34,6 +34,11 @@ MESSAGE_GENERATORS = [
 ]
 # OpenCASCADE, which is too large for those who have no STEP files.
 STEP_READER = ["cascadio>=0.1"]
+# TensorFlow 2.22 does not work with NumPy 1, which Jazzy needs.
+SALIENCY = ["tensorflow>=2.21,<2.22", "keras>=3.16,<4", "scikit-image>=0.22"]
+TRAIN = [*SALIENCY, "h5py", "huggingface-hub", "tensorboard"]
+GEMINI = ["google-genai>=3.12,<4", "tenacity"]
+EVERYTHING = [*TRAIN, *GEMINI, *STEP_READER]
 
 
 def files(folder: str) -> list[str]:
@@ -63,11 +68,7 @@ setup(
         "distributed>=2025.1",
         "fast-simplification",
         "filelock",
-        "google-genai>=3.12,<4",
-        "h5py",
-        "huggingface-hub",
         "jinja2",
-        "keras>=3.16,<4",
         "lxml",
         "lz4",
         "matplotlib>=3.7",
@@ -85,15 +86,8 @@ setup(
         "pyyaml",
         "rosbags>=0.11.9,<0.12",
         "safetensors",
-        "scikit-image",
-        "scikit-learn",
         "scipy>=1.11",
-        "shap>=0.46",
         "simplejpeg>=1.8",
-        "tenacity",
-        "tensorboard",
-        # 2.22 does not work with NumPy 1, which Jazzy needs.
-        "tensorflow>=2.21,<2.22",
         "threadpoolctl",
         "tqdm",
         "trimesh>=4.6",
@@ -102,9 +96,14 @@ setup(
     extras_require={
         "ros": ROS_WHEELS,
         "ros-test": [*ROS_WHEELS, *MESSAGE_GENERATORS],
+        "saliency": SALIENCY,
+        "train": TRAIN,
+        "study": TRAIN,
+        "gemini": GEMINI,
         "step": STEP_READER,
+        "all": EVERYTHING,
         "test": [
-            *STEP_READER,
+            *EVERYTHING,
             "colcon-common-extensions",
             "hypothesis",
             "import-linter",

@@ -1,8 +1,6 @@
 """Markerless 6-DoF object pose from one RGB camera. This library never imports ROS."""
 
 import importlib
-import os
-import platform
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,13 +14,6 @@ _HOMES = {
     "PoseEstimator": "inference.estimator",
     "Tracker": "inference.tracker",
 }
-
-# TensorFlow reads these when it is first imported, by whichever module.
-os.environ["KERAS_BACKEND"] = "tensorflow"
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-if platform.machine() == "x86_64":
-    # TensorFlow leaves oneDNN off without AVX-512, although it is faster with AVX2 too.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -41,6 +41,10 @@ class SettingsError(AfposeError):
     """An option or setting has an impossible value."""
 
 
+class MissingExtraError(AfposeError):
+    """A job needs libraries that are not installed."""
+
+
 class TrainingError(AfposeError):
     """Training cannot start or continue."""
 

@@ -13,11 +13,11 @@ from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.error_model import general_scores
 from afpose_core.models.storage import SavedModel
-from afpose_core.render.scenery import Scenery
 from afpose_core.training.error_fitting import fit_odds
 from afpose_core.training.error_measuring import cue_rows, look_at
 from afpose_core.training.hard_cases import HardCases
 from afpose_core.training.subjects import Subject
+from afpose_core.training.trials import Trials
 
 
 def main() -> None:
@@ -26,14 +26,15 @@ def main() -> None:
         "--model", nargs=3, action="append", required=True, metavar=("MODEL", "MESH", "UNITS")
     )
     parser.add_argument("--cases", type=int, default=1200, help="for each model")
-    arguments, rows, scenery = parser.parse_args(), defaultdict(list), Scenery(1)
+    arguments, rows = parser.parse_args(), defaultdict(list)
     for folder, path, units in arguments.model:
         part = load_part(Path(path), units=units)
         manifest = SavedModel.load(folder).manifest
         (record,) = manifest.objects
         refiner = PoseEstimator.load(folder, meshes={record.name: part.mesh}).refiners[record.name]
         subject = Subject(part, ViewRange(**manifest.training["views"][record.name]))
-        cases = HardCases(subject, manifest.camera.as_camera(), scenery).cases(arguments.cases)
+        trials = Trials.from_subjects([subject], manifest.camera.as_camera())
+        cases = HardCases(subject, trials).cases(arguments.cases)
         looked = look_at(refiner, cases, total=arguments.cases)
         errors = record.errors.model_copy(update={"sides": None})
         for route, found in cue_rows(looked, refiner.body, errors).items():

@@ -32,13 +32,16 @@ def draw_detections(
         if record.bounds_m is not None:
             corners = box_corners(np.array(record.bounds_m))
             draw_box(canvas, camera, pose, np.array(record.bounds_m), ESTIMATE_COLOUR)
-        length = (record.diameter_m or UNKNOWN_DIAMETER) / 2
-        for axis, colour in zip(np.eye(3) * length, AXIS_COLOURS, strict=True):
-            _draw_edge(canvas, camera, pose.translation, pose.apply(axis), colour, weight=2)
+        draw_axes(canvas, camera, pose, (record.diameter_m or UNKNOWN_DIAMETER) / 2)
         place = camera.project(pose.apply(corners)).min(axis=0)
         if np.isfinite(place).all():
             draw_text(canvas, detection.label, place - (0, 6))
     return canvas
+
+
+def draw_axes(canvas: Image, camera: Camera, pose: Pose, length: float) -> None:
+    for axis, colour in zip(np.eye(3) * length, AXIS_COLOURS, strict=True):
+        _draw_edge(canvas, camera, pose.translation, pose.apply(axis), colour, weight=2)
 
 
 def draw_box(canvas: Image, camera: Camera, pose: Pose, bounds: Array, colour: Colour) -> None:

@@ -1,7 +1,7 @@
 """Timing the paths from an image array to a final pose."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,12 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from afpose_core.arrays import Array, Image
 from afpose_core.datasets import Dataset, Frame
-from afpose_core.geometry import Camera, Pose
-from afpose_core.geometry.depth import DepthImage
-from afpose_core.geometry.rotations import rotation_from_axis_angle
-from afpose_core.geometry.warping import reproject
+from afpose_core.evaluation.staging import RATE, Still
+from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.tracker import Tracker
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
@@ -25,58 +22,59 @@ from afpose_core.networks.inputs import network_input
 from afpose_core.saliency import POSE_TASKS, Method
 from afpose_core.saliency.explainer import Explainer
 
-RATE = 30
-STREAM_FRAMES = 60
 ROUNDS = 4
-
-
-def sway(seconds: float) -> Array:
-    """Return a hand-held camera's turn, `new_from_old`, at a time. It starts from none."""
-    degrees = np.array([2.5, 4.0, 6.0]) * np.sin(np.pi * seconds * np.array([1.0, 1.0, 2.0]))
-    return rotation_from_axis_angle(np.radians(degrees))
-
-
-def swaying_stream(image: Image, camera: Camera, count: int) -> Iterator[tuple[Image, Pose]]:
-    """Yield a smooth stream made from one frame, and the turn that its poses undergo."""
-    for index in range(count):
-        turn = sway(index / RATE)
-        yield reproject(image, camera, camera, turn.T), Pose.from_rotation(turn)
+WIDE_SIZE, MANY = (1280, 720), 10
+# A new track is looked at in each of its first frames, so timing starts after these.
+SETTLING_FRAMES = 10
 
 
 def benchmark(
     model: SavedModel, dataset: Dataset, runtime: Runtime, *, frames: int
 ) -> dict[str, Any]:
-    """Time every path in turn, several times over, so that a noisy moment hits them all alike."""
-    chosen = dataset.frames[:: max(1, len(dataset.frames) // frames)][:frames]
+    """Time every path in turn, several times over, so that a noisy moment hits them all alike.
+
+    Single frames give medians. A track gives its mean, since only some frames run a network.
+    """
+    labelled = [frame for frame in dataset.frames if frame.instances]
+    chosen = labelled[:: max(1, len(labelled) // frames)][:frames]
     meshes = {known.name: known.mesh for known in dataset.objects.values()}
     estimator = PoseEstimator(model, runtime=runtime, meshes=meshes)
     bare = PoseEstimator(model, runtime=runtime, meshes=dict.fromkeys(meshes))
     tracks = {"track": (estimator, False), "track_no_mesh": (bare, False)}
+    tracks |= {"track_ten": (estimator, False)}
     if all(frame.depth_path for frame in chosen):
         tracks |= {"track_depth": (estimator, True), "track_depth_no_mesh": (bare, True)}
     paths = _authors_paths(dataset.usual_camera, runtime) | {"detect": estimator.estimate}
     paths |= _saliency_paths(estimator, chosen)
-    times: dict[str, list[float]] = {name: [] for name in (*paths, *tracks)}
-    held = []
+    times: dict[str, list[float]] = {name: [] for name in (*paths, "detect_720p", *tracks)}
+    held: dict[str, list[int]] = {name: [] for name in tracks}
     for part in range(min(ROUNDS, len(chosen))):
-        inputs = [(frame.read_image(), frame.camera) for frame in chosen[part::ROUNDS]]
+        stills = [Still.from_frame(dataset, frame) for frame in chosen[part::ROUNDS]]
+        inputs = [(still.image, still.camera) for still in stills]
         for name, path in paths.items():
             path(*inputs[0])
             times[name] += [_timed(path, *pair) for pair in inputs]
-        (image, camera), metres = inputs[0], chosen[part].read_depth()
-        trackers = {name: Tracker(one) for name, (one, _) in tracks.items()}
-        for index, (moved, turn) in enumerate(swaying_stream(image, camera, STREAM_FRAMES)):
-            depth = None if metres is None else DepthImage(metres, camera, turn)
-            for name, tracker in trackers.items():
-                frame = moved, camera, index / RATE, depth if tracks[name][1] else None
-                times[name].append(_timed(tracker.update, *frame))
-            held.append(any(track.seen_by for track in trackers["track"].tracks))
-    figures: dict[str, Any] = {f"{name}_ms": float(np.median(x)) for name, x in times.items()}
-    figures["track_mean_ms"] = float(np.mean(times["track"]))
+        wide = [still.widened(WIDE_SIZE) for still in stills]
+        times["detect_720p"] += [_timed(estimator.estimate, x.image, x.camera) for x in wide]
+        one, many = stills[0].swaying(), stills[0].with_copies(MANY).swaying()
+        for name, (own, with_depth) in tracks.items():
+            tracker, stream = Tracker(own), many if name == "track_ten" else one
+            for index, still in enumerate([*stream[-SETTLING_FRAMES:], *stream]):
+                frame = still.image, still.camera, index / RATE, still.depth if with_depth else None
+                milliseconds = _timed(tracker.update, *frame)
+                if index >= SETTLING_FRAMES:
+                    times[name].append(milliseconds)
+                    held[name].append(sum(bool(track.seen_by) for track in tracker.tracks))
+    figures: dict[str, Any] = {
+        f"{name}_ms": float(np.mean(x) if name in tracks else np.median(x))
+        for name, x in times.items()
+    }
+    figures["track_p99_ms"] = float(np.quantile(times["track"], 0.99))
     for name in ("imported", "detect", "track"):
         figures[f"{name}_speedup"] = figures["baseline_ms"] / figures[f"{name}_ms"]
     return figures | {
-        "track_held": float(np.mean(held)),
+        "track_held": float(np.mean(np.array(held["track"]) > 0)),
+        "track_ten_held": float(np.mean(held["track_ten"])),
         "engine": runtime.engine,
         "precision": "bfloat16" if runtime.uses_bfloat16(model) else "float32",
         "frames": len(chosen),

@@ -10,6 +10,7 @@ from afpose_core.arrays import Array
 from afpose_core.evaluation.intervals import ratio_interval
 from afpose_core.geometry import Pose
 from afpose_core.geometry.view import View
+from afpose_core.inference.decoding import Decoder
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.networks.inputs import IMAGENET_MEAN
@@ -90,14 +91,12 @@ def _rerun(
 
         return view, refined
     detector, origin = estimator.detector, detector_origin(estimator, observation, detection)
-    if origin is None:
-        raise ValueError("a detection without a refiner always has an origin")
+    if origin is None or not isinstance(decoder := detector.decoder, Decoder):
+        raise ValueError("a detection without a refiner always comes from EfficientPose")
 
     def detected(seen: Observation) -> Pose:
         outputs = detector.run(detector.network_input(seen, origin.view))
-        return body.centred(
-            origin.view.pose_in_camera(detector.decoder.pose(outputs, origin.anchor))
-        )
+        return body.centred(origin.view.pose_in_camera(decoder.pose(outputs, origin.anchor)))
 
     return origin.view, detected
 

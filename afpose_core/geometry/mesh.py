@@ -71,6 +71,10 @@ class Mesh:
         return self.colours is not None and bool(np.ptp(self.colours, axis=0).max() > PLAIN_LEVELS)
 
     @cached_property
+    def mean_colour(self) -> Array | None:
+        return None if self.colours is None else np.asarray(self.colours.mean(axis=0))
+
+    @cached_property
     def face_normals(self) -> Array:
         """Each triangle's normal (m, 3), as long as twice its area."""
         corners = self.vertices[self.faces]

@@ -41,6 +41,16 @@ def angle_between(first: Array, second: Array) -> float:
     return float(np.linalg.norm(axis_angle_from_rotation(first.T @ second)))
 
 
+def turns_from(rotations: Array, reference: Array) -> Array:
+    """Return the axis-angles (n, 3) that lead from a rotation to others, short of a half turn."""
+    turns = (rotations @ reference.T).reshape(-1, 9)
+    sines = (turns[:, [7, 2, 3]] - turns[:, [5, 6, 1]]) / 2
+    sine = np.sqrt(np.einsum("nk,nk->n", sines, sines)) + 1e-300
+    return np.asarray(
+        sines * (np.arctan2(sine, (turns[:, ::4].sum(axis=1) - 1) / 2) / sine)[:, None]
+    )
+
+
 def rotation_about_z(angle: float) -> Array:
     cosine, sine = np.cos(angle), np.sin(angle)
     return np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])

@@ -1,12 +1,14 @@
-"""From EfficientPose's raw outputs to boxes and poses."""
+"""From a detector's raw outputs to the objects that it found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.body import SAME_INSTANCE, Body
 from afpose_core.geometry.rotations import (
     rotation_from_axis_angle,
     rotation_from_columns,
@@ -14,14 +16,28 @@ from afpose_core.geometry.rotations import (
 )
 from afpose_core.networks.anchors import Anchors, box_iou
 from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
-from afpose_core.networks.inputs import resize_factor
+from afpose_core.networks.inputs import fitted_size, resize_factor
+from afpose_core.networks.locator import PLACE_UNIT, USUAL_SPAN, Locator
 
 MAX_IOU = 0.5
 MAX_DETECTIONS = 100
+# In spans: how far a cell's vote for a centre counts, and a usual box's longer side.
+VOTE_SPANS, BOX_SPANS = 0.1, 0.6
+
+
+class Find(NamedTuple):
+    """An object of class `kind`, at a row of the outputs. `middle` and `extent` are in pixels."""
+
+    score: float
+    kind: int
+    anchor: int
+    pose: Pose
+    middle: Array
+    extent: float
 
 
 class Decoder:
-    """Decodes the outputs for an image of `camera`, the one that the network was trained for."""
+    """Decodes EfficientPose for an image of `camera`, the one that the network was trained for."""
 
     def __init__(self, architecture: EfficientPose, camera: Camera) -> None:
         self.architecture, self.camera = architecture, camera
@@ -49,6 +65,14 @@ class Decoder:
             return Pose(rotation_from_axis_angle(raw * np.pi), translation)
         return Pose(rotation_towards(translation) @ rotation_from_columns(raw), translation)
 
+    def finds(self, outputs: Mapping[str, Array], min_score: float) -> list[Find]:
+        finds = []
+        for score, kind, anchor in self.winners(outputs, min_score):
+            corners = self.boxes(outputs, np.array([anchor])).reshape(2, 2) / self.factor
+            box = corners.mean(axis=0), float(np.ptp(corners, axis=0).max())
+            finds.append(Find(score, kind, anchor, self.pose(outputs, anchor), *box))
+        return finds
+
     def winners(
         self, outputs: Mapping[str, Array], min_score: float
     ) -> list[tuple[float, int, int]]:
@@ -65,3 +89,36 @@ class Decoder:
                 apart = box_iou(boxes[0], boxes[1:]) <= MAX_IOU
                 anchors, boxes = anchors[1:][apart], boxes[1:][apart]
         return sorted(found, reverse=True)[:MAX_DETECTIONS]
+
+
+class CentreDecoder:
+    """Decodes the locator. Its poses place each body's centre, and their rotation means nothing."""
+
+    def __init__(self, architecture: Locator, camera: Camera, bodies: Sequence[Body]) -> None:
+        self.architecture, self.camera, self._bodies = architecture, camera, bodies
+        self.reduced = camera.resized(fitted_size(camera.known_size, architecture.input_size))
+        self._cells = architecture.cell_centres()
+
+    def finds(self, outputs: Mapping[str, Array], min_score: float) -> list[Find]:
+        """Return the best first. Cells join a find by their votes, so parts may touch."""
+        finds = []
+        for kind, scores in enumerate(expit(outputs["logits"]).T):
+            rows = np.flatnonzero(scores > min_score)
+            rows = rows[np.argsort(-scores[rows], kind="stable")]
+            raw = outputs["translation"][rows].astype(float).clip(-20, 20) * PLACE_UNIT
+            spans = USUAL_SPAN * np.exp(raw[:, 2:])
+            votes = np.hstack([self._cells[rows] + raw[:, :2] * spans, spans])
+            for _ in range(MAX_DETECTIONS):
+                if not len(rows):
+                    break
+                gaps = np.hypot(*(votes[:, :2] - votes[0, :2]).T) / votes[0, 2]
+                weights = scores[rows] ** 2 * np.exp(-0.5 * (gaps / VOTE_SPANS) ** 2)
+                place = self._placed(self._bodies[kind], weights @ votes / weights.sum())
+                finds.append(Find(float(scores[rows[0]]), kind, int(rows[0]), *place))
+                rows, votes = rows[gaps > SAME_INSTANCE], votes[gaps > SAME_INSTANCE]
+        return sorted(finds, key=lambda find: -find.score)[:MAX_DETECTIONS]
+
+    def _placed(self, body: Body, vote: Array) -> tuple[Pose, Array, float]:
+        ray, depth = self.reduced.unproject(vote[:2]), self.reduced.fx * body.diameter / vote[2]
+        pose = body.uncentred(Pose(np.eye(3), ray / ray[2] * depth))
+        return pose, self.camera.project(ray), BOX_SPANS * self.camera.fx * body.diameter / depth

@@ -11,6 +11,9 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.view import View
 from afpose_core.solving.covariances import both_turned
 
+# The evidence of a pose that was carried from an earlier frame, with no pass of the refiner.
+CARRIED = "appearance"
+
 
 @dataclass(frozen=True, eq=False)
 class Origin:

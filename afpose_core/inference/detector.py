@@ -1,19 +1,22 @@
-"""Finding objects in an image from any camera, with EfficientPose."""
+"""Finding objects in an image from any camera."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from afpose_core.arrays import Array
+from afpose_core.geometry.body import Body
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
-from afpose_core.inference.decoding import Decoder
+from afpose_core.inference.decoding import CentreDecoder, Decoder
 from afpose_core.inference.detection import Detection, Origin
 from afpose_core.inference.views import covering_views
 from afpose_core.models.manifest import Manifest
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.inputs import network_input
+from afpose_core.networks.locator import Locator
 from afpose_core.observation import Observation
 
 MAX_SECOND_LOOKS = 16
@@ -32,12 +35,21 @@ class Proposal(NamedTuple):
 
 
 class Detector:
-    def __init__(self, manifest: Manifest, run: Runner) -> None:
+    def __init__(self, manifest: Manifest, run: Runner, bodies: Mapping[str, Body]) -> None:
         self.run, self._names = run, manifest.names
-        self.decoder = Decoder(*manifest.require_detector("detector"))
+        architecture, camera = manifest.require_detector("detector")
+        self.decoder = (
+            CentreDecoder(architecture, camera, [bodies[name] for name in self._names])
+            if isinstance(architecture, Locator)
+            else Decoder(architecture, camera)
+        )
 
     def network_input(self, observation: Observation, view: View) -> Array:
-        return network_input(observation.seen_by(view), self.decoder.architecture.input_size)
+        size = self.decoder.architecture.input_size
+        if view.camera != observation.camera and isinstance(self.decoder, CentreDecoder):
+            # Warping to the full size first would cost as much as the network.
+            view = replace(view, camera=self.decoder.reduced)
+        return network_input(observation.seen_by(view), size)
 
     def propose(self, observation: Observation, min_score: float) -> list[Detection]:
         """Return rough detections, best first, from one look at each part of the image."""
@@ -66,18 +78,15 @@ class Detector:
         decoder, camera = self.decoder, observation.camera
         outputs = self.run(self.network_input(observation, view))
         proposals = []
-        for score, kind, anchor in decoder.winners(outputs, min_score):
-            pose = decoder.pose(outputs, anchor)
-            corners = decoder.boxes(outputs, np.array([anchor])).reshape(2, 2) / decoder.factor
-            ray = view.camera_from_view @ view.camera.unproject(corners.mean(axis=0))
+        for score, kind, anchor, pose, middle, extent in decoder.finds(outputs, min_score):
+            ray = view.camera_from_view @ view.camera.unproject(middle)
             # Padding, and the blank around a narrower camera's image, hold no objects.
             if pose.translation[2] > 0 and camera.contains(camera.project(ray), margin=2):
                 origin, name = Origin(view, anchor), self._names[kind]
                 detection = Detection(
                     name, score, view.pose_in_camera(pose), origin=origin, evidence=("detector",)
                 )
-                angle = float(np.ptp(corners, axis=0).max() / view.camera.fx)
-                proposals.append(Proposal(detection, ray, angle))
+                proposals.append(Proposal(detection, ray, extent / view.camera.fx))
         return proposals
 
 

@@ -31,8 +31,8 @@ logger = logging.getLogger(__name__)
 
 # The default `min_score`: for a probability, and for the class score of a model without a refiner.
 MIN_PROBABILITY, MIN_CLASS_SCORE = 0.9, 0.5
-# The refiner has the last word, so it also checks a few of the detector's faint proposals.
-FAINT_SCORE, CLEAR_SCORE, MAX_FAINT = 0.1, 0.35, 2
+# The refiner has the last word, so it also checks faint proposals, until this many have failed.
+FAINT_SCORE, CLEAR_SCORE, MAX_FAINT = 0.1, 0.5, 3
 # The detector's own deviations: sideways in diameters, as a share of the distance, tilt and roll.
 DETECTOR_SPREAD = np.array([0.08, 0.05, 0.2, 0.2])
 
@@ -64,7 +64,7 @@ class PoseEstimator:
                 manifest, self.bodies, contours=contours, threads=runtime.threads
             )
             return
-        self.detector = Detector(manifest, runtime.load(model, "detector"))
+        self.detector = Detector(manifest, runtime.load(model, "detector"), self.bodies)
         if manifest.refiner is None:
             logger.warning(
                 "%s has no refiner, so its score cannot show whether the object is there",
@@ -126,28 +126,38 @@ class PoseEstimator:
             rough = self.detector.detect(observation, self.threshold)
             return [self._with_depth(observation, detection) for detection in rough]
         found: list[Detection] = []
-        # Faint proposals are mostly false, and not worth delaying an object that is already held.
-        faint = Counter({one.object: MAX_FAINT for one in known})
+        failures = Counter[str]()
         for proposal in self.detector.propose(observation, FAINT_SCORE):
-            if self.is_among(proposal, [*known, *found]):
+            held = sum(one.object == proposal.object for one in (*known, *found))
+            # Beside a lone instance, faint proposals are mostly false. In a heap, many are not.
+            patience = min(held - 1, MAX_FAINT) if held else MAX_FAINT
+            is_faint = proposal.score < CLEAR_SCORE
+            if is_faint and failures[proposal.object] >= patience:
                 continue
-            faint[proposal.object] += proposal.score < CLEAR_SCORE
-            if faint[proposal.object] > MAX_FAINT:
+            if self.is_among(proposal, [*known, *found]):
                 continue
             refiner = self.refiners[proposal.object]
             looks = refiner.refine(observation, proposal.pose.apply(refiner.body.centre))
             detection = self._verified(observation, proposal.object, looks)
             if detection and not self.is_among(detection, [*known, *found]):
                 found.append(replace(detection, origin=proposal.origin))
+            else:
+                failures[proposal.object] += is_faint
         return sorted(found, key=lambda detection: -detection.score)
 
     def follow(self, observation: Observation, name: str, expected: Pose) -> Detection | None:
         """Return the instance near a pose, from one well-aimed look."""
+        return self.look_near(observation, name, expected)[0]
+
+    def look_near(
+        self, observation: Observation, name: str, expected: Pose
+    ) -> tuple[Detection | None, Look | None]:
+        """Return what `follow` does, and the refiner's look if the model has one."""
         if self.shapes:
-            return self.shapes.follow(observation, name, expected, self.threshold)
+            return self.shapes.follow(observation, name, expected, self.threshold), None
         refiner = self.refiners[name]
         look = refiner.follow(observation, expected.apply(refiner.body.centre), expected.rotation)
-        return self._verified(observation, name, [look] if look else [])
+        return self._verified(observation, name, [look] if look else []), look
 
     def turned_like(self, detection: Detection, reference: Pose) -> Detection:
         """Return the symmetric twin of a detection that is closest to a reference."""

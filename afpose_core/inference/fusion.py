@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.inference.steadying import WINDOWS, steadied
+from afpose_core.inference.steadying import Steadier
 from afpose_core.solving.covariances import mahalanobis_squared
 from afpose_core.solving.solver import Belief, solve
 
@@ -42,7 +41,7 @@ class _Viewpoint:
     first_root: Array
     belief: Belief
     seen_at: float
-    recent: deque[Belief] = field(default_factory=lambda: deque(maxlen=WINDOWS[-1]))
+    steadier: Steadier = field(default_factory=Steadier)
 
 
 class Fusion:
@@ -57,7 +56,9 @@ class Fusion:
         self.viewpoints, self._is_doubted = 0, False
         self._moved_at = self._restless_until = -np.inf
 
-    def add(self, measured: Belief, eye: Array, source: str, now: float) -> Belief:
+    def add(
+        self, measured: Belief, eye: Array, source: str, now: float, *, carried: bool = False
+    ) -> Belief:
         """Take a frame's belief, from a camera at `eye`, and return the best one to publish."""
         arm = measured.pose.translation - eye
         distance = float(np.linalg.norm(arm))
@@ -76,8 +77,7 @@ class Fusion:
         own = self._viewpoint(source, ray) or _Viewpoint(
             source, ray, measured.pose.translation, root, placed, now
         )
-        own.recent.append(placed)
-        own.belief, own.seen_at = steadied(own.recent, own.ray), now
+        own.belief, own.seen_at = own.steadier.add(placed, own.ray, carried=carried), now
         others = [one for one in self._viewpoints if one is not own]
         if len(others) >= MAX_VIEWPOINTS:
             rays = np.array([one.ray for one in others])

@@ -27,8 +27,8 @@ MIN_DISTANCE_DIAMETERS = 0.6
 HALF_SUPPORT = 0.035
 HOPELESS_SUPPORT = 0.1
 MAX_AIMS = 5
-# The further crops of a detection, as a roll in radians and a zoom.
-FRAMINGS = ((-0.08, 1.04), (0.08, 0.98))
+# A detection's second crop differs by this roll in radians, and this zoom.
+SECOND_ROLL, SECOND_ZOOM = -0.08, 1.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,17 +120,15 @@ class BodyRefiner:
         return None
 
     def refine(self, observation: Observation, centre: Array) -> list[Look]:
-        """Follow a rough position, and look again in other framings. All must show the object."""
+        """Follow a rough position, and look again in another framing. Both must show the object."""
         if (first := self.follow(observation, centre)) is None:
             return []
-        looks, found = [first], first.belief.pose
-        for roll, zoom in FRAMINGS:
-            view = self.view(found.translation, found.rotation, roll=roll, zoom=zoom)
-            if (look := self.look(observation, view)) is None:
-                return []
-            twin = self.body.closest_twin(look.belief.pose, found)
-            looks.append(replace(look, belief=replace(look.belief, pose=twin)))
-        return looks
+        found = first.belief.pose
+        view = self.view(found.translation, found.rotation, roll=SECOND_ROLL, zoom=SECOND_ZOOM)
+        if (second := self.look(observation, view)) is None:
+            return []
+        twin = self.body.closest_twin(second.belief.pose, found)
+        return [first, replace(second, belief=replace(second.belief, pose=twin))]
 
 
 def pooled(looks: Sequence[Look]) -> Belief:

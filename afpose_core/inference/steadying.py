@@ -1,11 +1,12 @@
 """Averaging the last poses from one viewpoint, for just as long as the object has stood still."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.geometry.rotations import rotation_towards
+from afpose_core.geometry.rotations import rotation_towards, turns_from
 from afpose_core.solving.covariances import both_turned
 from afpose_core.solving.solver import Belief
 
@@ -17,6 +18,19 @@ AGREEMENT = 3.0
 MAX_NOISE_SHARE = 0.4
 
 
+class Steadier:
+    """Keeps the last measurements. A pose that was carried from one is none, and is not kept."""
+
+    def __init__(self) -> None:
+        self._recent: deque[Belief] = deque(maxlen=WINDOWS[-1])
+
+    def add(self, belief: Belief, ray: Array, *, carried: bool) -> Belief:
+        if carried:
+            return steadied([*self._recent, belief], ray)
+        self._recent.append(belief)
+        return steadied(self._recent, ray)
+
+
 def steadied(recent: Sequence[Belief], ray: Array) -> Belief:
     """Return the newest belief without its noise, by the intersection of confidence intervals.
 
@@ -26,16 +40,17 @@ def steadied(recent: Sequence[Belief], ray: Array) -> Belief:
     if len(recent) < MIN_POSES:
         return newest
     axes = both_turned(rotation_towards(ray))
-    changes = np.array([one.pose.change_from(newest.pose) for one in reversed(recent)]) @ axes
+    poses = [one.pose for one in reversed(recent)]
+    shifts = np.array([pose.translation for pose in poses]) - newest.pose.translation
+    turns = turns_from(np.array([pose.rotation for pose in poses]), newest.pose.rotation)
+    changes = np.concatenate([shifts, turns], axis=1) @ axes
     # Second differences do not take a steady motion for noise.
-    noise = 1.48 * np.median(np.abs(np.diff(changes, 2, axis=0)), axis=0) / np.sqrt(6)
+    bends = np.sort(np.abs(changes[2:] - 2 * changes[1:-1] + changes[:-2]), axis=0)
+    noise = (bends[len(bends) // 2] + bends[~(len(bends) // 2)]) * (0.5 * 1.48 / np.sqrt(6))
     deviations = np.sqrt(np.diagonal(axes.T @ newest.covariance @ axes))
-    noise = np.clip(noise, 1e-9, MAX_NOISE_SHARE * deviations)
-    low, high, best = np.full(6, -np.inf), np.full(6, np.inf), changes[0]
-    for count in sorted({min(window, len(changes)) for window in WINDOWS}):
-        mean, margin = changes[:count].mean(axis=0), AGREEMENT * noise / np.sqrt(count)
-        low, high = np.maximum(low, mean - margin), np.minimum(high, mean + margin)
-        if (low > high).any():
-            break
-        best = mean
+    counts = np.minimum(WINDOWS, len(changes))[:, None]
+    means = changes.cumsum(axis=0)[counts[:, 0] - 1] / counts
+    margins = AGREEMENT * np.minimum(noise + 1e-9, MAX_NOISE_SHARE * deviations) / np.sqrt(counts)
+    agree = np.maximum.accumulate(means - margins) <= np.minimum.accumulate(means + margins)
+    best = means[np.count_nonzero(agree.all(axis=1)) - 1]
     return Belief(newest.pose.changed(axes @ best), newest.information)

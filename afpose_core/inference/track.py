@@ -10,9 +10,9 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
-from afpose_core.inference.detection import Detection
+from afpose_core.inference.detection import CARRIED, Detection
 from afpose_core.inference.fusion import Fusion
-from afpose_core.inference.steadying import WINDOWS, steadied
+from afpose_core.inference.steadying import Steadier
 from afpose_core.observation import Observation
 from afpose_core.solving.covariances import moved
 from afpose_core.solving.solver import Belief
@@ -35,7 +35,7 @@ class Track:
 
     def forget_poses(self) -> None:
         self._fusion = Fusion()
-        self._recent: deque[Belief] = deque(maxlen=WINDOWS[-1])
+        self._steadier = Steadier()
 
     @property
     def centre(self) -> Array:
@@ -66,11 +66,13 @@ class Track:
         centred: Pose = self.body.centred(detection.pose)
         arm, evidence = centred.translation - detection.pose.translation, detection.evidence
         measured = Belief.from_covariance(centred, moved(covariance, arm))
+        carried = CARRIED in evidence
         if (camera := observation.fixed_from_camera) is None:
-            self._recent.append(measured)
-            belief = steadied(self._recent, centred.translation)
+            belief = self._steadier.add(measured, centred.translation, carried=carried)
         else:
-            belief = self._fusion.add(measured, camera.translation, observation.source, now)
+            belief = self._fusion.add(
+                measured, camera.translation, observation.source, now, carried=carried
+            )
             evidence += ("views",) * (self._fusion.viewpoints > 1)
         pose = self.body.uncentred(belief.pose)
         covariance = moved(belief.covariance, pose.translation - belief.pose.translation)

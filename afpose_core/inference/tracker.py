@@ -12,6 +12,7 @@ from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.association import associate
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.following import Follower
 from afpose_core.inference.shapes.finder import require_depth
 from afpose_core.inference.steps import Steps, advanced
 from afpose_core.inference.track import Track
@@ -28,6 +29,7 @@ FRAME_SECONDS = 1 / 30
 
 @dataclass
 class _Stream:
+    follower: Follower
     stamp: float = -np.inf
     searched_at: float = -np.inf
     search: Steps[list[Detection]] | None = None
@@ -69,8 +71,9 @@ class Tracker:
         known = {(track.body.name, track.detection.instance) for track in self.tracks}
         self.targets = dict(known & self.targets.items())
         before = [track for track in self.tracks if track.seen_by.pop(source, None) is not None]
-        follows = gap <= MAX_GAP_SECONDS and not self.independent
-        found = self._follow(observation, place.inverse(), before) if follows else []
+        follows = gap <= MAX_GAP_SECONDS and not self.independent and self.estimator.can_follow
+        seen = observation, place.inverse(), self.tracks, before
+        found = stream.follower.follow(*seen) if follows else []
         is_due = len(found) != len(before) or now - stream.searched_at >= SEARCH_SECONDS
         if found and (shapes := self.estimator.shapes):
             if is_due and stream.search is None:
@@ -94,29 +97,16 @@ class Tracker:
 
     def _advance(self, observation: Observation) -> tuple[_Stream, float, float]:
         """Return the camera's stream, the time since its last frame, and the time now."""
-        gap = observation.stamp - self._streams.get(observation.source, _Stream()).stamp
+        known = self._streams.get(observation.source)
+        gap = observation.stamp - known.stamp if known else np.inf
         if gap < 0:
             self.reset()
         self._stood_still += FRAME_SECONDS * (gap == 0)
-        stream = self._streams.setdefault(observation.source, _Stream())
+        if observation.source not in self._streams:
+            self._streams[observation.source] = _Stream(Follower(self.estimator))
+        stream = self._streams[observation.source]
         stream.stamp = observation.stamp
         return stream, gap, observation.stamp + self._stood_still
-
-    def _follow(
-        self, observation: Observation, camera_from_frame: Pose, before: Sequence[Track]
-    ) -> list[Detection]:
-        """Look where each instance should be: first those just seen, then the hidden ones."""
-        found: list[Detection] = []
-        for track in sorted(self.tracks, key=lambda one: one not in before):
-            expected, camera = track.detection.seen_from(camera_from_frame), observation.camera
-            pixel = camera.project(expected.pose.apply(track.body.centre))
-            if not self.estimator.can_follow or self.estimator.is_among(expected, found):
-                continue
-            if (track in before and np.isfinite(pixel).all()) or camera.contains(pixel):
-                detection = self.estimator.follow(observation, track.body.name, expected.pose)
-                if detection and not self.estimator.is_among(detection, found):
-                    found.append(detection)
-        return found
 
     def _search_on(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from afpose_core.errors import SettingsError
+from afpose_core.extras import require_extra
 from afpose_core.markers.options import GeminiOptions
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ def make_inpainter(backend: str, gemini: GeminiOptions) -> Inpainter:
 
         return LocalInpainter()
     if backend == "gemini":
+        require_extra("gemini", "the gemini backend")
         from afpose_core.markers.gemini import GeminiInpainter
 
         return GeminiInpainter(gemini)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from afpose_core.datasets import KnownObject
 from afpose_core.errors import SettingsError
+from afpose_core.extras import require_extra
 from afpose_core.files.documents import write_json
 from afpose_core.geometry import Camera
 from afpose_core.geometry.symmetry_search import find_symmetries
@@ -19,6 +20,7 @@ def import_weights(
     path: Path, folder: Path, *, camera: Camera, names: Sequence[str] = ()
 ) -> SavedModel:
     """Make a model folder from one of the authors' `.h5` files, at the same precision."""
+    require_extra("train", "importing weights")
     from afpose_core.networks.authors_weights import read_authors_weights
 
     architecture, weights = read_authors_weights(path)

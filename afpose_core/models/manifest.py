@@ -15,6 +15,7 @@ from afpose_core.geometry.body import Body
 from afpose_core.models.error_model import ErrorModel
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.graph import Network
+from afpose_core.networks.locator import Locator
 from afpose_core.networks.refiner import Refiner
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ class Manifest(Record):
     format_version: Literal[2] = 2
     objects: Annotated[tuple[ObjectRecord, ...], Field(min_length=1)]
     camera: CameraRecord | None = None
-    detector: EfficientPose | None = None
+    detector: EfficientPose | Locator | None = None
     refiner: Refiner | None = None
     bfloat16_checked: bool = False
     training: dict[str, Any]
@@ -146,6 +147,8 @@ class Manifest(Record):
         classes = self.detector.classes if self.detector else len(self.names)
         if (self.detector is None) != (self.camera is None) or (self.refiner and not self.detector):
             raise ValueError("a model with networks needs both a detector and its camera")
+        if isinstance(self.detector, Locator) and not self.refiner:
+            raise ValueError("a detector that finds only centres needs a refiner")
         if not len(set(self.names)) == len(self.names) == classes:
             raise ValueError(
                 f"the model has {classes} classes, and needs that many "
@@ -164,7 +167,7 @@ class Manifest(Record):
         both: dict[str, Network | None] = {"detector": self.detector, "refiner": self.refiner}
         return {name: network for name, network in both.items() if network}
 
-    def require_detector(self, purpose: str) -> tuple[EfficientPose, Camera]:
+    def require_detector(self, purpose: str) -> tuple[EfficientPose | Locator, Camera]:
         if self.detector is None or self.camera is None:
             raise ModelError(
                 f"a model from import-mesh has no networks, so it has no {purpose}: "

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from afpose_core.errors import ModelError
+from afpose_core.extras import require_extra
 from afpose_core.hardware import has_fast_bfloat16
 from afpose_core.models.storage import SavedModel
 from afpose_core.networks.graph import Runner
@@ -33,6 +34,7 @@ class Runtime:
         """Return a runner for the model's `detector` or `refiner`. It serves one thread."""
         try:
             if self.engine == "tensorflow":
+                require_extra("saliency", "the tensorflow engine")
                 from afpose_core.models.tensorflow_runtime import tensorflow_runner
 
                 return tensorflow_runner(model, network, threads=self.threads)

@@ -2,10 +2,9 @@
 
 from contextlib import suppress
 
-import tensorflow as tf
-
 from afpose_core.arrays import Array
 from afpose_core.models.storage import SavedModel
+from afpose_core.networks.backend import tf
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.keras_graph import build_keras
 

@@ -2,11 +2,11 @@
 
 import os
 
-import keras
 from safetensors.numpy import load_file
 
 from afpose_core.arrays import Array
 from afpose_core.errors import TrainingError
+from afpose_core.networks.backend import keras
 from afpose_core.networks.efficientnet import blocks
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.refiner import ENCODER_PREFIX

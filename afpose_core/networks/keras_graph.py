@@ -4,11 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from afpose_core.arrays import Array
+from afpose_core.networks.backend import keras, tf
 from afpose_core.networks.graph import Network, Tensor
 from afpose_core.networks.weights import checked_weight
 

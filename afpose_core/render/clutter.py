@@ -7,7 +7,7 @@ import numpy as np
 import trimesh
 from scipy.spatial.transform import Rotation
 
-from afpose_core.arrays import Image
+from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.view import View
 from afpose_core.render.layers import Layer, smooth_noise
@@ -30,6 +30,8 @@ def flat_clutter(rng: np.random.Generator, side: int, *, shapes: int) -> Image:
             cv2.ellipse(image, box, colour, -1, cv2.LINE_AA)
         elif kind < 0.6:
             cv2.fillPoly(image, [cv2.boxPoints(box).astype(np.int32)], colour, cv2.LINE_AA)
+        elif kind < 0.66:
+            _print_cells(image, centre, size, rng)
         elif kind < 0.75:
             corners = centre + rng.normal(0, size * 0.6, (rng.integers(3, 7), 2))
             cv2.fillPoly(image, [corners.astype(np.int32)], colour, cv2.LINE_AA)
@@ -47,6 +49,16 @@ def flat_clutter(rng: np.random.Generator, side: int, *, shapes: int) -> Image:
         for period, depth in ((100, 0.35), (24, 0.2), (8, 0.12), (3, 0.1))
     )
     return np.asarray((image * (1 + np.asarray(grain))[..., None]).clip(0, 255), np.uint8)
+
+
+def _print_cells(image: Image, centre: Array, size: float, rng: np.random.Generator) -> None:
+    """Draw dark and light cells on a slanted grid, like a keyboard's or a printed code's."""
+    counts, shades = rng.integers(2, 9, 2), (rng.uniform(0, 60), rng.uniform(150, 255))
+    cells = np.where(rng.random(counts[::-1]) < 0.5, *shades).astype(np.uint8)
+    axes = rng.normal(0, 1.5 * size, (2, 2)) / counts
+    warp = np.column_stack([axes, centre - axes @ counts / 2])
+    colours, size_of_image = cv2.cvtColor(cells, cv2.COLOR_GRAY2RGB), image.shape[1::-1]
+    cv2.warpAffine(colours, warp, size_of_image, image, cv2.INTER_NEAREST, cv2.BORDER_TRANSPARENT)
 
 
 def random_solid(rng: np.random.Generator) -> Mesh:

@@ -19,7 +19,8 @@ class Layer:
     left: int = 0
     top: int = 0
 
-    def _overlap(self, size: Size) -> tuple[tuple[slice, slice], tuple[slice, slice]] | None:
+    def overlap(self, size: Size) -> tuple[tuple[slice, slice], tuple[slice, slice]] | None:
+        """Return the part of the layer that lies on a canvas, and the part of the canvas."""
         width, height = image_size(self.alpha)
         left, top = max(self.left, 0), max(self.top, 0)
         right, bottom = min(self.left + width, size[0]), min(self.top + height, size[1])
@@ -29,7 +30,7 @@ class Layer:
         return own, np.s_[top:bottom, left:right]
 
     def lay_over(self, canvas: Image) -> None:
-        if overlap := self._overlap(image_size(canvas)):
+        if overlap := self.overlap(image_size(canvas)):
             own, theirs = overlap
             alpha = self.alpha[own]
             canvas[theirs] = cv2.blendLinear(self.image[own], canvas[theirs], alpha, 1 - alpha)
@@ -37,7 +38,7 @@ class Layer:
     def coverage(self, size: Size) -> Array:
         """Return the opacity over a whole canvas."""
         alpha = np.zeros(size[::-1], np.float32)
-        if overlap := self._overlap(size):
+        if overlap := self.overlap(size):
             alpha[overlap[1]] = self.alpha[overlap[0]]
         return alpha
 

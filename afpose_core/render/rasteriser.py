@@ -22,6 +22,12 @@ class Raster:
     faces: Array
     weights: Array
 
+    def points(self, camera: Camera) -> Array:
+        """Return where each covered pixel's surface lies, in the frame of a pinhole camera."""
+        rows, columns = np.nonzero(self.mask)
+        x, y = (columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy
+        return np.asarray(np.column_stack([x, y, np.ones(len(x))]) * self.depth[self.mask][:, None])
+
     def interpolate(self, values: Array, corners: Array | None = None) -> Array:
         """Blend values for each covered pixel.
 
@@ -29,55 +35,80 @@ class Raster:
         (n, channels) along with the triangles' `corners` (m, 3).
         """
         if corners is None:
-            at_corners = values.take(self.faces, axis=0)
-        else:
-            at_corners = values.take(corners.take(self.faces, axis=0), axis=0)
-        return np.asarray(np.einsum("pc,pck->pk", self.weights, at_corners))
+            values, corners = values.reshape(-1, values.shape[2]), np.empty((0, 3), np.int64)
+        blended: Array = _blend(values, corners, self.faces, self.weights)
+        return blended
 
 
 def rasterise(mesh: Mesh, pose: Pose, camera: Camera) -> Raster:
     """Find the nearest triangle at each pixel. One that reaches behind the camera is left out."""
-    width, height = camera.known_size
-    points = pose.apply(mesh.vertices)
-    faces = np.full((height, width), -1, np.int32)
-    weights = np.empty((height, width, 3), np.float32)
-    triangles = np.ascontiguousarray(mesh.faces, np.int64)
-    nearness = _fill(camera.project(points), points[:, 2].copy(), triangles, faces, weights)
-    mask = faces >= 0
-    depth = np.divide(1, nearness, out=np.zeros_like(nearness), where=mask)
-    return Raster(mask, depth, faces[mask], weights[mask])
+    (width, height), placing = camera.known_size, np.column_stack([pose.rotation, pose.translation])
+    if camera.lens.is_pinhole:
+        places = _projected(mesh.vertices, camera.as_matrix() @ placing)
+    else:
+        points = pose.apply(mesh.vertices)
+        places = np.column_stack([camera.project(points), points[:, 2]])
+    depth, faces, weights = _fill(places, np.ascontiguousarray(mesh.faces, np.int64), width, height)
+    return Raster(depth > 0, depth, faces, weights)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _projected(points: Array, matrix: Array) -> Array:
+    """Return each point's pixel and depth (n, 3)."""
+    places = np.empty((len(points), 3))
+    (a, b, c, d), (e, f, g, h), (i, j, k, m) = matrix[0], matrix[1], matrix[2]
+    for index in range(len(points)):
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        depth = places[index, 2] = i * x + j * y + k * z + m
+        places[index, 0] = (a * x + b * y + c * z + d) / depth
+        places[index, 1] = (e * x + f * y + g * z + h) / depth
+    return places
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _fill(places: Array, triangles: Array, width: int, height: int) -> tuple[Array, Array, Array]:
+    """Return a `Raster`'s depth, faces and weights."""
+    nearness = np.zeros((height, width), np.float32)
+    faces, weights = np.empty((height, width), np.int32), np.empty((height, width, 2), np.float32)
+    for index in range(len(triangles)):
+        a, b, c = triangles[index, 0], triangles[index, 1], triangles[index, 2]
+        ax, ay, bx, by = places[a, 0], places[a, 1], places[b, 0], places[b, 1]
+        cx, cy = places[c, 0], places[c, 1]
+        left, right = np.ceil(max(min(ax, bx, cx), 0.0)), min(max(ax, bx, cx), width - 1.0)
+        top, bottom = np.ceil(max(min(ay, by, cy), 0.0)), min(max(ay, by, cy), height - 1.0)
+        area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay)
+        nearest = min(places[a, 2], places[b, 2], places[c, 2])
+        if not ((left <= right) & (top <= bottom) & (abs(area) > 1e-12) & (nearest > 1e-6)):
+            continue
+        # Dividing by depth makes the weights correct under perspective.
+        share, by_a, by_b, by_c = 1 / area, 1 / places[a, 2], 1 / places[b, 2], 1 / places[c, 2]
+        for y in range(int(top), int(bottom) + 1):
+            for x in range(int(left), int(right) + 1):
+                u = ((bx - x) * (cy - y) - (cx - x) * (by - y)) * share
+                v = ((cx - x) * (ay - y) - (ax - x) * (cy - y)) * share
+                total = u * by_a + v * by_b + (1 - u - v) * by_c
+                if (min(u, v, 1 - u - v) >= -1e-9) & (total > nearness[y, x]):
+                    nearness[y, x], faces[y, x] = total, index
+                    weights[y, x, 0], weights[y, x, 1] = u * by_a, v * by_b
+    count = np.count_nonzero(nearness)
+    covering, shares, index = np.empty(count, np.int32), np.empty((count, 3), np.float32), 0
+    for y in range(height):
+        for x in range(width):
+            if nearness[y, x]:
+                depth = nearness[y, x] = 1 / nearness[y, x]
+                u, v = weights[y, x, 0] * depth, weights[y, x, 1] * depth
+                covering[index], shares[index] = faces[y, x], (u, v, 1 - u - v)
+                index += 1
+    return nearness, covering, shares
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _fill(pixels: Array, depths: Array, triangles: Array, faces: Array, weights: Array) -> Array:
-    """Fill `faces` and `weights`, and return one over the depth."""
-    height, width = faces.shape
-    nearness = np.zeros((height, width), np.float32)
-    for index in range(len(triangles)):
-        a, b, c = triangles[index, 0], triangles[index, 1], triangles[index, 2]
-        ax, ay = pixels[a, 0], pixels[a, 1]
-        bx, by = pixels[b, 0], pixels[b, 1]
-        cx, cy = pixels[c, 0], pixels[c, 1]
-        area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay)
-        if not abs(area) > 1e-12 or min(depths[a], depths[b], depths[c]) <= 1e-6:
-            continue
-        left = int(np.ceil(max(min(ax, bx, cx), 0.0)))
-        right = int(np.floor(min(max(ax, bx, cx), width - 1.0)))
-        top = int(np.ceil(max(min(ay, by, cy), 0.0)))
-        bottom = int(np.floor(min(max(ay, by, cy), height - 1.0)))
-        for y in range(top, bottom + 1):
-            for x in range(left, right + 1):
-                u = ((bx - x) * (cy - y) - (cx - x) * (by - y)) / area
-                v = ((cx - x) * (ay - y) - (ax - x) * (cy - y)) / area
-                if min(u, v, 1 - u - v) < -1e-9:
-                    continue
-                # Dividing by depth makes the weights correct under perspective.
-                u, v, w = u / depths[a], v / depths[b], (1 - u - v) / depths[c]
-                total = u + v + w
-                if total > nearness[y, x]:
-                    nearness[y, x] = total
-                    faces[y, x] = index
-                    weights[y, x, 0] = u / total
-                    weights[y, x, 1] = v / total
-                    weights[y, x, 2] = w / total
-    return nearness
+def _blend(values: Array, corners: Array, faces: Array, weights: Array) -> Array:
+    """With no `corners`, each triangle has three values of its own."""
+    blended = np.zeros((len(faces), values.shape[1]), np.float32)
+    for index, face in enumerate(faces):
+        for corner in range(3):
+            row = corners[face, corner] if len(corners) else 3 * face + corner
+            for channel in range(values.shape[1]):
+                blended[index, channel] += weights[index, corner] * values[row, channel]
+    return blended

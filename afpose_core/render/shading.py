@@ -1,4 +1,4 @@
-"""Colouring a rasterised mesh under random light and materials."""
+"""Colouring a rasterised mesh simply, under random light that casts no shadows."""
 
 import cv2
 import numpy as np
@@ -43,8 +43,13 @@ def shade(mesh: Mesh, pose: Pose, raster: Raster, rng: np.random.Generator) -> L
         shine[:, 0] += np.float32(gloss * share**0.5) * halfway ** np.float32(sharpness)
     shadows = 1 + rng.uniform(0, 0.25) * smooth_noise(rng, size, int(rng.integers(3, 8)))
     shadows *= _ambient_occlusion(raster, mesh.diameter, rng.uniform(0, 6))
+    return soft_edged((albedo * diffuse + shine) * shadows[raster.mask][:, None], raster)
+
+
+def soft_edged(colours: Array, raster: Raster) -> Layer:
+    """Return the layer that has these colours at the covered pixels."""
     image = np.zeros((*raster.mask.shape, 3), np.uint8)
-    image[raster.mask] = ((albedo * diffuse + shine) * shadows[raster.mask][:, None]).clip(0, 255)
+    image[raster.mask] = colours.clip(0, 255)
     # Spread the colours outwards, so that the softened edge has no dark fringe.
     spread = cv2.dilate(image, np.ones((3, 3), np.uint8))
     cv2.copyTo(image, raster.mask.view(np.uint8), spread)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from afpose_core.arrays import Array, Image
 from afpose_core.drawing.heatmaps import full_range
 from afpose_core.errors import SettingsError
+from afpose_core.extras import require_extra
 from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
@@ -24,6 +25,12 @@ PERTURBATIONS = {
     "lime": perturbation.lime,
     "kernel-shap": perturbation.kernel_shap,
 }
+
+
+def require_method(method: Method) -> None:
+    """Refuse a method whose libraries are not installed. Occlusion needs none."""
+    if method != "occlusion":
+        require_extra("saliency", method)
 
 
 class Explainer:
@@ -65,6 +72,7 @@ class Explainer:
 
     def raw_maps(self, probe: Probe, method: Method) -> dict[str, Array]:
         """Return unscaled maps over the network's input."""
+        require_method(method)
         if method in PERTURBATIONS:
             return PERTURBATIONS[method](probe)
         if probe.network not in self._gradients:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from afpose_core.arrays import Array
+from afpose_core.networks.backend import keras, tf
 from afpose_core.networks.graph import Tensor
 from afpose_core.saliency.probes import Readout
 

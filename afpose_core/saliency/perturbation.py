@@ -48,35 +48,39 @@ def occlusion(probe: Probe) -> dict[str, Array]:
 
 
 def lime(probe: Probe) -> dict[str, Array]:
-    """Fit a weighted linear model to random subsets of superpixels."""
-    from sklearn.linear_model import Ridge
-
+    """Fit a weighted ridge regression to random subsets of superpixels."""
     measure, segments = closeness(probe), _superpixels(probe)
     kept = np.random.default_rng(0).random((SAMPLES, segments.max() + 1)) < LIME_KEPT_SHARE
     values = np.array([measure(~row[segments]) for row in kept])
     cosine_distance = 1 - np.sqrt(kept.mean(axis=1))
     weights = np.exp(-0.5 * (cosine_distance / LIME_KERNEL_WIDTH) ** 2)
-    fitted = Ridge().fit(kept, values, sample_weight=weights).coef_
-    return _by_task(probe, fitted.reshape(values.shape[1], -1).T[segments])
+    centred = kept - np.average(kept, axis=0, weights=weights)
+    weighted = centred.T * weights
+    fitted = np.linalg.solve(weighted @ centred + np.eye(len(weighted)), weighted @ values)
+    return _by_task(probe, fitted[segments])
 
 
 def kernel_shap(probe: Probe) -> dict[str, Array]:
     """Estimate each superpixel's Shapley value."""
-    from shap import KernelExplainer
-
     measure, segments = closeness(probe), _superpixels(probe)
-    everything = np.ones(segments.max() + 1)
-    explainer = KernelExplainer(
-        lambda kept: np.array([measure(row[segments] == 0) for row in kept]), 0 * everything[None]
-    )
-    # The library draws from NumPy's global generator, so seed that and put it back.
-    state = np.random.get_state()  # noqa: NPY002
-    np.random.seed(0)  # noqa: NPY002
-    try:
-        values = explainer.shap_values(everything, nsamples=SAMPLES, l1_reg=False, silent=True)
-    finally:
-        np.random.set_state(state)  # noqa: NPY002
-    return _by_task(probe, np.reshape(values, (len(everything), -1))[segments])
+    values = shapley_values(lambda kept: measure(~kept[segments]), segments.max() + 1)
+    return _by_task(probe, values[segments])
+
+
+def shapley_values(worth: Callable[[Mask], Array], players: int) -> Array:
+    """Return the players' shares (players, games), by KernelSHAP (Lundberg and Lee, 2017).
+
+    Teams are drawn by the Shapley kernel, each with its complement, so the fit needs no weights.
+    """
+    rng, sizes = np.random.default_rng(0), np.arange(1, max(players, 2))
+    odds = 1 / (sizes * (len(sizes) + 1 - sizes))
+    drawn = rng.choice(sizes, SAMPLES // 2, p=odds / odds.sum())
+    teams = rng.random((len(drawn), players)).argsort(axis=1) < drawn[:, None]
+    gains = np.array([worth(team) - worth(~team) for team in teams]) / 2
+    even = (worth(np.ones(players, bool)) - worth(np.zeros(players, bool))) / players
+    # The shares must add up to the whole, so only their departures from an even split are fitted.
+    rest = gains - (drawn[:, None] - players / 2) * even
+    return np.asarray(even + np.linalg.lstsq(teams - drawn[:, None] / players, rest, rcond=1e-9)[0])
 
 
 def _superpixels(probe: Probe) -> Array:

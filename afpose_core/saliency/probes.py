@@ -12,10 +12,11 @@ from afpose_core.arrays import Array, image_size
 from afpose_core.geometry import Camera
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
+from afpose_core.inference.decoding import Decoder
 from afpose_core.inference.detection import Detection, Origin
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.views import covering_views
-from afpose_core.networks import refiner
+from afpose_core.networks import locator, refiner
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.heads import feature_name
 from afpose_core.networks.inputs import fitted_size, standardise
@@ -89,17 +90,22 @@ def detector_origin(
 
 
 def detector_probe(estimator: PoseEstimator, observation: Observation, origin: Origin) -> Probe:
-    """Read each of the raw numbers of the rotation and of the translation, at one anchor."""
+    """Read each of the raw numbers of the translation, and of any rotation, at one anchor."""
     detector = estimator.detector
-    architecture, rows = detector.decoder.architecture, np.array([origin.anchor])
-    level = int(detector.decoder.anchors.levels[origin.anchor])
-    depths = range(architecture.scaling.head_depth)[-3:]
-    sizes = {"rotation": 3 if architecture.rotation == "axis_angle" else 6, "translation": 3}
+    decoder, rows = detector.decoder, np.array([origin.anchor])
+    if isinstance(decoder, Decoder):
+        level = int(decoder.anchors.levels[origin.anchor])
+        depths = range(decoder.architecture.scaling.head_depth)[-3:]
+        turn = 3 if decoder.architecture.rotation == "axis_angle" else 6
+        heads = {
+            task: (size, tuple(feature_name(task, depth, level) for depth in depths))
+            for task, size in (("rotation", turn), ("translation", 3))
+        }
+    else:
+        heads = {"translation": (3, locator.FEATURE_NAMES)}
     readouts = {
-        task: Readout(
-            task, rows, np.eye(size)[:, None], tuple(feature_name(task, d, level) for d in depths)
-        )
-        for task, size in sizes.items()
+        task: Readout(task, rows, np.eye(size)[:, None], features)
+        for task, (size, features) in heads.items()
     }
     network_input = detector.network_input(observation, origin.view)
     return Probe("detector", detector.run, network_input, origin.view, readouts)

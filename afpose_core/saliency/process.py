@@ -15,11 +15,13 @@ from pathlib import Path
 
 from afpose_core.arrays import Array, Image
 from afpose_core.errors import AfposeError
+from afpose_core.extras import has_extra
 from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.runtimes import Runtime
 from afpose_core.saliency import Method
+from afpose_core.saliency.explainer import Explainer, require_method
 
 # Any nicer, and TensorFlow takes minutes to load on a busy computer.
 NICENESS = 5
@@ -43,6 +45,7 @@ class SaliencyProcess:
         self._child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
 
     def explain(self, request: Request) -> dict[str, Array]:
+        require_method(request.method)
         if self._child is None:
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
@@ -71,12 +74,12 @@ class SaliencyProcess:
 def _serve(connection: Connection, runtime: Runtime) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(NICENESS)
-    from afpose_core.models.tensorflow_runtime import limit_threads
-    from afpose_core.saliency.explainer import Explainer
+    if has_extra("saliency"):
+        from afpose_core.models.tensorflow_runtime import limit_threads
 
+        limit_threads(1)
     # The node has said all that there is to say about its model.
     logging.disable(logging.WARNING)
-    limit_threads(1)
     explainer = None
     with suppress(EOFError, OSError):
         while request := connection.recv():

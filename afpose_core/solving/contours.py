@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import cv2
+import numba
 import numpy as np
 
 from afpose_core.arrays import Array, Image
@@ -17,7 +18,7 @@ from afpose_core.solving.solver import Quadratic
 FINEST_UNIT = 0.006
 REACH, SPACING, NOISE = 6.0, 0.5, 2.0
 # How far an edge may be from the outline, at each step of the solver.
-WINDOWS = (1.8, 1.3, 1.0)
+WINDOWS = (2.5, 1.8, 1.3)
 # What the edges get wrong together: sideways and all around in units, then in tilt and in roll.
 SHARED_ERROR = np.array([1.0, 0.4, 0.025, 0.012])
 # Shading and shadows change brightness, so a change of hue counts for more. Levels are compressed
@@ -74,22 +75,49 @@ class Contours:
     def at(self, pose: Pose, step: int) -> Quadratic:
         arms = self.points @ pose.rotation.T
         offsets, normals = self._offsets(arms + pose.translation)
-        gaps = offsets[:, None] / self.unit - self.edges
-        odds = self.odds * np.exp(-0.5 * (gaps / WINDOWS[min(step, len(WINDOWS) - 1)]) ** 2)
-        total = odds.sum(axis=1) + 1e-9
-        misses = _dot(odds, gaps) / total
-        scatter = _dot(odds, gaps**2) / total - misses**2
-        # A point counts if it has an edge, and little else on its line could be taken for that.
-        trust = total / (1 + total) * total / (self.odds.sum(axis=1) + 1e-6)
-        weights = trust / ((NOISE**2 + scatter) * self.unit**2)
-        return Quadratic.from_planes(arms, normals, misses * self.unit, weights)
+        window = WINDOWS[min(step, len(WINDOWS) - 1)]
+        misses, weights = _matched(offsets / self.unit, self.edges, self.odds, window)
+        return Quadratic.from_planes(arms, normals, misses * self.unit, weights / self.unit**2)
 
     def _offsets(self, placed: Array) -> tuple[Array, Array]:
         """Return where on its line each point appears, in metres, and the gradient of that."""
-        along = _dot(placed, self.origins)
-        scale, sideways = _dot(self.origins, self.origins) / along, _dot(placed, self.outward)
-        normals = self.outward - self.origins * (sideways / along)[:, None]
-        return sideways * scale, normals * scale[:, None]
+        found: tuple[Array, Array] = _on_lines(placed, self.origins, self.outward)
+        return found
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _on_lines(placed: Array, origins: Array, outward: Array) -> tuple[Array, Array]:
+    offsets, normals = np.empty(len(placed)), np.empty((len(placed), 3))
+    for index in range(len(placed)):
+        along = square = sideways = 0.0
+        for axis in range(3):
+            along += placed[index, axis] * origins[index, axis]
+            square += origins[index, axis] ** 2
+            sideways += placed[index, axis] * outward[index, axis]
+        offsets[index] = sideways * square / along
+        for axis in range(3):
+            normal = outward[index, axis] - origins[index, axis] * sideways / along
+            normals[index, axis] = normal * square / along
+    return offsets, normals
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _matched(offsets: Array, edges: Array, odds: Array, window: float) -> tuple[Array, Array]:
+    """Return how far each point lies beyond the edges near it, and how much that counts."""
+    misses, weights = np.empty(len(offsets)), np.empty(len(offsets))
+    for index, offset in enumerate(offsets):
+        total, gaps, squares, everywhere = 1e-9, 0.0, 0.0, 1e-6
+        for place in range(edges.shape[1]):
+            if odds[index, place]:
+                gap = offset - edges[index, place]
+                near = odds[index, place] * np.exp(-0.5 * (gap / window) ** 2)
+                total, gaps, squares = total + near, gaps + near * gap, squares + near * gap**2
+                everywhere += odds[index, place]
+        misses[index] = gaps / total
+        # A point counts if it has an edge, and little else on its line could be taken for that.
+        trust = total / (1 + total) * total / everywhere
+        weights[index] = trust / (NOISE**2 + squares / total - misses[index] ** 2)
+    return misses, weights
 
 
 def _edges(image: Image, pixels: Array, across: Array) -> tuple[Array, Array]:

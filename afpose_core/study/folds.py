@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.cluster.vq import kmeans, vq
 
 from afpose_core.arrays import Array
 from afpose_core.datasets import Frame
@@ -17,11 +18,10 @@ def viewpoint(frame: Frame) -> Array:
 
 def stratified_folds(directions: Sequence[Array], folds: int, *, seed: int) -> Array:
     """Return each frame's fold, so that every fold has its share of each group of viewpoints."""
-    from sklearn.cluster import KMeans
-
     if len(directions) < 2 * folds:
         raise SettingsError(f"{len(directions)} frames are too few for {folds} folds")
     count = int(np.clip(len(directions) // (4 * folds), 1, 16))
-    strata = KMeans(count, n_init=1, random_state=seed).fit_predict(np.array(directions))
+    points = np.array(directions)
+    strata = vq(points, kmeans(points, count, iter=1, seed=seed)[0])[0]
     order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
     return np.argsort(order) % folds

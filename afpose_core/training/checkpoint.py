@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
-import keras
 import numpy as np
 
 from afpose_core.errors import TrainingError
+from afpose_core.networks.backend import keras
 
 
 @dataclass

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import keras
 import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.datasets import KnownObject
 from afpose_core.geometry import Camera
 from afpose_core.networks import efficientnet
+from afpose_core.networks.backend import keras
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.imagenet import load_imagenet_efficientnet
 from afpose_core.networks.inputs import fitted_size, shrink

@@ -26,6 +26,8 @@ from afpose_core.training.subjects import Subject
 
 MIN_OUTCOMES, MIN_PHOTOGRAPHS = 20, 10
 JUDGED_POINTS, VIEWPOINTS = 300, 3000
+# These tell a photograph from a render far better than a wrong pose from a right one.
+UNFITTED_CUES = {"surprise", "outline_misfit"}
 
 Looked = Sequence[tuple[Case, Sequence[Look]]]
 Rows = dict[str, list[tuple[dict[str, float], bool]]]
@@ -91,7 +93,8 @@ def cue_rows(looked: Looked, body: Body, errors: ErrorModel) -> Rows:
                 verdict = verifier.verdict(observation, used)
                 if not verdict.fit.depth_fault:
                     right = _is_right(verdict.fit.belief.pose, case, body, points)
-                    rows[verdict.route].append((verdict.fit.cues, right))
+                    cues = {k: v for k, v in verdict.fit.cues.items() if k not in UNFITTED_CUES}
+                    rows[verdict.route].append((cues, right))
             bar.update()
     return rows
 

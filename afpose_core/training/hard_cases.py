@@ -20,10 +20,10 @@ from afpose_core.observation import Observation
 from afpose_core.render.depth_sensor import as_sensed
 from afpose_core.render.layers import Layer
 from afpose_core.render.rasteriser import rasterise
-from afpose_core.render.scenery import Scenery, cast_shadow
 from afpose_core.render.shading import random_colours
 from afpose_core.training.colour import vary_colour, vary_sensor
 from afpose_core.training.subjects import Subject
+from afpose_core.training.trials import Trials
 
 # How often each thing is wrong with a case.
 HARDSHIPS = {
@@ -60,10 +60,10 @@ class Case:
 class HardCases:
     """Makes cases of one object from renders, and every other one from `frames`, if any."""
 
-    def __init__(
-        self, subject: Subject, camera: Camera, scenery: Scenery, frames: Sequence[Frame] = ()
-    ) -> None:
-        self._subject, self._camera, self._scenery = subject, camera, scenery
+    def __init__(self, subject: Subject, trials: Trials, frames: Sequence[Frame] = ()) -> None:
+        self._subject, self._camera, self._scenery = subject, trials.camera, trials.composer.scenery
+        bare = trials.composer.settings.model_copy(update={"occlusion_probability": 0})
+        self._composer = replace(trials.composer, settings=bare)
         self._photographs = [
             (frame, instance.pose)
             for frame in frames
@@ -116,25 +116,22 @@ class HardCases:
     def _render(
         self, rng: np.random.Generator, hardship: str, roll: float
     ) -> tuple[Image, Camera, Pose]:
-        subject, scenery = self._subject, self._scenery
+        subject, composer = self._subject, self._composer
         sighting = subject.sighting(rng, real_share=0)
         rotation = rotation_about_z(roll) @ sighting.rotation
         if hardship == "unseen side":
             rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
-        pose = replace(sighting, rotation=rotation).pose(np.array([0.0, 0.0, 1.0]))
+        sighting, ahead = replace(sighting, rotation=rotation), np.array([0.0, 0.0, 1.0])
         camera = self._view(np.array([0, 0, sighting.distance]), self._camera.fx, 0).camera
-        side, absent = camera.known_size[0], hardship == "absent"
-        image = scenery.background(rng, camera.known_size)
-        for _ in range(rng.integers(1, 5)):
-            place, span = rng.normal(0.5, 0.05 if absent else 0.25, 2) * side, side / SPAN_DIAMETERS
-            colour = subject.look_alike_colour(rng)
-            scenery.distractor(rng, place, span * rng.uniform(0.5, 1.2), colour).lay_over(image)
-        if not absent:
-            layer = sighting.draw(pose, camera, rng)[0]
-            cast_shadow(image, layer, rng)
-            layer.lay_over(image)
-        image = vary_sensor(image, rng, magnification=1)
-        return vary_colour(image, rng, strength=rng.random(), grey_probability=0.05), camera, pose
+        side = camera.known_size[0]
+        scene = composer.backdrop(camera, span := side / SPAN_DIAMETERS, rng)
+        if hardship == "absent":
+            composer.distract(scene, rng.normal(0.5, 0.05, 2) * side, span * 0.85, rng)
+        else:
+            composer.place(scene, subject, sighting, ahead, rng)
+        image = vary_sensor(scene.image, rng, magnification=1)
+        image = vary_colour(image, rng, strength=rng.random(), grey_probability=0.05)
+        return image, camera, sighting.pose(ahead)
 
     def _cover(self, image: Image, mask: Array, span: float, rng: np.random.Generator) -> Array:
         """Hide up to nearly all of the object behind things, or a board. Return what they cover."""

@@ -3,31 +3,33 @@
 import logging
 import math
 import re
+import sys
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Never
 
-import keras
 import numpy as np
-import tensorflow as tf
 from tqdm import tqdm
 
 from afpose_core.arrays import Array
 from afpose_core.errors import TrainingError
-from afpose_core.hardware import keep_freed_memory, single_threaded_helpers
-from afpose_core.networks.graph import Tensor
+from afpose_core.hardware import has_fast_bfloat16, keep_freed_memory, single_threaded_helpers
+from afpose_core.networks.backend import keras, tf
+from afpose_core.networks.graph import Runner, Tensor
 from afpose_core.progress import progress_bar
+from afpose_core.training.batches import batches
 from afpose_core.training.checkpoint import Progress, load_checkpoint, save_checkpoint
-from afpose_core.training.settings import Optimisation
+from afpose_core.training.settings import Optimisation, RenderedOptimisation
 from afpose_core.training.soap import Soap
 
 CHECKPOINT_SECONDS = 30.0
 LOG_STEPS = 20
+HOLD_SHARE = 0.4
+# A stage is tried out this often over its budget, if that leaves enough steps between.
+TRIALS, MIN_TRIAL_STEPS = 8, 100
 MAX_GRADIENT_NORM = 10.0
 MAX_VALUE = float(np.finfo(np.float16).max)
 OPTIMISERS = {"adamw": keras.optimizers.AdamW, "soap": Soap}
@@ -50,7 +52,10 @@ class Budget:
 
 @dataclass(frozen=True)
 class Stage:
-    """A network and how to train it. Layers named by `backbone_prefixes` have their own rate."""
+    """A network and how to train it. Layers named by `backbone_prefixes` have their own rate.
+
+    `trial` scores the network as it is, and `trial_name` says what that share counts.
+    """
 
     name: str
     network: keras.Model
@@ -58,6 +63,8 @@ class Stage:
     make_batch: Callable[[np.random.Generator], dict[str, Array]]
     loss: Callable[[Mapping[str, Tensor], Mapping[str, Tensor]], dict[str, Tensor]]
     optimisation: Optimisation
+    trial: Callable[[Runner], float] | None = None
+    trial_name: str = ""
 
 
 def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Progress:
@@ -72,23 +79,32 @@ def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Pro
     started = time.monotonic() - progress.seconds
     writer = tf.summary.create_file_writer(str(folder / "logs" / stage.name))
     bar = progress_bar(stage.name, total=1.0, initial=min(budget.spent(progress), 1.0), unit=None)
-    batches = _batches(stage, seed, progress.steps)
+    settings = stage.optimisation
+    showings = settings.showings if isinstance(settings, RenderedOptimisation) else 1
+    drawn = batches(stage.make_batch, seed=seed, start=progress.steps, showings=showings)
+    tried_at = progress.steps
     history: list[dict[str, float]] = []
     try:
-        with closing(writer), bar, closing(batches), single_threaded_helpers():
+        with closing(writer), bar, closing(drawn), single_threaded_helpers():
             while (spent := budget.spent(progress)) < 1:
                 rate = rate_factor(stage.optimisation, progress.steps, spent)
-                history.append(stepper.step(next(batches), rate))
+                history.append(stepper.step(next(drawn), rate))
                 progress = Progress(progress.steps + 1, time.monotonic() - started)
                 finished = budget.spent(progress) >= 1
                 if finished or progress.steps == 1 or len(history) == LOG_STEPS:
                     _report(history, progress.steps, rate, writer, bar)
                     history.clear()
                 bar.update(min(budget.spent(progress), 1.0) - bar.n)
+                passed = int(TRIALS * budget.spent(progress)) > int(TRIALS * spent)
+                if stage.trial and passed and progress.steps >= tried_at + MIN_TRIAL_STEPS:
+                    tried_at, share = progress.steps, stage.trial(stepper.run)
+                    bar.write(f"Step {tried_at}: {share:.0%} {stage.trial_name}", sys.stderr)
+                    with writer.as_default(step=tried_at):
+                        tf.summary.scalar("trial", share)
                 if finished or not saved_steps or progress.seconds > saved_at + CHECKPOINT_SECONDS:
                     stepper.check_weights()
                     if finished:
-                        stepper.check_outputs(next(batches))
+                        stepper.check_outputs(next(drawn))
                     save_checkpoint(checkpoint, stepper.variables, progress)
                     saved_steps, saved_at = progress.steps, progress.seconds
     except FloatingPointError as error:
@@ -105,21 +121,17 @@ def training_device() -> str:
     return "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
 
 
+def training_policy() -> str:
+    return "mixed_bfloat16" if training_device() == "CPU" and has_fast_bfloat16() else "float32"
+
+
 def rate_factor(settings: Optimisation, step: int, spent: float) -> float:
-    warm = min(1.0, (step + 1) / (settings.warmup_steps + 1))
-    return warm * (0.5 + 0.5 * math.cos(math.pi * spent) if settings.schedule == "cosine" else 1)
-
-
-def _batches(stage: Stage, seed: int, start: int) -> Generator[dict[str, Array], None, None]:
-    """Yield batches, one made ahead. Each depends only on its step, so resuming changes nothing."""
-    with ThreadPoolExecutor(1) as pool:
-        jobs: Iterator[np.random.Generator] = (
-            np.random.default_rng([seed, step]) for step in count(start)
-        )
-        upcoming = pool.submit(stage.make_batch, next(jobs))
-        for rng in jobs:
-            current, upcoming = upcoming, pool.submit(stage.make_batch, rng)
-            yield current.result()
+    factors = {
+        "cosine": 0.5 + 0.5 * math.cos(math.pi * spent),
+        "hold": min(1.0, (1 - spent) / (1 - HOLD_SHARE)),
+        "constant": 1.0,
+    }
+    return min(1.0, (step + 1) / (settings.warmup_steps + 1)) * factors[settings.schedule]
 
 
 def _report(
@@ -159,6 +171,7 @@ class _Stepper:
                 optimiser.build(weights)
                 self._groups.append((optimiser, rate, weights))
         self._compiled: Callable[..., dict[str, Tensor]] | None = None
+        self._forward = tf.function(lambda x: stage.network(x, training=False), autograph=False)
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -182,6 +195,9 @@ class _Stepper:
         if not math.isfinite(sum(terms.values())):
             raise FloatingPointError("the loss is NaN or infinite")
         return terms
+
+    def run(self, image: Array) -> dict[str, Array]:
+        return {name: output.numpy()[0] for name, output in self._forward(image[None]).items()}
 
     def check_weights(self) -> None:
         """Kernels are saved at half precision, in which a huge one would be infinite."""

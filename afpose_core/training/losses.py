@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from afpose_core.datasets import KnownObject
+from afpose_core.networks.backend import tf
 from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
 from afpose_core.networks.graph import Tensor
 from afpose_core.training.settings import DetectorSettings

@@ -1,11 +1,11 @@
 """The paper's recipe: EfficientPose on whole frames, scene and all."""
 
-import keras
 import numpy as np
 
 from afpose_core.datasets import Dataset
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.storage import SavedModel
+from afpose_core.networks.backend import keras
 from afpose_core.training.detector import detector_architecture, detector_stage
 from afpose_core.training.examples import WholeFrames
 from afpose_core.training.run import Job, training_run
@@ -23,7 +23,7 @@ def train_paper(dataset: Dataset, job: Job) -> SavedModel:
         stage = detector_stage(architecture, camera, objects, source, settings)
         if job.start_from:
             _freeze_statistics(stage.network)
-        run.train((stage, 1.0))
+        run.train([known.name for known in objects.values()], (stage, 1.0))
         manifest = Manifest(
             objects=tuple(ObjectRecord.from_known(known) for known in objects.values()),
             camera=CameraRecord.from_camera(camera),

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from afpose_core.datasets import KnownObject
 from afpose_core.networks import refiner
+from afpose_core.networks.backend import tf
 from afpose_core.networks.graph import Tensor
 from afpose_core.training.losses import length
 

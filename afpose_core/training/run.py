@@ -10,14 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from afpose_core.arrays import Array
 from afpose_core.errors import SettingsError
 from afpose_core.files.outputs import move_into_place, resumable_work
 from afpose_core.geometry import Mesh
 from afpose_core.models.manifest import Manifest
 from afpose_core.models.storage import SavedModel, half_precision
+from afpose_core.networks.backend import keras
 from afpose_core.networks.keras_graph import get_weights
 from afpose_core.render.simplify import simplified
 from afpose_core.training.checkpoint import Progress
@@ -30,7 +29,11 @@ logger = logging.getLogger(__name__)
 MAX_SAVED_TRIANGLES = 200_000
 # These may change when a run resumes, which is the way on after a divergence.
 RATES = {"optimisation": {"learning_rate", "backbone_learning_rate"}}
-ADJUSTABLE: dict[str, Any] = {"minutes": True, "steps": True, "detector": RATES, "refiner": RATES}
+ADJUSTABLE: dict[str, Any] = {
+    "minutes": True,
+    "steps": True,
+    **dict.fromkeys(("detector", "locator", "refiner"), RATES),
+}
 LOSS_LOGS = "logs/*/events.out.tfevents.*"
 CHECKPOINTS = [f"{name}.{kind}" for name in ("detector", "refiner") for kind in ("npz", "tmp")]
 WORK_FILES = (*CHECKPOINTS, LOSS_LOGS, "training_images.png", "model")
@@ -54,13 +57,13 @@ class Run:
         self._progress: dict[str, Progress] = {}
         self._weights: dict[str, dict[str, Array]] = {}
 
-    def train(self, *plan: tuple[Stage, float]) -> None:
+    def train(self, objects: Sequence[str], *plan: tuple[Stage, float]) -> None:
         """Spend a share of the budget on each stage in turn, once all of them can start."""
         if self.job.settings.steps == 0:
             raise SettingsError("--steps 0 only measures a model's errors, in the robust recipe")
         if self.job.start_from:
             for stage, _ in plan:
-                start_from(self.job.start_from, stage.name, stage.network)
+                start_from(self.job.start_from, stage.name, stage.network, objects)
         minutes, steps = self.job.settings.minutes, self.job.settings.steps
         for stage, share in plan:
             budget = Budget(minutes * share, steps and max(1, round(steps * share)))

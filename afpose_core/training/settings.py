@@ -14,33 +14,46 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 # The defaults for teaching a trained robust model with real frames.
 GOING_ON = {
     "minutes": 20,
-    "detector": {
-        "optimisation": {"learning_rate": 6e-4, "backbone_learning_rate": 1e-4, "warmup_steps": 30}
-    },
     "refiner": {
-        "optimisation": {"learning_rate": 6e-4, "backbone_learning_rate": 2e-3, "warmup_steps": 30}
+        "optimisation": {"learning_rate": 1e-3, "backbone_learning_rate": 4e-3, "warmup_steps": 30}
     },
     "robust": {"detector_share": 0.15, "real_share": 0.7},
 }
 
 
 class Optimisation(Record):
+    """`hold` keeps the peak rate for a while, and then lowers it steadily to nothing."""
+
     method: Literal["adamw", "soap"] = "adamw"
     batch_size: PositiveInt = 4
     learning_rate: PositiveFloat = 2e-3
     backbone_learning_rate: PositiveFloat = 3e-4
-    schedule: Literal["cosine", "constant"] = "cosine"
+    schedule: Literal["cosine", "hold", "constant"] = "cosine"
     warmup_steps: NonNegativeInt = 100
     weight_decay: NonNegativeFloat = 0.01
 
 
-class RefinerOptimisation(Optimisation):
+class RenderedOptimisation(Optimisation):
+    """For drawn pictures, each of which is used for several `showings`."""
+
     method: Literal["adamw", "soap"] = "soap"
-    batch_size: PositiveInt = 16
-    learning_rate: PositiveFloat = 1.5e-3
+    batch_size: PositiveInt = 24
+    showings: Annotated[int, Field(ge=1, le=8)] = 2
+    learning_rate: PositiveFloat = 2.5e-3
     # The ImageNet kernels are about five times as large as the decoder's new ones.
-    backbone_learning_rate: PositiveFloat = 6e-3
+    backbone_learning_rate: PositiveFloat = 1e-2
+    schedule: Literal["cosine", "hold", "constant"] = "hold"
     weight_decay: NonNegativeFloat = 0.05
+
+    @property
+    def fresh_size(self) -> int:
+        return -(-self.batch_size // self.showings)
+
+
+class LocatorOptimisation(RenderedOptimisation):
+    batch_size: PositiveInt = 30
+    showings: Annotated[int, Field(ge=1, le=8)] = 5
+    learning_rate: PositiveFloat = 4e-3
 
 
 class Augmentation(Record):
@@ -53,6 +66,8 @@ class Augmentation(Record):
 
 
 class DetectorSettings(Record):
+    """EfficientPose, in the paper recipe."""
+
     phi: Annotated[int, Field(ge=0, le=6)] = 0
     input_side: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = 320
     square_input: bool = False
@@ -68,11 +83,19 @@ class DetectorSettings(Record):
     augmentation: Augmentation = Augmentation()
 
 
+class LocatorSettings(Record):
+    """Frames are reduced until the farthest object spans `min_span` pixels."""
+
+    min_span: Annotated[float, Field(ge=16, le=200)] = 42.0
+    width: Annotated[int, Field(ge=2, le=64)] = 16
+    optimisation: LocatorOptimisation = LocatorOptimisation()
+
+
 class RefinerSettings(Record):
     crop_pixels: Annotated[int, Field(ge=32, le=512, multiple_of=16)] = 96
     start: Literal["imagenet", "random"] = "imagenet"
     pose_weight: NonNegativeFloat = 0.2
-    optimisation: RefinerOptimisation = RefinerOptimisation()
+    optimisation: RenderedOptimisation = RenderedOptimisation()
 
 
 class RobustSettings(Record):
@@ -82,9 +105,10 @@ class RobustSettings(Record):
     real_share: Probability = 0.55
     upright_share: Probability = 1.0
     occlusion_probability: Probability = 0.4
+    heap_probability: Probability = 0.12
     held_out_share: Annotated[float, Field(ge=0, le=0.5)] = 0.15
     hard_cases: Annotated[int, Field(ge=1, le=20_000)] = 1500
-    scenery_stock: Annotated[int, Field(ge=2, le=5000)] = 400
+    scenery_stock: Annotated[int, Field(ge=2, le=5000)] = 600
 
 
 class Settings(Record):
@@ -93,6 +117,7 @@ class Settings(Record):
     minutes: PositiveFloat = 60.0
     steps: NonNegativeInt | None = None
     detector: DetectorSettings = DetectorSettings()
+    locator: LocatorSettings = LocatorSettings()
     refiner: RefinerSettings = RefinerSettings()
     robust: RobustSettings = RobustSettings()
 

@@ -4,15 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import keras
-import tensorflow as tf
-
+from afpose_core.networks.backend import keras, tf
 from afpose_core.networks.graph import Tensor
 
 MOMENTUM, VARIANCE_MOMENTUM, COVARIANCE_MOMENTUM = 0.95, 0.98, 0.95
 # The bases change slowly and are costly to find, so most steps reuse them.
-MEASURE_EVERY, TURN_EVERY = 3, 40
-EARLY_TURNS = (1, 5, 10, 20)
+MEASURE_EVERY, TURN_EVERY = 4, 80
+EARLY_TURNS = (1, 5, 10, 20, 40)
+MAX_RATIO = 2.0
 
 
 class _State(NamedTuple):
@@ -35,7 +34,7 @@ class Soap(keras.optimizers.Optimizer):  # type: ignore[misc]
         state, step = self._states[self._get_variable_index(variable)], self.iterations + 1
         gradient = tf.reshape(gradient, state.mean.shape)
         if state.bases:
-            measures = (step <= max(EARLY_TURNS)) | (step % MEASURE_EVERY == 0)
+            measures = (step <= EARLY_TURNS[-2]) | (step % MEASURE_EVERY == 0)
             turns = tf.reduce_any(step == EARLY_TURNS) | (step % TURN_EVERY == 0)
             tf.cond(measures, lambda: _measure(state, gradient), lambda: None)
             tf.cond(turns, lambda: _turn(state), lambda: None)
@@ -44,7 +43,9 @@ class Soap(keras.optimizers.Optimizer):  # type: ignore[misc]
         variance = VARIANCE_MOMENTUM * state.variance + (1 - VARIANCE_MOMENTUM) * gradient**2
         state.mean.assign(mean)
         state.variance.assign(variance)
-        change = _rotated(mean * tf.math.rsqrt(variance + 1e-20), state.bases, back=True)
+        # After a turn, a mean can land where no gradient has been, and the variance is nothing.
+        ratio = tf.clip_by_value(mean * tf.math.rsqrt(variance + 1e-20), -MAX_RATIO, MAX_RATIO)
+        change = _rotated(ratio, state.bases, back=True)
         rate = learning_rate * tf.sqrt(1 - VARIANCE_MOMENTUM**steps) / (1 - MOMENTUM**steps)
         self.assign_sub(variable, rate * tf.reshape(change, variable.shape))
 

@@ -23,9 +23,8 @@ from afpose_core.geometry.rotations import (
 from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.geometry.warping import reproject
 from afpose_core.render.layers import Layer, smooth_noise
-from afpose_core.render.rasteriser import Raster, rasterise
+from afpose_core.render.lighting import ShadowCaster
 from afpose_core.render.scenery import shrunk_photograph
-from afpose_core.render.shading import shade
 from afpose_core.render.simplify import simplified
 
 MIN_VISIBLE_FRACTION = 0.7
@@ -83,21 +82,10 @@ class Sighting:
         rotation = aim @ self.rotation
         return Pose(rotation, aim[:, 2] * self.distance - rotation @ self.known.mesh.centre)
 
-    def draw(
-        self, pose: Pose, camera: Camera, rng: np.random.Generator
-    ) -> tuple[Layer, Array, Raster]:
-        """Return the picture, how much of each pixel shows the object, and the mesh's raster."""
-        raster = rasterise(self.known.mesh, pose, camera)
-        silhouette = raster.mask.astype(np.float32)
-        if self.cutout is None:
-            return shade(self.known.mesh, pose, raster, rng), silhouette, raster
-        layer, shown = self._paste(self.cutout, pose, camera, rng)
-        return layer, silhouette * shown, raster
-
-    def _paste(
+    def pasted(
         self, cutout: Cutout, pose: Pose, camera: Camera, rng: np.random.Generator
     ) -> tuple[Layer, Array]:
-        """Warp a cutout, with a ragged halo of its surroundings.
+        """Warp a cutout, with a ragged halo of its surroundings, and tell where the object shows.
 
         Cutting along the mask would draw the label's outline into the picture, and the network
         would learn to read that instead of the object's own edge.
@@ -149,6 +137,10 @@ class Subject:
         return replace(self.original, mesh=simplified(self.original.mesh))
 
     @cached_property
+    def shadows(self) -> ShadowCaster:
+        return ShadowCaster(self.known.mesh)
+
+    @cached_property
     def up(self) -> Array:
         """The axis of a continuous symmetry, or else the one that most often points up."""
         for axis, _ in self.original.symmetries.continuous:
@@ -178,7 +170,7 @@ class Subject:
         colours = self.known.mesh.colours
         if colours is None or rng.random() > 0.25:
             return None
-        return np.asarray(colours[rng.integers(len(colours))], float)
+        return np.asarray(colours[rng.integers(len(colours))] * rng.uniform(0.6, 1.1))
 
 
 def along_the_ray(pose: Pose, known: KnownObject) -> tuple[Array, float]:

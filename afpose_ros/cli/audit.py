@@ -6,6 +6,7 @@ from pathlib import Path
 from afpose_core.datasets import Dataset
 from afpose_core.evaluation.audit import audit_model, write_audit
 from afpose_core.evaluation.evaluate import dataset_for_model
+from afpose_core.extras import require_extra
 from afpose_core.files.outputs import staged_output
 from afpose_core.markers.board_file import read_board
 from afpose_core.models.storage import SavedModel
@@ -35,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    require_extra("saliency", "the audit")
     model = SavedModel.load(arguments.model)
     board = read_board(arguments.board) if arguments.board else None
     with staged_output(arguments.out, overwrite=arguments.overwrite) as staged:

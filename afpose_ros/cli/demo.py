@@ -5,7 +5,9 @@ from argparse import ArgumentParser, Namespace
 from itertools import count
 from pathlib import Path
 
+from afpose_core.errors import MissingExtraError
 from afpose_core.evaluation.reports import summary_table
+from afpose_core.extras import require_extra
 from afpose_core.files.outputs import staged_output
 from afpose_ros.cli import options
 from afpose_ros.demo.run import has_ros, run_demo
@@ -26,6 +28,10 @@ def run(arguments: Namespace) -> None:
             "ROS 2 was not found, so the node is left out. For it, install afpose's `ros` extra."
         )
     print(route, file=sys.stderr)
+    try:
+        require_extra("saliency", "Showing where the network looked")
+    except MissingExtraError as error:
+        print(error, file=sys.stderr)
     with staged_output(out, overwrite=arguments.overwrite) as staged:
         summary = run_demo(staged, frames=arguments.frames, over_dds=has_ros())
     if arguments.json:

@@ -14,7 +14,7 @@ from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.observation import Observation
 from afpose_core.saliency import METHODS
-from afpose_core.saliency.explainer import Explainer
+from afpose_core.saliency.explainer import Explainer, require_method
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.topics import find_camera
 from afpose_ros.cli import bag_options, options
@@ -56,6 +56,8 @@ def run(arguments: Namespace) -> None:
     explainer, methods = Explainer(estimator), [arguments.method]
     if arguments.method == "all":
         methods = [one for one in METHODS if estimator.refiners or one != "detector-grad-cam"]
+    for method in methods:
+        require_method(method)
     wanted = estimator.model.manifest.record(arguments.object).name if arguments.object else None
     tests: dict[str, list[tuple[dict[str, float], dict[str, float]]]] = defaultdict(list)
     with picture_folder(arguments) as save:

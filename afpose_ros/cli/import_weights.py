@@ -30,5 +30,5 @@ def run(arguments: Namespace) -> None:
         print(
             "Assuming that it was trained on LineMod's camera. If not, give that one with --camera."
         )
-    phi = manifest.require_detector("phi")[0].phi
+    phi = manifest.model_dump()["detector"]["phi"]
     print(f"Wrote {arguments.out}: phi = {phi}, objects {', '.join(manifest.names)}")

@@ -5,6 +5,8 @@ import importlib
 import logging
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from importlib.metadata import version
 from pathlib import Path
 
 from afpose_core.errors import AfposeError
@@ -29,13 +31,15 @@ COMMANDS = {
     "export": "write a model's networks as ONNX",
     "bench": "time a model",
 }
+NETWORK_BOUND = ("predict", "evaluate", "label", "explain", "audit", "bench", "demo")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
-        prog="afpose", description="6-DoF object pose from one RGB camera."
+        prog="afpose", description="Markerless 6-DoF object pose from a camera."
     )
+    parser.add_argument("--version", action="version", version=f"afpose {version('afpose_ros')}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(
@@ -54,7 +58,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         library.setLevel(logging.INFO)
         library.propagate = False
     try:
-        with guarding_inputs(_inputs(arguments)):
+        with guarding_inputs(_inputs(arguments)), ExitStack() as stack:
+            if words[0] in NETWORK_BOUND:
+                from afpose_core.hardware import single_threaded_helpers
+
+                stack.enter_context(single_threaded_helpers())
             return int(arguments.run(arguments) or 0)
     except (AfposeError, OSError) as error:
         print(f"afpose: error: {' '.join(str(error).split())}", file=sys.stderr)

@@ -8,12 +8,10 @@ import numpy as np
 
 from afpose_core.datasets import load_dataset
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.evaluate import evaluate_samples
-from afpose_core.evaluation.reports import summary_table
+from afpose_core.extras import require_extra
 from afpose_core.files.calibration import parse_camera
 from afpose_core.files.outputs import check_output
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
-from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
 from afpose_core.training.parts import distance_range
 from afpose_ros.cli import options
@@ -21,6 +19,7 @@ from afpose_ros.cli.parts import FORMATS, add_names, describe_part, load_parts
 
 if TYPE_CHECKING:
     from afpose_core.training.run import Job
+    from afpose_core.training.trials import Trials
 
 MESH_OPTIONS = ("units", "camera", "name", "distance", "elevation", "roll", "up", "symmetry")
 
@@ -38,7 +37,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--backgrounds", type=Path, metavar="DIR", help="photographs without the object"
     )
     parser.add_argument(
-        "--start-from", type=Path, metavar="MODEL", help="go on from this model's weights"
+        "--start-from",
+        type=Path,
+        metavar="MODEL",
+        help="go on from this model's weights; with --mesh, keep its parts and add the new ones",
     )
     parser.add_argument(
         "--no-mesh", action="store_true", help="keep the mesh out of the model's folder"
@@ -80,9 +82,9 @@ def run(arguments: Namespace) -> None:
         raise SettingsError(
             "--recipe paper trains on a dataset's own frames, without --mesh or --backgrounds"
         )
+    require_extra("train", "training")
     check_output(arguments.out, overwrite=arguments.overwrite)
     (_from_meshes if arguments.mesh else _from_dataset)(arguments)
-    print(f"Wrote {arguments.out}")
 
 
 def _job(arguments: Namespace) -> "Job":
@@ -111,9 +113,9 @@ def _from_dataset(arguments: Namespace) -> None:
     from afpose_core.training.robust import train_robust
 
     if arguments.recipe == "paper":
-        train_paper(dataset, job)
+        print(f"Wrote {train_paper(dataset, job).folder}")
     else:
-        train_robust(dataset, job, backgrounds=arguments.backgrounds)
+        _report(*train_robust(dataset, job, backgrounds=arguments.backgrounds))
 
 
 def _from_meshes(arguments: Namespace) -> None:
@@ -130,10 +132,15 @@ def _from_meshes(arguments: Namespace) -> None:
         print(f"{describe_part(part)}, seen from {near:.2f} to {far:.2f} m", flush=True)
         parts.append((part, views))
     job = _job(arguments)
-    from afpose_core.training.from_mesh import TEST_RENDERS, train_from_meshes
+    from afpose_core.training.from_mesh import train_from_meshes
 
-    model, samples = train_from_meshes(parts, camera, job, backgrounds=arguments.backgrounds)
-    objects, total = {part.name: part for part, _ in parts}, TEST_RENDERS * len(parts)
-    evaluation = evaluate_samples(PoseEstimator(model).detect, samples, objects, total=total)
-    print("Accuracy on fresh synthetic renders. Real images will score lower.\n")
-    print(summary_table(evaluation.summary()))
+    _report(*train_from_meshes(parts, camera, job, backgrounds=arguments.backgrounds))
+
+
+def _report(model: SavedModel, trials: "Trials") -> None:
+    from afpose_core.training.report import Report
+
+    print(f"Wrote {model.folder}", flush=True)
+    report = Report.from_trials(model, trials)
+    print(report.text(), flush=True)
+    report.require_finds()

@@ -11,9 +11,11 @@ from afpose_core.arrays import Image
 from afpose_core.drawing.heatmaps import heat_over
 from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import AfposeError
+from afpose_core.extras import has_extra
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.tracker import Tracker
+from afpose_core.saliency.explainer import Explainer
 from afpose_ros.encodings import decode_image
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 
@@ -31,6 +33,10 @@ class Answer(NamedTuple):
     maps: dict[str, Image]
 
 
+def available_tasks() -> tuple[str, ...]:
+    return SHOWN_TASKS if has_extra("saliency") else ()
+
+
 def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[Answer]:
     """Send each frame once the last is answered, so that a slow computer misses none."""
     from geometry_msgs.msg import PoseArray
@@ -39,6 +45,7 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
     from afpose_ros.harness.peer import Peer, isolate, node_process
 
     isolate()
+    tasks = available_tasks()
     namespace, parameters = (
         f"/demo_{os.getpid()}",
         {"model": str(model), "saliency_rate": 1000.0, "instance": 0},
@@ -51,7 +58,7 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
         closing(Peer(namespace)) as peer,
     ):
         peer.listen(PoseArray, "afpose/poses")
-        for topic in ("overlay", *(f"saliency/{task}" for task in SHOWN_TASKS)):
+        for topic in ("overlay", *(f"saliency/{task}" for task in tasks)):
             peer.listen(ImageMessage, f"afpose/{topic}")
         peer.wait_for_node(process, log)
 
@@ -70,8 +77,8 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
                 return None
             if not found.poses:
                 return Answer([], decode_image(overlay), {})
-            maps = {task: reply(f"saliency/{task}", stamp, seconds) for task in SHOWN_TASKS}
-            if all(message is None for message in maps.values()):
+            maps = {task: reply(f"saliency/{task}", stamp, seconds) for task in tasks}
+            if maps and all(message is None for message in maps.values()):
                 return None
             pictures = {task: decode_image(one) for task, one in maps.items() if one is not None}
             poses = [pose_from_parts(one.position, one.orientation) for one in found.poses]
@@ -87,14 +94,12 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
 
 
 def in_process(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[Answer]:
-    from afpose_core.saliency.explainer import Explainer
-
-    estimator = PoseEstimator.load(model)
+    estimator, tasks = PoseEstimator.load(model), available_tasks()
     tracker, explainer = Tracker(estimator), Explainer(estimator)
     for index, image in enumerate(images):
         found = tracker.update(image, camera, index / RATE)
         found.sort(key=lambda one: one.instance)
-        maps = explainer.explain(image, camera, found[0], tasks=SHOWN_TASKS) if found else {}
+        maps = explainer.explain(image, camera, found[0], tasks=tasks) if found and tasks else {}
         yield Answer(
             [one.pose for one in found],
             draw_detections(image, camera, found, estimator.model.manifest),

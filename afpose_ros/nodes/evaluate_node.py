@@ -72,7 +72,7 @@ def _run() -> None:
 
 
 def main() -> None:
-    run_node(NAME, _run, interrupted_status=INTERRUPTED)
+    run_node(NAME, _run, EvaluateParameters, interrupted_status=INTERRUPTED)
 
 
 if __name__ == "__main__":

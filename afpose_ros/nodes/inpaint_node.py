@@ -61,7 +61,7 @@ def _run() -> None:
 
 
 def main() -> None:
-    run_node(NAME, _run, interrupted_status=INTERRUPTED)
+    run_node(NAME, _run, InpaintParameters, interrupted_status=INTERRUPTED)
 
 
 if __name__ == "__main__":

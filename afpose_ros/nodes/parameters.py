@@ -1,5 +1,7 @@
 """Declaring a node's parameters from a pydantic model, which gives their types and ranges."""
 
+import json
+import textwrap
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar
@@ -21,6 +23,20 @@ def parameter(default: Any, description: str, *, live: bool = False, **limits: A
 class Parameters(Record):
     # On a command line, `object:=6` is a number and `rate:=5` an integer.
     model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
+
+
+def usage(executable: str, kind: type[Record]) -> str:
+    lines = [
+        f"usage: {executable} --ros-args [-p NAME:=VALUE] [-r TOPIC:=TOPIC] [--params-file FILE]",
+        "\nparameters, with their defaults:",
+    ]
+    for name, field in kind.model_fields.items():
+        default = json.dumps(field.get_default(call_default_factory=True))
+        lines += [
+            f"  {name}:={default}",
+            textwrap.indent(textwrap.fill(field.description or "", 90), " " * 6),
+        ]
+    return "\n".join(lines)
 
 
 def declare_parameters(node: Any, kind: type[RecordT]) -> RecordT:

@@ -166,7 +166,7 @@ def _run() -> None:
 
 
 def main() -> None:
-    run_node(NAME, _run)
+    run_node(NAME, _run, PoseParameters)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 from sensor_msgs.msg import Image
 
 from afpose_core.drawing.heatmaps import heat_over
-from afpose_core.errors import AfposeError
+from afpose_core.errors import AfposeError, MissingExtraError
 from afpose_core.models.runtimes import Runtime
 from afpose_core.saliency import TASKS
 from afpose_core.saliency.process import Request, SaliencyProcess
@@ -59,7 +59,9 @@ class SaliencyOutputs:
         try:
             maps = self._process.explain(request)
         except AfposeError as error:
-            if generation == self._generation:
+            if isinstance(error, MissingExtraError):
+                self._node.get_logger().warning(f"No saliency: {error}", once=True)
+            elif generation == self._generation:
                 self._node.get_logger().warning(f"No saliency: {error}", throttle_duration_sec=10)
             return
         for task, heatmap in maps.items():

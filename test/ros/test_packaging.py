@@ -1,15 +1,19 @@
-"""The two ways to install, each run from outside the checkout."""
+"""The ways to install, each run from outside the checkout."""
 
 import json
 import os
 import shutil
 import subprocess
 import sys
+import venv
+from importlib.metadata import version
 
 import PIL.Image
 import pytest
 
+from afpose_core.files.images import write_image
 from support import REPOSITORY
+from support.synthetic import CAMERA, board_frame, view_of
 from support.typesupport import colcon
 
 
@@ -44,6 +48,64 @@ def test_the_demo_runs_from_an_installed_wheel(source, tmp_path):
     assert (summary["frames"], summary["missed"]) == (8, 0)
     assert (summary["instances"], summary["add"], summary["wrong"]) == (24, 1, 0)
     assert PIL.Image.open(tmp_path / "afpose_demo.gif").n_frames == 8
+
+
+def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(source, tmp_path):
+    venv.create(home := tmp_path / "venv")
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    install = (
+        "--python",
+        home / "bin" / "python",
+        "install",
+        "--no-compile",
+        *tmp_path.glob("*.whl"),
+    )
+    subprocess.run([*pip, *install], check=True)
+    shutil.rmtree(source)
+    sizes = [(path.suffix, path.stat().st_size) for path in (home / "lib").rglob("*")]
+    # Bytecode, which pip usually adds, is about as large as the source again.
+    assert sum(size * (1 + (suffix == ".py")) for suffix, size in sizes) < 1000e6
+
+    def afpose(*words):
+        command = [home / "bin" / "afpose", *words]
+        environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    (model,) = home.glob("lib/*/site-packages/afpose_ros/demo/model")
+    write_image(tmp_path / "photo.png", board_frame(truth := view_of(0)))
+    camera = "--camera", f"{CAMERA.fx},{CAMERA.fy},{CAMERA.cx},{CAMERA.cy}"
+    (found,) = json.loads(afpose("predict", model, "photo.png", *camera, "--json").stdout)[
+        "detections"
+    ]
+    assert found["position_m"] == pytest.approx(truth.translation, abs=0.01)
+    for extra, words in {
+        "train": ("train", "--mesh", model / "mesh_0.ply", "--units", "m"),
+        "saliency": ("explain", model, "photo.png"),
+    }.items():
+        refusal = afpose(*words, *camera, "--out", "out")
+        assert (refusal.returncode, len(refusal.stderr.splitlines())) == (2, 1)
+        assert refusal.stderr.endswith(f"pip install 'afpose_ros[{extra}]'\n")
+    assert afpose("--version").stdout == f"afpose {version('afpose_ros')}\n"
+    assert json.loads(afpose("demo", "--frames", "3", "--json").stdout)["missed"] == 0
+
+
+def test_tensorflow_loads_without_a_word():
+    script = (
+        "from afpose_core.networks.backend import tf; tf.ones(3) + 1; raise SystemExit('heard')"
+    )
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
+    run = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert run.stderr == b"heard\n"
+
+
+@pytest.mark.parametrize("node", ["pose_node", "inpaint_node", "evaluate_node"])
+def test_a_node_lists_its_parameters(node):
+    printed = subprocess.check_output([sys.executable, "-m", f"afpose_ros.nodes.{node}", "--help"])
+    assert printed.startswith(f"usage: {node} --ros-args".encode())
+    assert b'  model:=""' in printed or b'  out:=""' in printed
 
 
 def test_colcon_installs_nodes_that_use_this_python_and_puts_afpose_on_the_path(source, tmp_path):

@@ -1,8 +1,14 @@
 import numpy as np
 from hypothesis import given
+from hypothesis import strategies as st
 
 from afpose_core.geometry import Pose
-from afpose_core.geometry.rotations import nearest_rotation, rotation_from_columns, rotation_towards
+from afpose_core.geometry.rotations import (
+    nearest_rotation,
+    rotation_from_columns,
+    rotation_towards,
+    turns_from,
+)
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange, orbit_rotation
 from support.poses import pose_of, poses
 
@@ -43,3 +49,11 @@ def test_a_view_range_keeps_to_its_limits():
     for rotation, distance in (views.draw(rng) for _ in range(200)):
         assert 0.3 <= distance <= 0.5
         assert 0.2 <= np.arcsin(-rotation[2, 2]) <= 0.9
+
+
+@given(st.lists(poses, min_size=2, max_size=5))
+def test_many_turns_at_once_are_those_of_each_pose(several):
+    changes = np.array([pose.change_from(several[0])[3:] for pose in several])
+    turns = turns_from(np.array([pose.rotation for pose in several]), several[0].rotation)
+    short = np.linalg.norm(changes, axis=1) < 3
+    assert np.allclose(turns[short], changes[short], atol=1e-7)

@@ -76,8 +76,8 @@ def test_phi_and_classes_are_inferred_from_a_larger_networks_file(tmp_path):
 def test_the_imagenet_backbone_recognises_a_photograph_of_a_cat():
     from skimage.data import chelsea
 
+    from afpose_core.networks.backend import keras
     from afpose_core.networks.inputs import network_input
-    from afpose_core.networks.keras_graph import keras
 
     architecture = EfficientPose(0, 1, (320, 224), (3,))
     network, head = build_keras(architecture), download("timm/tf_efficientnet_b0.ns_jft_in1k")

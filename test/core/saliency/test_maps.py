@@ -13,12 +13,13 @@ from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.view import View
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.refining import BodyRefiner
+from afpose_core.networks.backend import keras
 from afpose_core.networks.inputs import network_input
-from afpose_core.networks.keras_graph import keras
 from afpose_core.observation import Observation
 from afpose_core.saliency import POSE_TASKS
 from afpose_core.saliency.explainer import PERTURBATIONS, Explainer
 from afpose_core.saliency.gradients import Gradients
+from afpose_core.saliency.perturbation import shapley_values
 from afpose_core.saliency.probes import Probe, Readout
 from afpose_core.saliency.regions import region_scores
 from support import DEMO_MODEL
@@ -188,3 +189,10 @@ def test_hiding_what_the_default_map_shows_moves_the_pose_far_more_than_chance(
             sum(one[task] for one in runs) for runs in (moves, inverses, chances)
         )
         assert best > 2 * chance > 2 * worst
+
+
+def test_shapley_values_split_a_joint_gain_evenly():
+    own = np.arange(12.0)
+    values = shapley_values(lambda team: np.array([own @ team, 6.0 * team[:2].all()]), 12)
+    assert values[:, 0] == pytest.approx(own)
+    assert values[:, 1] == pytest.approx([3, 3, *[0] * 10])

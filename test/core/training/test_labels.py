@@ -4,27 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import logit
 
 from afpose_core.datasets import Instance, load_dataset
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import axis_angle_from_rotation
 from afpose_core.geometry.symmetry_search import parse_symmetries
 from afpose_core.geometry.viewpoints import ViewRange
-from afpose_core.inference.decoding import Decoder
+from afpose_core.inference.decoding import CentreDecoder, Decoder
 from afpose_core.inference.refining import BodyRefiner
 from afpose_core.models.manifest import ObjectRecord
-from afpose_core.networks import refiner
+from afpose_core.networks import locator, refiner
+from afpose_core.networks.backend import tf
 from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
-from afpose_core.networks.keras_graph import tf
 from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.scenery import Scenery
 from afpose_core.solving.points import SurfacePoints
 from afpose_core.solving.solver import solve
 from afpose_core.training.crops import Crops
 from afpose_core.training.examples import Example, ViewChange
+from afpose_core.training.locator import locator_loss
 from afpose_core.training.losses import DetectorLoss
+from afpose_core.training.patches import Patches, sized_locators
 from afpose_core.training.refiner_loss import RefinerLoss
-from afpose_core.training.settings import Augmentation, DetectorSettings, Settings
+from afpose_core.training.scenes import Composer
+from afpose_core.training.settings import Augmentation, DetectorSettings, RobustSettings, Settings
 from afpose_core.training.subjects import Subject, subjects_from_dataset
 from afpose_core.training.targets import DetectorTargets
 from support.poses import assert_near, pose_of
@@ -105,16 +109,63 @@ def test_outputs_with_no_loss_decode_to_the_label(architecture, pose_loss):
 @pytest.fixture(scope="module")
 def crops(board_dataset):
     subjects = subjects_from_dataset(load_dataset(board_dataset, split="train"), roll=0.5)
-    return Crops(subjects, Scenery(0, stock=4), CAMERA, refiner.Refiner(1), Settings())
+    composer = Composer(subjects, Scenery(0, stock=4), RobustSettings())
+    return Crops(composer, CAMERA, refiner.Refiner(1), Settings())
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_pasted_cutout_lies_where_its_new_pose_says(crops, seed):
-    rng, (subject,) = np.random.default_rng(seed), crops.subjects
+    rng, (subject,) = np.random.default_rng(seed), crops.composer.subjects
     sighting = subject.sighting(rng, real_share=1)
     sighting = replace(sighting, distance=sighting.distance * 1.1)
-    _, shown, raster = sighting.draw(sighting.pose(np.array([0.3, -0.2, 1])), CAMERA, rng)
-    assert overlap(shown > 0, raster.mask) > 0.98
+    pose = sighting.pose(np.array([0.3, -0.2, 1]))
+    shown = sighting.pasted(sighting.cutout, pose, CAMERA, rng)[1]
+    silhouette = rasterise(PART.mesh, pose, CAMERA).mask
+    assert overlap(shown & silhouette, silhouette) > 0.98
+    assert overlap(shown, silhouette) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_locators_labels_decode_to_each_part_of_a_heap(seed):
+    subject, settings = Subject(PART, ViewRange((0.4, 0.8))), Settings()
+    heaps = RobustSettings(heap_probability=1, occlusion_probability=0)
+    composer = Composer([subject], Scenery(0, stock=2), heaps)
+    patches = Patches.from_locators(
+        composer, *sized_locators([subject], CAMERA, settings), CAMERA, settings
+    )
+    rng = np.random.default_rng(seed)
+    while len((scene := patches.draw(rng)[1]).instances) < 2:
+        pass
+    labels = patches.labels(scene)
+    outputs = {
+        key: logit(labels[name].clip(1e-5, 1 - 1e-5))
+        for key, name in (("logits", "heat"), ("mask", "mask"))
+    }
+    outputs["translation"] = labels["places"] / locator.PLACE_UNIT
+    terms = locator_loss(as_tensors(outputs), as_tensors(labels))
+    assert float(terms["centre"] + terms["place"]) < 1e-3
+    decoder = CentreDecoder(
+        patches.locator, scene.camera, [ObjectRecord.from_known(PART).as_body(None)]
+    )
+    found = np.array([one.pose.apply(PART.mesh.centre) for one in decoder.finds(outputs, 0.6)])
+    centres = np.array([one.pose.apply(PART.mesh.centre) for one in scene.instances])
+    gaps = np.linalg.norm(found[:, None] - centres, axis=2) / PART.diameter
+    assert gaps.min(axis=1).max() < 0.1
+    for index, centre in enumerate(centres):
+        apart = np.sort(
+            np.linalg.norm(centres[:, :2] / centres[:, 2:] * centre[2] - centre[:2], axis=1)
+        )[1]
+        inside = scene.camera.contains(scene.camera.project(centre))
+        if scene.visible(index) > 0.5 and inside and apart > 0.3 * PART.diameter:
+            assert gaps[:, index].min() < 0.1
+
+
+@pytest.mark.parametrize(("near", "far"), [(0.3, 0.5), (0.25, 0.9), (0.2, 2.5)])
+def test_frames_are_reduced_as_far_as_the_farthest_view_allows(near, far):
+    whole, patch = sized_locators([Subject(PART, ViewRange((near, far)))], CAMERA, Settings())
+    span = CAMERA.fx * PART.diameter * whole.input_size[0] / 640
+    assert 24 < span / far < 48
+    assert patch.input_size[0] >= min(span / near, 224) * 0.95
 
 
 def test_pnp_on_a_crops_labels_gives_its_pose(crops):

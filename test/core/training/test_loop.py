@@ -1,12 +1,15 @@
+from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from afpose_core.errors import TrainingError
-from afpose_core.networks.keras_graph import keras, tf
+from afpose_core.networks.backend import keras, tf
 from afpose_core.training import loop
+from afpose_core.training.batches import batches
 from afpose_core.training.loop import Budget, Stage, train_stage
 from afpose_core.training.settings import Optimisation, Settings
 from support import REPOSITORY
@@ -78,6 +81,34 @@ def test_a_solver_that_fails_in_the_loss_is_a_divergence(tmp_path):
 
     with pytest.raises(TrainingError, match="diverged at step 1"):
         train_stage(replace(line_fitting(), loss=loss), Budget(1, 5), seed=0, folder=tmp_path)
+
+
+@pytest.mark.parametrize("showings", [2, 5])
+def test_each_draw_is_made_once_and_shown_several_times_even_after_resuming(showings):
+    made = []
+
+    def make(rng):
+        made.append(rng.random())
+        return {"image": np.array(made[-1:])}
+
+    whole = [
+        x["image"].tolist() for x in islice(batches(make, seed=0, start=0, showings=showings), 400)
+    ]
+    assert len(made) == len(set(made))
+    counts = Counter(value for batch in whole for value in batch)
+    assert {counts[batch[0]] for batch in whole[:250]} == {showings}
+    assert next(batches(make, seed=0, start=333, showings=showings))["image"].tolist() == whole[333]
+
+
+def test_a_stage_is_tried_out_while_it_trains(tmp_path, capsys):
+    def trial(run):
+        return float(run(np.ones(1, np.float32))["y"].item() / 3)
+
+    stage = replace(line_fitting(), trial=trial, trial_name="of the slope")
+    train_stage(stage, Budget(1, 210), seed=0, folder=tmp_path)
+    assert "Step 210: 100% of the slope" in capsys.readouterr().err
+    log = EventAccumulator(str(tmp_path / "logs" / "line")).Reload()
+    assert [event.step for event in log.Tensors("trial")] == [105, 210]
 
 
 def test_a_budget_in_minutes_is_kept(tmp_path):

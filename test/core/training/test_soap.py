@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import ortho_group
 
 from afpose_core.errors import TrainingError
-from afpose_core.networks.keras_graph import keras, tf
+from afpose_core.networks.backend import keras, tf
 from afpose_core.training import loop
 from afpose_core.training.loop import Budget, Stage, train_stage
 from afpose_core.training.settings import Optimisation

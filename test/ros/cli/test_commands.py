@@ -165,13 +165,22 @@ def test_bench_times_every_path(afpose, small_cat):
     )
     assert all(
         figures[f"{path}_ms"] > 0
-        for path in ("baseline", "imported", "detect", "track", "track_depth", "grad_cam")
+        for path in (
+            "baseline",
+            "imported",
+            "detect",
+            "detect_720p",
+            "track",
+            "track_depth",
+            "grad_cam",
+        )
     )
     assert figures["track_held"] == 1
+    assert figures["track_ten_held"] >= 8
 
 
 def test_bench_streams_to_the_node(afpose, small_cat):
-    figures = json.loads(afpose("bench", CAT_MODEL, small_cat, "--stream", 1, "--json"))
+    figures = json.loads(afpose("bench", CAT_MODEL, small_cat, "--stream", 1, "--depth", "--json"))
     # How fast it is depends on the computer. Every pose must answer a frame that was sent.
     assert figures["frames_per_second"] * figures["seconds"] == pytest.approx(40)
     answered = figures["poses_per_second"] * figures["seconds"]

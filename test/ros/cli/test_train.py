@@ -8,14 +8,22 @@ import trimesh
 
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
+from afpose_ros.cli.main import main
 from support import DEMO_MODEL, TINY_SETTINGS
 from support.synthetic import CAMERA, board_frame, view_of
 
 CAMERA_OPTION = "--camera", "150,150,79.5,59.5"
+JOINING_SETTINGS = """
+locator: {optimisation: {batch_size: 10}}
+refiner: {start: random, optimisation: {batch_size: 4}}
+robust: {scenery_stock: 4, hard_cases: 4}
+"""
 
 
 @pytest.fixture
-def tiny(tmp_path):
+def tiny(tmp_path, monkeypatch):
+    monkeypatch.setattr("afpose_core.training.report.RENDERS_EACH", 3)
+    monkeypatch.setattr("afpose_core.training.robust.PRECISION_FRAMES", 2)
     (tmp_path / "tiny.yaml").write_text(TINY_SETTINGS)
     return "--config", tmp_path / "tiny.yaml", "--out", tmp_path / "model"
 
@@ -47,15 +55,21 @@ def test_the_paper_recipe_resumes_after_a_kill(afpose, board_dataset, tiny, tmp_
 
 def test_the_default_recipe_trains_two_stages_on_many_objects(afpose, data, tiny, tmp_path):
     objects = "--object", "cat,eggbox", "--backgrounds", data / "backgrounds"
-    afpose("train", data / "lmo", "--split", "test", *objects, *tiny, "--steps", 4)
+    afpose("train", data / "lmo", "--split", "test", *objects, *tiny, "--steps", 4, status=2)
     manifest = SavedModel.load(tmp_path / "model").manifest
     assert (manifest.names, manifest.training["recipe"]) == (["cat", "eggbox"], "robust")
     assert manifest.training["steps"].keys() == manifest.networks.keys() == {"detector", "refiner"}
     assert len(manifest.record("eggbox").symmetries.discrete) == 1
 
 
-def test_a_plain_mesh_trains_with_the_symmetry_that_it_has(afpose, brick, tiny, tmp_path):
-    printed = afpose("train", "--mesh", brick, "--units", "mm", *CAMERA_OPTION, *tiny, "--steps", 2)
+def test_a_plain_mesh_trains_with_its_symmetry_and_a_hopeless_model_is_kept(
+    brick, tiny, tmp_path, capsys
+):
+    words = "train", "--mesh", brick, "--units", "mm", *CAMERA_OPTION, *tiny, "--steps", 2
+    assert main(list(map(str, words))) == 2
+    printed, logged = capsys.readouterr()
+    assert f"finds brick in under 10% of the renders. It is kept in {tmp_path / 'model'}" in logged
+    assert "only 1 steps: train for longer" in logged
     assert "brick: 80.0 x 50.0 x 20.0 mm" in printed
     assert "any colour, symmetry: 4 poses look alike" in printed
     assert "synthetic" in printed
@@ -65,6 +79,17 @@ def test_a_plain_mesh_trains_with_the_symmetry_that_it_has(afpose, brick, tiny, 
     kinds = {path.name.split(".")[0] for path in (tmp_path / "model").rglob("*.*")}
     assert kinds == {"model", "detector", "refiner", "mesh_0", "events"}
     assert not (tmp_path / "model.partial").exists()
+
+
+def test_a_new_part_joins_a_model_that_knows_another(afpose, brick, tiny, tmp_path):
+    (tmp_path / "tiny.yaml").write_text(JOINING_SETTINGS)
+    words = "train", "--mesh", brick, "--units", "mm", "--camera", "600,600,319.5,239.5", *tiny
+    fault = afpose(*words, "--start-from", DEMO_MODEL, "--steps", 2, status=2)
+    old, new = SavedModel.load(DEMO_MODEL), SavedModel.load(tmp_path / "model")
+    assert new.manifest.names == ["bracket", "brick"]
+    assert new.manifest.training["views"]["bracket"] == old.manifest.training["views"]["bracket"]
+    assert np.allclose(new.mesh("bracket").bounds, old.mesh("bracket").bounds)
+    assert "finds brick in under" in fault
 
 
 @pytest.mark.parametrize(
@@ -90,7 +115,7 @@ def test_a_typo_in_the_settings_is_named(afpose, board_dataset, tmp_path):
 
 
 def test_no_steps_keep_the_weights_and_measure_the_errors_anew(afpose, tmp_path, monkeypatch):
-    monkeypatch.setattr("afpose_core.training.from_mesh.TEST_RENDERS", 2)
+    monkeypatch.setattr("afpose_core.training.report.RENDERS_EACH", 4)
     monkeypatch.setattr("afpose_core.training.robust.PRECISION_FRAMES", 2)
     (tmp_path / "few.yaml").write_text("robust: {scenery_stock: 4, hard_cases: 60}")
     words = "train", "--mesh", DEMO_MODEL / "mesh_0.ply", "--units", "m", "--name", "bracket"

@@ -13,7 +13,7 @@ def work():
             signal.raise_signal(signal.SIGTERM)
     raise RuntimeError("as from an extension")
 
-run_node("test", work)
+run_node("test", work, None)
 """
 
 

@@ -20,7 +20,7 @@ def work():
     sys.stdin.read()
     node.destroy_node()
 
-run_node("test", work)
+run_node("test", work, None)
 """
 
 

@@ -1,0 +1,77 @@
+"""Where a robust model loses its poses: in the detector, the hand-off, the refiner or the score."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from afpose_core.datasets import KnownObject
+from afpose_core.evaluation import metrics
+from afpose_core.evaluation.scoring import ADD_THRESHOLD_DIAMETERS, Sample, Truth, judged_points
+from afpose_core.geometry import Pose
+from afpose_core.inference.estimator import FAINT_SCORE, PoseEstimator
+from afpose_core.inference.refining import BodyRefiner
+from afpose_core.observation import Observation
+
+STAGES = {
+    "proposed": "the detector points at it",
+    "handed over": "from there, the refiner reaches a pose that is not wrong",
+    "refined": "that pose passes ADD",
+    "published": "a search publishes a pose that passes",
+    "from the true centre": "the refiner passes ADD, started near the truth",
+}
+# How far off a good proposal is: sideways in diameters, and in log distance.
+START_ERRORS = 0.05, 0.08
+
+
+def breakdown(
+    estimator: PoseEstimator, samples: Iterable[Sample], objects: Mapping[str, KnownObject]
+) -> dict[str, float]:
+    """Return the share of the true instances that reach each of `STAGES`."""
+    counts, total, rng = Counter[str](), 0, np.random.default_rng(0)
+    for sample in samples:
+        if sample.observe is None:
+            continue
+        observation = sample.observe()
+        proposals = estimator.detector.propose(observation, FAINT_SCORE)
+        published = estimator.detect(observation)
+        for truth in (one for one in sample.truths if one.counts):
+            known, refiner = objects[truth.name], estimator.refiners[truth.name]
+            centre, total = truth.pose.apply(refiner.body.centre), total + 1
+            starts = (
+                p.pose.apply(refiner.body.centre) for p in proposals if p.object == truth.name
+            )
+            start = next(
+                (one for one in starts if refiner.body.is_same_instance(one, centre)), None
+            )
+            counts["proposed"] += start is not None
+            if start is not None and (looks := refiner.refine(observation, start)):
+                pose = estimator.verifiers[truth.name].detection(observation, looks).pose
+                facts = judged_points(known), known.symmetries, known.diameter
+                counts["handed over"] += not metrics.is_wrong(pose, truth.pose, *facts)
+                counts["refined"] += passes_add(pose, truth, known)
+            own = (one.pose for one in published if one.object == truth.name)
+            counts["published"] += any(passes_add(pose, truth, known) for pose in own)
+            counts["from the true centre"] += follow_from(refiner, observation, truth, known, rng)
+    return {stage: counts[stage] / max(total, 1) for stage in STAGES}
+
+
+def follow_from(
+    refiner: BodyRefiner,
+    observation: Observation,
+    truth: Truth,
+    known: KnownObject,
+    rng: np.random.Generator,
+) -> bool:
+    """Tell whether the refiner alone passes ADD, from a start as good as a good proposal."""
+    sideways, along = START_ERRORS
+    centre = truth.pose.apply(refiner.body.centre) * np.exp(rng.normal(0, along))
+    look = refiner.follow(observation, centre + rng.normal(0, sideways * known.diameter, 3))
+    return look is not None and passes_add(refiner.body.uncentred(look.belief.pose), truth, known)
+
+
+def passes_add(pose: Pose, truth: Truth, known: KnownObject) -> bool:
+    measure = metrics.add_s if known.symmetries else metrics.add
+    return (
+        measure(pose, truth.pose, judged_points(known)) < ADD_THRESHOLD_DIAMETERS * known.diameter
+    )

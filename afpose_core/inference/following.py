@@ -1,0 +1,78 @@
+"""Finding one camera's instances again in its next frame, with few passes of the refiner."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from afpose_core.geometry import Pose
+from afpose_core.inference.detection import Detection
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.keyframes import Keyframe
+from afpose_core.inference.steadying import MIN_POSES
+from afpose_core.inference.track import Track
+from afpose_core.observation import Observation
+
+# In each frame the refiner looks at the instance that has waited longest, once that is this long.
+# None waits longer than the second time.
+REFRESH_SECONDS, MAX_CARRY_SECONDS = 0.09, 0.4
+# Hidden instances take turns, this many in a frame.
+HIDDEN_LOOKS = 2
+
+
+class Follower:
+    def __init__(self, estimator: PoseEstimator) -> None:
+        self._estimator = estimator
+        self._keyframes: dict[Track, Keyframe] = {}
+        self._looked_at: dict[Track, float] = {}
+        self._looks = Counter[Track]()
+
+    def follow(
+        self,
+        observation: Observation,
+        camera_from_frame: Pose,
+        tracks: Sequence[Track],
+        before: Sequence[Track],
+    ) -> list[Detection]:
+        """Look where each instance should be: first those seen `before`, then the hidden ones."""
+        self._keyframes = {t: key for t, key in self._keyframes.items() if t in before}
+        self._looked_at = {t: self._looked_at.get(t, -np.inf) for t in tracks}
+        self._looks = Counter({t: self._looks[t] for t in tracks})
+        waiting = sorted(tracks, key=self._looked_at.__getitem__)
+        due = next((track for track in waiting if track in before), None)
+        estimator, camera, spare = self._estimator, observation.camera, HIDDEN_LOOKS
+        found: list[Detection] = []
+        for track in [*before, *(one for one in waiting if one not in before)]:
+            detection = self._carried(track, observation, is_due=track is due)
+            if detection is None and (track in before or spare):
+                expected = track.detection.seen_from(camera_from_frame)
+                pixel = camera.project(expected.pose.apply(track.body.centre))
+                in_view = np.isfinite(pixel).all() if track in before else camera.contains(pixel)
+                if in_view and not estimator.is_among(expected, found):
+                    spare -= track not in before
+                    detection = self._looked(track, observation, expected.pose)
+            if detection and not estimator.is_among(detection, found):
+                found.append(detection)
+        return found
+
+    def _carried(self, track: Track, observation: Observation, *, is_due: bool) -> Detection | None:
+        """A new instance is not carried, until it has been seen enough to steady its pose."""
+        if (keyframe := self._keyframes.get(track)) is None or self._looks[track] < MIN_POSES:
+            return None
+        if (
+            not 0
+            < observation.stamp - keyframe.stamp
+            < (REFRESH_SECONDS if is_due else MAX_CARRY_SECONDS)
+        ):
+            return None
+        detection = keyframe.carried(observation)
+        return detection if detection and detection.score >= self._estimator.threshold else None
+
+    def _looked(self, track: Track, observation: Observation, expected: Pose) -> Detection | None:
+        name, earlier = track.body.name, self._keyframes.pop(track, None)
+        self._looked_at[track] = observation.stamp
+        detection, look = self._estimator.look_near(observation, name, expected)
+        if detection and look:
+            self._looks[track] += 1
+            self._keyframes[track] = Keyframe(track.body, observation, detection, look, earlier)
+        return detection

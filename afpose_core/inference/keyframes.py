@@ -1,0 +1,97 @@
+"""Carrying a pose through the frames between two passes of the refiner."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
+from afpose_core.geometry.rotations import rotation_towards
+from afpose_core.geometry.view import View
+from afpose_core.inference.detection import CARRIED, Detection
+from afpose_core.inference.refining import Look
+from afpose_core.observation import Observation
+from afpose_core.solving.appearance import COARSE_STEPS, Appearance, Picture
+from afpose_core.solving.covariances import moved
+from afpose_core.solving.solver import Belief, solve
+
+# Past these, the refiner's verdict is no longer about what the camera sees.
+MAX_CHANGED_SHARE, MAX_TILT, MAX_ZOOM = 0.08, np.radians(4), 0.05
+# How far an object may move from one frame to the next, in diameters and radians.
+USUAL_SHIFT, USUAL_TURN = 0.15, 0.05
+# Each cell gives these points, in cells from its middle.
+CORNERS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)]) / 4
+MAX_POINTS = 500
+
+
+class Keyframe:
+    """A verified detection, and how the object looked then, in one camera's frame.
+
+    While it still looks the same, after a small motion, the same score holds for the moved pose.
+    """
+
+    def __init__(
+        self,
+        body: Body,
+        observation: Observation,
+        detection: Detection,
+        look: Look,
+        earlier: Keyframe | None,
+    ) -> None:
+        self.stamp, self._had_depth = observation.stamp, observation.depth is not None
+        self._body, self._detection, self._view = body, detection, look.view
+        self._first = self._last = pose = body.centred(detection.pose)
+        self._speed: Array = earlier._speed if earlier else np.zeros(6)
+        self._last_stamp = observation.stamp
+        view, cells = look.view, look.points
+        depths = view.pose_in_view(pose).apply(cells.points)[:, 2]
+        cell = len(look.crop) / len(look.mask) / view.camera.fx
+        step = 1 + 2 * (len(CORNERS) * len(depths) > MAX_POINTS)
+        rays = (cells.rays[:, None] + CORNERS * cell).reshape(-1, 2)[::step]
+        seen = (
+            np.column_stack([rays, np.ones(len(rays))]) * depths.repeat(len(CORNERS))[::step, None]
+        )
+        self._points = view.pose_in_view(pose).inverse().apply(seen)
+        pixels = rays * view.camera.fx + view.camera.cx
+        self._colours = Picture.from_crop(view, look.crop).colours(pixels)
+        self._eye = _eye(pose)
+        deviations = np.repeat([USUAL_SHIFT * body.diameter, USUAL_TURN], 3)
+        self._inertia = np.diag(deviations**-2.0)
+
+    def carried(self, observation: Observation) -> Detection | None:
+        """Return the detection in a later frame, unless the refiner should look again."""
+        known = self._detection
+        if self._had_depth != (observation.depth is not None) or known.covariance is None:
+            return None
+        seconds = observation.stamp - self._last_stamp
+        start = self._last.changed(self._speed * seconds)
+        turn = rotation_towards(self._view.camera_from_view.T @ start.translation)
+        view = View(self._view.camera, self._view.camera_from_view @ turn)
+        picture = Picture.from_crop(view, observation.seen_by(view))
+        evidence = Appearance(self._points, self._colours, picture)
+        found = solve(
+            [Belief(self._last, self._inertia), evidence], start, min_steps=COARSE_STEPS + 1
+        )
+        pose = found.pose
+        zoom = np.log(np.linalg.norm(pose.translation) / np.linalg.norm(self._first.translation))
+        is_alike = abs(zoom) < MAX_ZOOM and _eye(pose) @ self._eye > np.cos(MAX_TILT)
+        if not is_alike or evidence.changed_share(pose) > MAX_CHANGED_SHARE:
+            return None
+        if seconds > 0:
+            self._speed = pose.change_from(self._last) / seconds
+        self._last, self._last_stamp = pose, observation.stamp
+        placed = self._body.uncentred(pose)
+        covariance = known.covariance + moved(
+            found.covariance, placed.translation - pose.translation
+        )
+        return replace(
+            known, pose=placed, covariance=covariance, evidence=(*known.evidence, CARRIED)
+        )
+
+
+def _eye(centred: Pose) -> Array:
+    """Return the direction from a body to the camera, in the body's frame."""
+    return np.asarray(-centred.translation @ centred.rotation / np.linalg.norm(centred.translation))

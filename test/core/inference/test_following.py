@@ -1,0 +1,75 @@
+"""Between passes of the refiner, a pose is carried only while the object looks the same."""
+
+import numpy as np
+import pytest
+
+from afpose_core import PoseEstimator, Tracker
+from afpose_core.solving.covariances import ELLIPSOID_95, mahalanobis_squared
+from support import DEMO_MODEL
+from support.poses import assert_near
+from support.scenes import eye, on_table, photograph
+from support.synthetic import CAMERA
+
+FRONT = eye(0, 0.8, 0.5)
+STILL = on_table(turn=0.6)
+
+
+@pytest.fixture(scope="module")
+def estimator():
+    return PoseEstimator.load(DEMO_MODEL)
+
+
+def settled(estimator):
+    """Return a tracker whose next frame, number 6, would be carried."""
+    tracker, image = Tracker(estimator), photograph(FRONT, [STILL])[0]
+    for index in range(6):
+        (found,) = tracker.update(image, CAMERA, index / 30)
+        assert "appearance" not in found.evidence
+    return tracker
+
+
+@pytest.mark.parametrize(("metres", "radians"), [(0, 0), (0.0006, 0), (0.004, 0), (0.002, 0.02)])
+def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radians):
+    tracker, carried = Tracker(estimator), []
+    for index in range(21):
+        part = on_table(metres * index - 0.04, turn=0.6 + radians * index)
+        image = photograph(FRONT, [part], noise=3, seed=index)[0]
+        (found,) = tracker.update(image, CAMERA, index / 30)
+        assert_near(found.pose, FRONT @ part, mm=5, degrees=2)
+        assert (
+            mahalanobis_squared(found.pose.change_from(FRONT @ part), found.covariance)
+            < ELLIPSOID_95
+        )
+        carried.append("appearance" in found.evidence)
+    assert carried[6:] == [True, True, False] * 5
+
+
+def test_a_part_that_is_taken_away_has_no_pose_in_that_very_frame(estimator):
+    assert settled(estimator).update(photograph(FRONT, [])[0], CAMERA, 6 / 30) == []
+
+
+@pytest.mark.parametrize("change", ["covered", "turned", "darker", "depth"])
+def test_a_change_of_looks_or_of_evidence_calls_the_refiner(estimator, change):
+    part = on_table(turn=0.8) if change == "turned" else STILL
+    image, depth = photograph(FRONT, [part])
+    if change == "covered":
+        x, y = CAMERA.project((FRONT @ part).translation).astype(int)
+        image[y - 25 : y + 15, x - 20 : x + 20] = 200, 40, 40
+    if change == "darker":
+        image = (image * 0.7).astype(np.uint8)
+    (found,) = settled(estimator).update(
+        image, CAMERA, 6 / 30, depth if change == "depth" else None
+    )
+    assert "appearance" not in found.evidence
+    assert_near(found.pose, FRONT @ part, mm=8, degrees=3)
+
+
+def test_many_parts_take_turns_at_the_refiner(estimator):
+    view, tracker, fresh = eye(0.3, 1.0, 0.68), Tracker(estimator), []
+    tray = [on_table(x, y, 4 * x + y) for x in (-0.08, 0.08) for y in (-0.08, 0.08)]
+    image = photograph(view, tray)[0]
+    for index in range(16):
+        found = tracker.update(image, CAMERA, index / 30)
+        assert len(found) == 4
+        fresh.append([one.instance for one in found if "appearance" not in one.evidence])
+    assert sorted(number for (number,) in fresh[-4:]) == [0, 1, 2, 3]
