@@ -38,7 +38,8 @@ STEP_READER = ["cascadio>=0.1"]
 SALIENCY = ["tensorflow>=2.21,<2.22", "keras>=3.16,<4", "scikit-image>=0.22"]
 TRAIN = [*SALIENCY, "h5py", "huggingface-hub", "tensorboard"]
 GEMINI = ["google-genai>=3.12,<4", "tenacity"]
-EVERYTHING = [*TRAIN, *GEMINI, *STEP_READER]
+STUDY = [*TRAIN, "distributed>=2025.1"]
+EVERYTHING = [*STUDY, *GEMINI, *STEP_READER]
 
 
 def files(folder: str) -> list[str]:
@@ -65,7 +66,6 @@ setup(
     ],
     install_requires=[
         "apsw",
-        "distributed>=2025.1",
         "fast-simplification",
         "filelock",
         "jinja2",
@@ -98,7 +98,7 @@ setup(
         "ros-test": [*ROS_WHEELS, *MESSAGE_GENERATORS],
         "saliency": SALIENCY,
         "train": TRAIN,
-        "study": TRAIN,
+        "study": STUDY,
         "gemini": GEMINI,
         "step": STEP_READER,
         "all": EVERYTHING,

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from afpose_core.arrays import Array, Image, image_size
 from afpose_core.geometry.body import Body
+from afpose_core.geometry.camera import MIN_FOCAL_LENGTH
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
 from afpose_core.networks import refiner
@@ -27,8 +28,8 @@ MIN_DISTANCE_DIAMETERS = 0.6
 HALF_SUPPORT = 0.035
 HOPELESS_SUPPORT = 0.1
 MAX_AIMS = 5
-# A detection's second crop differs by this roll in radians, and this zoom.
-SECOND_ROLL, SECOND_ZOOM = -0.08, 1.04
+# The further crops of a detection, as a roll in radians and a zoom.
+FRAMINGS = ((-0.08, 1.04), (0.08, 0.98))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,9 @@ class BodyRefiner:
 
     def __init__(self, architecture: Refiner, run: Runner, body: Body, kind: int) -> None:
         self.architecture, self.run, self.body, self.kind = architecture, run, body, kind
+        # Any nearer, and a crop would be too wide for a pinhole.
+        widest = 1.1 * MIN_FOCAL_LENGTH * architecture.crop_diameters / architecture.grid_size[0]
+        self.nearest = max(MIN_DISTANCE_DIAMETERS, widest) * body.diameter
 
     def view(
         self, centre: Array, rotation: Array | None = None, *, roll: float = 0.0, zoom: float = 1.0
@@ -93,7 +97,7 @@ class BodyRefiner:
             return None
         belief = solve([points], start)
         distance = belief.pose.translation @ view.camera_from_view[:, 2]
-        if not distance > MIN_DISTANCE_DIAMETERS * diameter:
+        if not distance > self.nearest:
             return None
         # Points can agree with each other and still be guesses, so predicted errors count too.
         misses = points.misses(belief.pose)
@@ -107,6 +111,7 @@ class BodyRefiner:
         self, observation: Observation, centre: Array, rotation: Array | None = None
     ) -> Look | None:
         """Aim crops at each new estimate until an upright one turns out to have been aimed well."""
+        centre = centre * max(1, self.nearest / np.linalg.norm(centre))
         for _ in range(MAX_AIMS):
             look = self.look(observation, self.view(centre, rotation))
             if look is None or look.support < HOPELESS_SUPPORT:
@@ -120,15 +125,17 @@ class BodyRefiner:
         return None
 
     def refine(self, observation: Observation, centre: Array) -> list[Look]:
-        """Follow a rough position, and look again in another framing. Both must show the object."""
+        """Follow a rough position, and look again in other framings. All must show the object."""
         if (first := self.follow(observation, centre)) is None:
             return []
-        found = first.belief.pose
-        view = self.view(found.translation, found.rotation, roll=SECOND_ROLL, zoom=SECOND_ZOOM)
-        if (second := self.look(observation, view)) is None:
-            return []
-        twin = self.body.closest_twin(second.belief.pose, found)
-        return [first, replace(second, belief=replace(second.belief, pose=twin))]
+        looks, found = [first], first.belief.pose
+        for roll, zoom in FRAMINGS:
+            view = self.view(found.translation, found.rotation, roll=roll, zoom=zoom)
+            if (look := self.look(observation, view)) is None:
+                return []
+            twin = self.body.closest_twin(look.belief.pose, found)
+            looks.append(replace(look, belief=replace(look.belief, pose=twin)))
+        return looks
 
 
 def pooled(looks: Sequence[Look]) -> Belief:

@@ -18,7 +18,7 @@ from afpose_core.solving.solver import Quadratic
 FINEST_UNIT = 0.006
 REACH, SPACING, NOISE = 6.0, 0.5, 2.0
 # How far an edge may be from the outline, at each step of the solver.
-WINDOWS = (2.5, 1.8, 1.3)
+WINDOWS = (1.8, 1.3, 1.0)
 # What the edges get wrong together: sideways and all around in units, then in tilt and in roll.
 SHARED_ERROR = np.array([1.0, 0.4, 0.025, 0.012])
 # Shading and shadows change brightness, so a change of hue counts for more. Levels are compressed

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from afpose_core.extras import require_extra
 from afpose_core.markers.backends import make_inpainter
-from afpose_core.study.run import Study, run_study
 from afpose_ros.cli import backend_options, options
 
 
@@ -35,6 +34,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require_extra("study", "the study")
+    from afpose_core.study.run import Study, run_study
+
     study = Study(
         root=arguments.dataset,
         objects=arguments.objects,

@@ -1,8 +1,10 @@
 """Scoring a model, or poses that were recorded, on a dataset or a bag."""
 
+import multiprocessing
 import os
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +19,7 @@ from afpose_core.evaluation.protocol import dataset_samples, read_targets, score
 from afpose_core.evaluation.reports import write_report
 from afpose_core.evaluation.scoring import Sample
 from afpose_core.evaluation.tally import Evaluation
+from afpose_core.extras import require_extra
 from afpose_core.files.outputs import check_output, staged_output
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.inference.detection import Detection
@@ -245,10 +248,19 @@ def _score_topic(
     return score_recorded(frames, times, *recorded, known, recording.tolerance)
 
 
+def _scored_apart(jobs: Sequence[EvaluateJob], whole: EvaluateJob) -> list[Evaluation]:
+    if whole.scheduler:
+        require_extra("study", "--scheduler")
+        from afpose_core.study.cluster import connect, run_all
+
+        with connect(whole.scheduler, whole.workers) as client:
+            return run_all(client, _evaluate_bag, jobs, "bags are scored")
+    with ProcessPoolExecutor(whole.workers, multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(_evaluate_bag, jobs))
+
+
 def _evaluate_bags(job: EvaluateJob) -> Evaluation:
     """Score each bag on a worker of its own. A bag that cannot be opened stops them all at once."""
-    from afpose_core.study.cluster import connect, run_all
-
     paths = list(dict.fromkeys(path.resolve() for path in job.data))
     for path in paths:
         with open_bag(path):
@@ -257,13 +269,7 @@ def _evaluate_bags(job: EvaluateJob) -> Evaluation:
     whole = replace(
         job, model=job.model and job.model.resolve(), mesh=job.mesh and job.mesh.resolve()
     )
-    with connect(job.scheduler, job.workers) as client:
-        results = run_all(
-            client,
-            _evaluate_bag,
-            [replace(whole, data=[path]) for path in paths],
-            "bags are scored",
-        )
+    results = _scored_apart([replace(whole, data=[path]) for path in paths], job)
     evaluation = Evaluation(next((one.objects for one in results if one.objects), {}))
     for path, result in zip(paths, results, strict=True):
         evaluation.merge(result, path.relative_to(shared).as_posix())

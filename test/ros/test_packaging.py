@@ -61,7 +61,7 @@ def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(source
         "--no-compile",
         *tmp_path.glob("*.whl"),
     )
-    subprocess.run([*pip, *install], check=True)
+    subprocess.run([*pip, *install], cwd=tmp_path, check=True)
     shutil.rmtree(source)
     sizes = [(path.suffix, path.stat().st_size) for path in (home / "lib").rglob("*")]
     # Bytecode, which pip usually adds, is about as large as the source again.
