@@ -38,7 +38,7 @@ STEP_READER = ["cascadio>=0.1"]
 SALIENCY = ["tensorflow>=2.21,<2.22", "keras>=3.16,<4", "scikit-image>=0.22"]
 TRAIN = [*SALIENCY, "h5py", "huggingface-hub", "tensorboard"]
 GEMINI = ["google-genai>=3.12,<4", "tenacity"]
-STUDY = [*TRAIN, "distributed>=2025.1"]
+STUDY = [*TRAIN, "distributed>=2025.1", "matplotlib>=3.7"]
 EVERYTHING = [*STUDY, *GEMINI, *STEP_READER]
 
 
@@ -71,7 +71,6 @@ setup(
         "jinja2",
         "lxml",
         "lz4",
-        "matplotlib>=3.7",
         "mcap>=1.3",
         "networkx",
         "numba>=0.60",

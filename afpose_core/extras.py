@@ -12,7 +12,7 @@ _TRAIN = (*_SALIENCY, "tensorboard", "huggingface_hub", "h5py")
 MODULES: dict[Extra, tuple[str, ...]] = {
     "saliency": _SALIENCY,
     "train": _TRAIN,
-    "study": (*_TRAIN, "distributed"),
+    "study": (*_TRAIN, "distributed", "matplotlib"),
     "gemini": ("google.genai", "tenacity"),
 }
 

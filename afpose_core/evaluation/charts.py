@@ -1,14 +1,13 @@
 """The charts of an evaluation's report."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
 
 from afpose_core.arrays import Image
+from afpose_core.drawing.plots import Plot, round_ticks
 from afpose_core.evaluation.intervals import share_interval
 from afpose_core.evaluation.scoring import ADD_THRESHOLD_DIAMETERS, Row
 from afpose_core.evaluation.streams import Steadiness
@@ -42,69 +41,46 @@ def charts(evaluation: Evaluation) -> Iterator[tuple[str, Image]]:
 
 
 def _errors(rows: Sequence[Row], places: Sequence[Any], label: str) -> Image:
-    axes = _axes(label, "ADD, % of the diameter")
-    at, errors = np.array(places, float), 100 * np.array([row.distance for row in rows])
-    missed, limit = np.isinf(errors), 100 * ADD_THRESHOLD_DIAMETERS
-    top = 2 * max(limit, errors[~missed].max(initial=0))
-    for chosen, colour, name in (
-        (errors < limit, GOOD, "passes"),
-        ((errors >= limit) & ~missed, BAD, "fails"),
-    ):
-        axes.plot(at[chosen], errors[chosen].clip(FLOOR), ".", color=colour, label=name)
-    axes.plot(at[missed], np.full(missed.sum(), top), "x", color=MISSED, label="missed")
-    axes.axhline(limit, color=MISSED, linewidth=0.8, linestyle="--")
-    axes.set_yscale("log")
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter("")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
-    return _drawn(axes)
+    at, limit = np.array(places, float), np.log10(100 * ADD_THRESHOLD_DIAMETERS)
+    logs = np.log10(np.maximum([100 * row.distance for row in rows], FLOOR))
+    missed = np.isinf(logs)
+    top = int(logs[~missed].max(initial=limit)) + 1
+    powers = {float(power): f"{10.0**power:g}" for power in range(int(np.log10(FLOOR)), top + 1)}
+    plot = Plot(label, ticks := round_ticks(at), "ADD, % of the diameter", powers)
+    plot.line([min(ticks), max(ticks)], limit, MISSED)
+    plot.dots(at[logs < limit], logs[logs < limit], GOOD, "passes")
+    plot.dots(at[(logs >= limit) & ~missed], logs[(logs >= limit) & ~missed], BAD, "fails")
+    plot.dots(at[missed], top, MISSED, "missed, along the top")
+    return plot.image()
 
 
 def _reliability(judged: Sequence[tuple[float, bool]]) -> Image:
-    axes = _axes("score, and the number of poses", "share that is not wrong")
     scores, right = np.array(judged).T
-    bins = [(scores >= low) & (scores < high) for low, high in pairwise(SCORE_EDGES)]
-    names: list[str] = []
-    for chosen, low in zip(bins, SCORE_EDGES, strict=False):
-        if count := int(chosen.sum()):
-            place, first = len(names), not names
-            axes.vlines(place, *share_interval(int(right[chosen].sum()), count), color=GOOD)
-            axes.plot(
-                place, right[chosen].mean(), "o", color=GOOD, label="measured, 95% interval" * first
-            )
-            axes.plot(
-                place,
-                scores[chosen].mean(),
-                "_",
-                color=BAD,
-                markersize=22,
-                label="promised" * first,
-            )
-            names.append(f"from {low:g}\n{count}")
-    axes.set(xticks=range(len(names)), xticklabels=names, xlim=(-0.6, len(names) - 0.4))
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-    return _drawn(axes)
+    bins = {low: (scores >= low) & (scores < high) for low, high in pairwise(SCORE_EDGES)}
+    bins = {low: chosen for low, chosen in bins.items() if chosen.any()}
+    names = {float(n): f"from {low:g}\n{x.sum()}" for n, (low, x) in enumerate(bins.items())}
+    spans = [share_interval(int(right[x].sum()), int(x.sum())) for x in bins.values()]
+    shares = round_ticks([*np.ravel(spans), *(scores[x].mean() for x in bins.values())])
+    plot = Plot(
+        "score, and the number of poses", names, "share that is not wrong", shares, spare=0.5
+    )
+    for place, (chosen, span) in enumerate(zip(bins.values(), spans, strict=True)):
+        plot.line(place, span, GOOD)
+        plot.dots(place, right[chosen].mean(), GOOD, "measured, 95% interval" * (place == 0))
+        plot.line([place - 0.2, place + 0.2], scores[chosen].mean(), BAD, "promised" * (place == 0))
+    return plot.image()
 
 
 def _timeline(steadiness: Steadiness) -> Image:
-    axes, numbers = _axes("seconds", "instance"), {-1}
-    for moments in list(steadiness.threads.values())[:MAX_THREADS]:
-        shown = [-1 if one.instance is None else one.instance for one in moments]
-        axes.plot([one.seconds - moments[0].seconds for one in moments], shown, ".")
-        numbers.update(shown)
-    ticks = sorted(numbers)
-    axes.set(yticks=ticks, yticklabels=["no pose", *ticks[1:]], ylim=(-1.5, ticks[-1] + 0.5))
-    return _drawn(axes)
-
-
-def _axes(across: str, up: str) -> Any:
-    axes = Figure((5.6, 3.4), dpi=130, layout="constrained").subplots()
-    axes.set(xlabel=across, ylabel=up)
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
-
-
-def _drawn(axes: Any) -> Image:
-    canvas: Any = FigureCanvasAgg(axes.figure)
-    canvas.draw()
-    return np.array(canvas.buffer_rgba())[..., :3].copy()
+    threads = [
+        np.array(
+            [(x.seconds - xs[0].seconds, -1 if x.instance is None else x.instance) for x in xs]
+        )
+        for xs in list(steadiness.threads.values())[:MAX_THREADS]
+    ]
+    seconds, numbers = np.vstack(threads).T
+    ticks = {number: f"{number:g}" for number in set(numbers.tolist())} | {-1.0: "no pose"}
+    plot = Plot("seconds", round_ticks(seconds), "instance", ticks)
+    for thread, colour in zip(threads, cycle((GOOD, BAD, MISSED))):
+        plot.dots(thread[:, 0], thread[:, 1], colour)
+    return plot.image()

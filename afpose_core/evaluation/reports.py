@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from afpose_core.drawing.figures import figure
+from afpose_core.evaluation.charts import charts
 from afpose_core.evaluation.pages import write_page
 from afpose_core.evaluation.scoring import Errors, Row
 from afpose_core.evaluation.tally import Evaluation
@@ -60,8 +61,6 @@ def summary_table(summary: Mapping[str, Any]) -> str:
 def write_report(
     folder: Path, evaluation: Evaluation, summary: Mapping[str, Any], title: str
 ) -> None:
-    from afpose_core.evaluation.charts import charts
-
     folder.mkdir()
     write_json(folder / "summary.json", summary)
     (folder / "summary.md").write_text(summary_table(summary), encoding="utf-8")

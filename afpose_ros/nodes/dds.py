@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 PROFILE = Path(__file__).with_name("fastdds.xml")
-VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
-USERS_CHOICES = (VARIABLE, "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS")
+# Jazzy's Fast DDS 2 reads the first, and Kilted's Fast DDS 3 the second.
+VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+USERS_CHOICES = (*VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")
 
 
 def use_large_shared_memory() -> None:
@@ -18,4 +19,4 @@ def use_large_shared_memory() -> None:
 
 
 def profile_environment() -> dict[str, str]:
-    return {} if any(map(os.environ.get, USERS_CHOICES)) else {VARIABLE: str(PROFILE)}
+    return {} if any(map(os.environ.get, USERS_CHOICES)) else dict.fromkeys(VARIABLES, str(PROFILE))
