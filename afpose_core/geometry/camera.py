@@ -129,6 +129,11 @@ class Camera:
         far = np.array(self.known_size) - 0.5 + margin
         return np.asarray(((pixels >= -0.5 - margin) & (pixels <= far)).all(axis=-1))
 
+    def shows_some_of(self, points: Array) -> bool:
+        """Tell whether the lens takes in all of some points (n, 3), and any is in the image."""
+        pixels = self.project(points)
+        return bool(np.isfinite(pixels).all() and self.contains(pixels).any())
+
     def pixel_grid(self) -> Array:
         """Return every pixel's coordinates, as height × width × 2."""
         width, height = self.known_size

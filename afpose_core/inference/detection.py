@@ -8,8 +8,10 @@ from typing import Any
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
 from afpose_core.geometry.view import View
-from afpose_core.solving.covariances import both_turned
+from afpose_core.solving.covariances import both_turned, moved
+from afpose_core.solving.solver import Belief
 
 # The evidence of a pose that was carried from an earlier frame, with no pass of the refiner.
 CARRIED = "appearance"
@@ -47,6 +49,14 @@ class Detection:
     @property
     def label(self) -> str:
         return f"{self.object}_{self.instance} {self.score:.2f}"
+
+    def centred_belief(self, body: Body) -> Belief:
+        if self.covariance is None:
+            raise ValueError("a pose that is only the detector's has no covariance")
+        pose = body.centred(self.pose)
+        return Belief.from_covariance(
+            pose, moved(self.covariance, pose.translation - self.pose.translation)
+        )
 
     def seen_from(self, frame_from_camera: Pose) -> Detection:
         """Return the same detection in another frame."""

@@ -8,14 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.detection import CARRIED, Detection
 from afpose_core.inference.fusion import Fusion
 from afpose_core.inference.steadying import Steadier
 from afpose_core.observation import Observation
 from afpose_core.solving.covariances import moved
-from afpose_core.solving.solver import Belief
 
 PATH_SECONDS, MIN_PATH_POINTS = 1.0, 5
 
@@ -53,22 +51,18 @@ class Track:
     def update(self, detection: Detection, observation: Observation, now: float) -> None:
         """Take a detection in the track's frame, as the twin that is closest to its last pose."""
         if detection.covariance is not None:
-            detection = self._believed(detection, detection.covariance, observation, now)
+            detection = self._believed(detection, observation, now)
         self.detection = replace(detection, instance=self.detection.instance)
         self.seen_at = self.seen_by[observation.source] = now
         self._path.append((now, self.centre))
         while self._path[0][0] < now - PATH_SECONDS:
             self._path.popleft()
 
-    def _believed(
-        self, detection: Detection, covariance: Array, observation: Observation, now: float
-    ) -> Detection:
-        centred: Pose = self.body.centred(detection.pose)
-        arm, evidence = centred.translation - detection.pose.translation, detection.evidence
-        measured = Belief.from_covariance(centred, moved(covariance, arm))
+    def _believed(self, detection: Detection, observation: Observation, now: float) -> Detection:
+        measured, evidence = detection.centred_belief(self.body), detection.evidence
         carried = CARRIED in evidence
         if (camera := observation.fixed_from_camera) is None:
-            belief = self._steadier.add(measured, centred.translation, carried=carried)
+            belief = self._steadier.add(measured, measured.pose.translation, carried=carried)
         else:
             belief = self._fusion.add(
                 measured, camera.translation, observation.source, now, carried=carried

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -41,34 +42,65 @@ class Decider:
         self.stills = find_stills(frames, surveyor.body)
 
     def decide(self, frame: Surveyed, seen: Observation) -> Decision:
-        overlap, poses, own, recovered = self._surveyor.overlap, [], list(frame.finds), 0
-        for still in self.stills if frame.place else ():
-            if frame.number in still.members:
-                own.remove(still.members[frame.number][1])
-                poses.append(self._in_camera(still, frame))
+        stills = self.stills if frame.place else []
+        members = [still for still in stills if frame.number in still.members]
+        held = [still.members[frame.number][1] for still in members]
+        own = [find for find in frame.finds if find not in held]
         if any(find.sure and not find.has_depth for find in own):
             return Decision(left_out=UNVERIFIED)
-        poses += [find.pose for find in own if find.sure]
-        for still in self.stills if frame.place else ():
-            pose = self._in_camera(still, frame)
-            if not any(overlap(pose, one) for one in poses) and self._in_view(seen, pose):
-                if (is_there := self._is_there(still, frame, seen, pose)) is None:
-                    return Decision(left_out=UNLABELLED)
-                poses, recovered = poses + [pose] * is_there, recovered + is_there
-        loose = self._loose_neighbours(frame)
-        wanted = max(map(len, loose), default=0) - sum(find.sure for find in own)
-        for find in (find for finds in loose for find in finds):
-            if wanted > 0 and not any(overlap(find.pose, one) for one in poses):
-                again = self._surveyor.look_at(seen, find.pose)
-                is_new = again and not any(overlap(again.pose, one) for one in poses)
-                if again and is_new and again.sure and again.has_depth:
-                    poses, recovered, wanted = [*poses, again.pose], recovered + 1, wanted - 1
-        if not poses:
-            return Decision(left_out=UNVERIFIED if own or wanted > 0 else EMPTY)
-        missing = len(poses) < max(map(len, loose), default=0) or (wanted > 0 and not self.stills)
-        if missing or any(not any(overlap(x.pose, one) for one in poses) for x in own):
+        sure = [find.pose for find in own if find.sure]
+        first = [*(self._in_camera(still, frame) for still in members), *sure]
+        if (poses := self._with_missed_stills(first, stills, frame, seen)) is None:
             return Decision(left_out=UNLABELLED)
-        return Decision(poses, recovered)
+        loose = self._loose_neighbours(frame)
+        most = max(map(len, loose), default=0)
+        refound = self._refound(poses, loose, seen, wanted=most - len(sure))
+        poses, is_short = poses + refound, len(sure) + len(refound) < most
+        if not poses:
+            return Decision(left_out=UNVERIFIED if own or is_short else EMPTY)
+        is_missing = len(poses) < most or (is_short and not self.stills)
+        if is_missing or not all(self._is_among(find.pose, poses) for find in own):
+            return Decision(left_out=UNLABELLED)
+        return Decision(poses, len(poses) - len(first))
+
+    def _with_missed_stills(
+        self, known: Sequence[Pose], stills: Sequence[Still], frame: Surveyed, seen: Observation
+    ) -> list[Pose] | None:
+        """Add the still instances that are in view and in place, unless that cannot be told."""
+        poses = list(known)
+        for still in stills:
+            pose = self._in_camera(still, frame)
+            in_view = seen.camera.shows_some_of(pose.apply(self._mesh.hull))
+            if in_view and not self._is_among(pose, poses):
+                if (is_there := self._is_there(still, frame, seen, pose)) is None:
+                    return None
+                poses += [pose] * is_there
+        return poses
+
+    def _refound(
+        self,
+        known: Sequence[Pose],
+        loose: Sequence[Sequence[Find]],
+        seen: Observation,
+        *,
+        wanted: int,
+    ) -> list[Pose]:
+        """Look for up to `wanted` more instances, where the frames around this one had them."""
+        poses: list[Pose] = []
+        for find in chain.from_iterable(loose):
+            if len(poses) < wanted and not self._is_among(find.pose, [*known, *poses]):
+                again = self._surveyor.look_at(seen, find.pose)
+                if (
+                    again
+                    and again.sure
+                    and again.has_depth
+                    and not self._is_among(again.pose, [*known, *poses])
+                ):
+                    poses.append(again.pose)
+        return poses
+
+    def _is_among(self, pose: Pose, others: Sequence[Pose]) -> bool:
+        return any(self._surveyor.overlap(pose, other) for other in others)
 
     def _loose_neighbours(self, frame: Surveyed) -> list[list[Find]]:
         """Return the sure finds of each frame around one, but for those of still instances."""
@@ -83,10 +115,6 @@ class Decider:
 
     def _in_camera(self, still: Still, frame: Surveyed) -> Pose:
         return (frame.place or Pose.identity()).inverse() @ still.pose
-
-    def _in_view(self, seen: Observation, pose: Pose) -> bool:
-        pixels = seen.camera.project(pose.apply(self._mesh.hull))
-        return bool(np.isfinite(pixels).all() and seen.camera.contains(pixels).any())
 
     def _is_there(
         self, still: Still, frame: Surveyed, seen: Observation, pose: Pose

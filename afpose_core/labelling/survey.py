@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from afpose_core.arrays import Array
 from afpose_core.errors import NoDepthError
 from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.observation import Observation
-from afpose_core.solving.covariances import moved
 from afpose_core.solving.solver import Belief
 
 # A detection with this score is no label, but may well be an instance.
@@ -61,15 +60,12 @@ class Surveyed:
 
 
 class Surveyor:
-    """Looks for one object. It takes over the estimator's `min_score`."""
+    """Looks for one object."""
 
     def __init__(self, estimator: PoseEstimator, name: str) -> None:
-        self.body, self._estimator, self._sure = (
-            estimator.body(name),
-            estimator,
-            estimator.threshold,
-        )
-        estimator.min_score = min(DOUBTFUL, self._sure)
+        self.body, self._sure = estimator.body(name), estimator.threshold
+        self._estimator = copy(estimator)
+        self._estimator.min_score = min(DOUBTFUL, self._sure)
 
     def survey(self, number: int, seen: Observation, before: Surveyed | None) -> Surveyed:
         """Search a frame, and also look where the frame before it showed something."""
@@ -102,9 +98,5 @@ class Surveyor:
         return self.body.is_same_instance(first.translation, second.translation)
 
     def _as_find(self, detection: Detection) -> Find:
-        pose = self.body.centred(detection.pose)
-        covariance = moved(
-            cast("Array", detection.covariance), pose.translation - detection.pose.translation
-        )
-        belief = Belief.from_covariance(pose, covariance)
+        belief = detection.centred_belief(self.body)
         return Find(belief, detection.score >= self._sure, "depth" in detection.evidence)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import cv2
+import numba
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -96,7 +97,7 @@ def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
     grey, black_grey, white_grey = (_grey(x) for x in (pixels, black, white))
     contrast = np.maximum(white_grey - black_grey, 8)
     tone = (grey - black_grey) / contrast
-    stray = _stray(pixels - black, white - black, tone)
+    stray = _stray(pixels, black, white, tone)
     # Lenses and JPEG put coloured fringes on sharp edges.
     ripple = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _disc(3))
     width = max(3, round(0.06 * side) | 1)
@@ -127,14 +128,24 @@ def _colours(groups: list[_Edges], band: Mask, side: float) -> tuple[Array, Arra
     return black, white
 
 
-def _stray(above_ink: Array, paper: Array, tone: Array) -> Array:
+@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+def _stray(pixels: Array, black: Array, white: Array, tone: Array) -> Array:
     """Return how far each colour is from a mix of ink and paper."""
-    error = above_ink - cv2.multiply(paper, cv2.merge([tone] * 3))
-    # Video keeps colour at a lower resolution, so the paper's tint bleeds into the ink.
-    tint = paper - cv2.merge([_grey(paper)] * 3)
-    along, power = _grey(error * tint), _grey(tint * tint) + 1e-3
-    bled = np.clip(along / power, -0.6, 0.6)
-    return np.asarray(np.sqrt(3 * np.abs(_grey(error * error) - bled * (2 * along - bled * power))))
+    stray = np.empty_like(tone)
+    for y, x in np.ndindex(tone.shape):
+        grey, square, along, power = 0.0, 0.0, 0.0, 3e-3
+        for channel in range(3):
+            grey += (white[y, x, channel] - black[y, x, channel]) / 3
+        for channel in range(3):
+            paper = white[y, x, channel] - black[y, x, channel]
+            error = pixels[y, x, channel] - black[y, x, channel] - paper * tone[y, x]
+            square += error * error
+            along += error * (paper - grey)
+            power += (paper - grey) ** 2
+        # Video keeps colour at a lower resolution, so the paper's tint bleeds into the ink.
+        bled = min(max(along / power, -0.6), 0.6)
+        stray[y, x] = np.sqrt(abs(square - bled * (2 * along - bled * power)))
+    return stray
 
 
 def _on_paper(lightness: Array, ripple: Array, band: Mask, inked: Mask, side: float) -> Mask:

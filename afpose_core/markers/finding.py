@@ -27,7 +27,7 @@ def find_sheets(
         # A labelled board lists only its markers, which may stand in a chessboard.
         listed = known.has(markers)
         sheets = [known, *filter(None, (_charuco(grey, one) for one in markers[listed][:1]))]
-    for marker in markers:
+    for marker in markers[~listed] if known else markers:
         if not any(sheet.has(marker[None])[0] for sheet in sheets):
             sheets = merged(sheets, _charuco(grey, marker) or _grid(grey, marker, markers))
     for solid in solids:
@@ -56,10 +56,13 @@ def _gaps(grey: Array, marker: Array, depth: float) -> Array:
 
 
 def _gap(profiles: Array, depth: float) -> float:
-    in_view = np.isfinite(profiles).sum(axis=0) >= len(profiles) / 2
+    counts = np.isfinite(profiles).sum(axis=0)
+    in_view = counts >= len(profiles) / 2
     if not in_view[:8].all():
         return np.nan
-    profile = np.nanmedian(profiles[:, in_view], axis=0)
+    # NaNs sort last. NumPy's own `nanmedian` is far slower.
+    middles = np.array([(counts - 1) // 2, counts // 2])
+    profile = np.take_along_axis(np.sort(profiles, axis=0), middles, 0).mean(axis=0)[in_view]
     lightest, offsets = np.sort(np.nan_to_num(profiles), axis=0)[-2, in_view], OUTWARDS[in_view]
     peak = int(profile[:20].argmax())
     black, white = min(profile[0], profile[peak:].min()), profile[peak]

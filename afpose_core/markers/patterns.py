@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
+import numba
 import numpy as np
 from scipy.special import ndtr
 
@@ -69,14 +70,18 @@ def cell_fit(tones: Array, white: Array) -> Array:
     )
 
 
+@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def correlations(first: Array, second: Array) -> Array:
     """Return Pearson's correlation of each pair of patches, or zero where either is flat."""
-    first, second = (x - x.mean(axis=(1, 2), keepdims=True) for x in (first, second))
-    products = [
-        np.einsum("nij,nij->n", *pair)
-        for pair in ((first, second), (first, first), (second, second))
-    ]
-    return np.asarray(products[0] / (np.sqrt(products[1] * products[2]) + 1e-6))
+    found, count = np.empty(len(first)), first.shape[1] * first.shape[2]
+    for index in range(len(first)):
+        a = b = ab = aa = bb = 0.0
+        for y, x in np.ndindex(first.shape[1:]):
+            one, other = np.float64(first[index, y, x]), np.float64(second[index, y, x])
+            a, b, ab, aa, bb = a + one, b + other, ab + one * other, aa + one**2, bb + other**2
+        spreads = (aa - a * a / count) * (bb - b * b / count)
+        found[index] = (ab - a * b / count) / (np.sqrt(max(spreads, 0.0)) + 1e-6)
+    return found
 
 
 @cache

@@ -23,7 +23,7 @@ def flat_clutter(rng: np.random.Generator, side: int, *, shapes: int) -> Image:
     image = np.full((side, side, 3), palette[0], np.uint8)
     # Sizes follow a power law, as in photographs.
     for size in np.sort(side * 0.012 / rng.uniform(0.025, 1, shapes) ** 1.1)[::-1]:
-        colour = (rng.choice(palette) * rng.uniform(0.75, 1.15)).clip(0, 255).tolist()
+        colour = (palette[rng.integers(len(palette))] * rng.uniform(0.75, 1.15)).tolist()
         centre, kind = rng.uniform(0, side, 2), rng.random()
         box = (centre.tolist(), (size * 2 * rng.uniform(0.25, 1, 2)).tolist(), rng.uniform(0, 180))
         if kind < 0.3:

@@ -3,12 +3,9 @@
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 from afpose_core.datasets import KnownObject
 from afpose_core.datasets.bop_writer import BopWriter, split_of
 from afpose_core.datasets.loading import load_every_split
-from afpose_core.geometry import Camera, Pose
 from afpose_core.progress import progress_bar
 from afpose_ros.bags.recording import Recording
 
@@ -29,7 +26,10 @@ def extract_dataset(
                 continue
             seen = sample.observe()
             image, camera, depth = seen.undistorted()
-            if not (poses := [x.pose for x in sample.truths if _in_view(known, x.pose, camera)]):
+            poses = [
+                x.pose for x in sample.truths if camera.shows_some_of(x.pose.apply(known.mesh.hull))
+            ]
+            if not poses:
                 skipped["frames_without_object"] += 1
                 continue
             split = split_of(sample.number, total, test_share)
@@ -39,8 +39,3 @@ def extract_dataset(
         raise recording.bag.error(f"never shows {known.name}: check --units and the true poses")
     load_every_split(folder)
     return {**splits, **recording.counts, **skipped}
-
-
-def _in_view(known: KnownObject, pose: Pose, camera: Camera) -> bool:
-    pixels = camera.project(pose.apply(known.mesh.hull))
-    return bool(np.isfinite(pixels).all() and camera.contains(pixels).any())
