@@ -77,7 +77,7 @@ def correlations(first: Array, second: Array) -> Array:
     for index in range(len(first)):
         a = b = ab = aa = bb = 0.0
         for y, x in np.ndindex(first.shape[1:]):
-            one, other = np.float64(first[index, y, x]), np.float64(second[index, y, x])
+            one, other = first[index, y, x], second[index, y, x]
             a, b, ab, aa, bb = a + one, b + other, ab + one * other, aa + one**2, bb + other**2
         spreads = (aa - a * a / count) * (bb - b * b / count)
         found[index] = (ab - a * b / count) / (np.sqrt(max(spreads, 0.0)) + 1e-6)
