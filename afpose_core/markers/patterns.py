@@ -73,14 +73,13 @@ def cell_fit(tones: Array, white: Array) -> Array:
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def correlations(first: Array, second: Array) -> Array:
     """Return Pearson's correlation of each pair of patches, or zero where either is flat."""
-    found, count = np.empty(len(first)), first.shape[1] * first.shape[2]
+    found = np.empty(len(first))
     for index in range(len(first)):
-        a = b = ab = aa = bb = 0.0
+        means, both, own, others = (first[index].mean(), second[index].mean()), 0.0, 0.0, 0.0
         for y, x in np.ndindex(first.shape[1:]):
-            one, other = first[index, y, x], second[index, y, x]
-            a, b, ab, aa, bb = a + one, b + other, ab + one * other, aa + one**2, bb + other**2
-        spreads = (aa - a * a / count) * (bb - b * b / count)
-        found[index] = (ab - a * b / count) / (np.sqrt(max(spreads, 0.0)) + 1e-6)
+            one, other = first[index, y, x] - means[0], second[index, y, x] - means[1]
+            both, own, others = both + one * other, own + one**2, others + other**2
+        found[index] = both / (np.sqrt(own * others) + 1e-6)
     return found
 
 

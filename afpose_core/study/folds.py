@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.cluster.vq import kmeans, vq
+from scipy.cluster.vq import kmeans2
 
 from afpose_core.arrays import Array
 from afpose_core.datasets import Frame
@@ -21,7 +21,6 @@ def stratified_folds(directions: Sequence[Array], folds: int, *, seed: int) -> A
     if len(directions) < 2 * folds:
         raise SettingsError(f"{len(directions)} frames are too few for {folds} folds")
     count = int(np.clip(len(directions) // (4 * folds), 1, 16))
-    points = np.array(directions)
-    strata = vq(points, kmeans(points, count, iter=1, seed=seed)[0])[0]
+    strata = kmeans2(np.array(directions), count, minit="++", seed=seed)[1]
     order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
     return np.argsort(order) % folds

@@ -14,7 +14,7 @@ def test_a_last_stage_trains_a_network_that_acts_the_same_when_run(
 ):
     stages = []
 
-    def first_stage(run, plan):
+    def first_stage(run, objects, plan):
         stages.append(plan[0])
         raise KeyboardInterrupt
 
