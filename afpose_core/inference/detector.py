@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afpose_core.arrays import Array
+from afpose_core.geometry import Camera
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
@@ -44,6 +45,9 @@ class Detector:
             else Decoder(architecture, camera)
         )
 
+    def views(self, camera: Camera) -> tuple[View, ...]:
+        return covering_views(camera, self.decoder.camera)
+
     def network_input(self, observation: Observation, view: View) -> Array:
         size = self.decoder.architecture.input_size
         if view.camera != observation.camera and isinstance(self.decoder, CentreDecoder):
@@ -61,7 +65,7 @@ class Detector:
         Where the image takes several views, an object may straddle two, so each one found gets a
         second look from a view of its own.
         """
-        if len(covering_views(observation.camera, self.decoder.camera)) == 1:
+        if len(self.views(observation.camera)) == 1:
             return self.propose(observation, min_score)
         confirmed = []
         for first in self._survey(observation, min_score / 2)[:MAX_SECOND_LOOKS]:
@@ -70,7 +74,7 @@ class Detector:
         return [proposal.detection for proposal in _distinct(confirmed)]
 
     def _survey(self, observation: Observation, min_score: float) -> list[Proposal]:
-        views = covering_views(observation.camera, self.decoder.camera)
+        views = self.views(observation.camera)
         found = [one for view in views for one in self.look(observation, view, min_score)]
         return found if len(views) == 1 else _distinct(found)
 

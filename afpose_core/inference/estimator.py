@@ -19,7 +19,7 @@ from afpose_core.inference.detector import Detector
 from afpose_core.inference.fitting import ShapeFitter
 from afpose_core.inference.refining import BodyRefiner, Look
 from afpose_core.inference.shapes.finder import ShapeFinder
-from afpose_core.inference.steps import finished
+from afpose_core.inference.steps import Steps, finished
 from afpose_core.inference.verification import Verifier, as_detection
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
@@ -125,9 +125,30 @@ class PoseEstimator:
         if not self.refiners:
             rough = self.detector.detect(observation, self.threshold)
             return [self._with_depth(observation, detection) for detection in rough]
+        return self._refined(observation, self.detector.propose(observation, FAINT_SCORE), known)
+
+    def search_in_steps(
+        self, observation: Observation, known: Sequence[Detection]
+    ) -> Steps[list[Detection]]:
+        """Search as a stream has time for it: with networks, one of the detector's views a step."""
+        if self.shapes:
+            return (yield from self.shapes.search(observation, known, self.threshold))
+        found: list[Detection] = []
+        for number, view in enumerate(self.detector.views(observation.camera)):
+            if number:
+                yield
+            proposals = [
+                one.detection for one in self.detector.look(observation, view, FAINT_SCORE)
+            ]
+            found += self._refined(observation, proposals, [*known, *found])
+        return found
+
+    def _refined(
+        self, observation: Observation, proposals: Sequence[Detection], known: Sequence[Detection]
+    ) -> list[Detection]:
         found: list[Detection] = []
         failures = Counter[str]()
-        for proposal in self.detector.propose(observation, FAINT_SCORE):
+        for proposal in proposals:
             held = sum(one.object == proposal.object for one in (*known, *found))
             # Beside a lone instance, faint proposals are mostly false. In a heap, many are not.
             patience = min(held - 1, MAX_FAINT) if held else MAX_FAINT

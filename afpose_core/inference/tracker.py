@@ -1,7 +1,7 @@
 """Following objects through the streams of one or more cameras."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -33,7 +33,7 @@ class _Stream:
     stamp: float = -np.inf
     searched_at: float = -np.inf
     search: Steps[list[Detection]] | None = None
-    searched_from: Pose = field(default_factory=Pose.identity)
+    searched: Observation | None = None
 
 
 class Tracker:
@@ -74,11 +74,13 @@ class Tracker:
         follows = gap <= MAX_GAP_SECONDS and not self.independent and self.estimator.can_follow
         seen = observation, place.inverse(), self.tracks, before
         found = stream.follower.follow(*seen) if follows else []
-        is_due = len(found) != len(before) or now - stream.searched_at >= SEARCH_SECONDS
-        if found and (shapes := self.estimator.shapes):
+        has_changed = len(found) != len(before)
+        is_due = has_changed or now - stream.searched_at >= SEARCH_SECONDS
+        # A search by shape is too slow to hold up the instances that are left.
+        if found and (self.estimator.shapes or not has_changed):
             if is_due and stream.search is None:
-                stream.search = shapes.search(observation, [*found], self.estimator.threshold)
-                stream.searched_from = place
+                stream.search = self.estimator.search_in_steps(observation, [*found])
+                stream.searched = observation
             found += self._search_on(stream, observation, found, gap, now)
         elif is_due or not found:
             stream.searched_at, stream.search = now, None
@@ -120,8 +122,11 @@ class Tracker:
         steps = max(1, round(gap / FRAME_SECONDS))
         if stream.search is None or (earlier := advanced(stream.search, steps)) is None:
             return []
-        stream.searched_at, stream.search = now, None
-        motion = (observation.fixed_from_camera or Pose.identity()).inverse() @ stream.searched_from
+        searched, stream.searched_at, stream.search = stream.searched or observation, now, None
+        if searched is observation:
+            return earlier
+        here, there = (x.fixed_from_camera or Pose.identity() for x in (observation, searched))
+        motion = here.inverse() @ there
         again = (self.estimator.follow(observation, x.object, motion @ x.pose) for x in earlier)
         return [one for one in again if one and not self.estimator.is_among(one, found)]
 

@@ -80,7 +80,7 @@ def detector_origin(
 ) -> Origin | None:
     """Return a detection's winning anchor, in a view of its own if the frame takes several."""
     detector = estimator.detector
-    views = covering_views(observation.camera, detector.decoder.camera)
+    views = detector.views(observation.camera)
     if detection.origin is not None and (len(views) == 1 or not estimator.refiners):
         return detection.origin
     centre = estimator.body(detection.object).centred(detection.pose).translation

@@ -52,6 +52,9 @@ def train_robust(
         training, held_out = hold_out(dataset, job.settings.robust.held_out_share)
         roll = np.radians(job.settings.detector.augmentation.roll_deg)
         subjects = subjects_from_dataset(training, roll=roll)
+        if job.settings.robust.real_share == 1:
+            # A model that has seen no render cannot be judged on renders.
+            subjects = [replace(one, renders=not one.cutouts) for one in subjects]
         photographs = [*empty_scenes(training), *read_photographs(paths)]
         about = {
             **dataset.description(),

@@ -20,9 +20,11 @@ from support.typesupport import colcon
 @pytest.fixture
 def source(tmp_path):
     ignored = shutil.ignore_patterns(
-        ".*", "models", "build", "install", "log", "*.egg-info", "__pycache__", "*.partial"
+        ".*", "build", "install", "log", "*.egg-info", "__pycache__", "*.partial"
     )
-    return shutil.copytree(REPOSITORY, tmp_path / "src" / "afpose", ignore=ignored)
+    copy = shutil.copytree(REPOSITORY, tmp_path / "src" / "afpose", ignore=ignored)
+    shutil.rmtree(copy / "models")
+    return copy
 
 
 def test_the_demo_runs_from_an_installed_wheel(source, tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from afpose_core import PoseEstimator, Tracker
+from afpose_core.geometry import Camera
 from afpose_core.solving.covariances import ELLIPSOID_95, mahalanobis_squared
 from support import DEMO_MODEL
 from support.poses import assert_near
@@ -73,3 +74,15 @@ def test_many_parts_take_turns_at_the_refiner(estimator):
         assert len(found) == 4
         fresh.append([one.instance for one in found if "appearance" not in one.evidence])
     assert sorted(number for (number,) in fresh[-4:]) == [0, 1, 2, 3]
+
+
+def test_a_wide_camera_is_searched_one_view_a_frame_while_a_part_is_held(estimator, monkeypatch):
+    camera, tracker = Camera(600, 600, 639.5, 359.5, (1280, 720)), Tracker(estimator)
+    one, two = (photograph(FRONT, parts, camera)[0] for parts in ([STILL], [STILL, on_table(0.3)]))
+    assert len(tracker.update(one, camera, 0)) == 1
+    passes, run = [], estimator.detector.run
+    monkeypatch.setattr(estimator.detector, "run", lambda x: passes.append(index) or run(x))
+    for index in range(1, 28):
+        found = tracker.update(two, camera, index / 30)
+    assert len(set(passes)) == len(passes) == len(estimator.detector.views(camera)) > 1
+    assert_near(max(found, key=lambda x: x.instance).pose, FRONT @ on_table(0.3), mm=10, degrees=3)

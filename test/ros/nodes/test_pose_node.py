@@ -141,6 +141,18 @@ def test_it_says_what_it_waits_for_and_an_uncalibrated_camera_gets_no_pose(start
     assert "UncalibratedCameraError" in rig.log.read_text()
 
 
+def test_without_its_extra_saliency_says_so_once_and_poses_go_on(start, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    rig = start(saliency_rate=1000.0)
+    maps, hint = rig.listen(Image, "afpose/saliency/rotation"), "pip install 'afpose_ros[saliency]'"
+    rig.repeat(
+        lambda: rig.send(IMAGE, DEMO_CAMERA, next(rig.stamps)), lambda: hint in rig.log.read_text()
+    )
+    assert all(rig.ask(IMAGE, DEMO_CAMERA, next(rig.stamps)) for _ in range(3))
+    assert (rig.log.read_text().count(hint), maps) == (1, [])
+
+
 def test_saliency_arrives_on_the_topics_and_qos_that_rviz_asks_for(start):
     rig = start()
     displays = yaml.safe_load((REPOSITORY / "config" / "afpose.rviz").read_text())[
