@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
+from afpose_core.geometry.rotations import nearest_rotation
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.keyframes import Keyframe
@@ -42,8 +44,10 @@ class Follower:
         due = next((track for track in waiting if track in before), None)
         estimator, camera, spare = self._estimator, observation.camera, HIDDEN_LOOKS
         found: list[Detection] = []
+        rays = {track: keyframe.ray for track, keyframe in self._keyframes.items()}
+        moves: list[Array] = []
         for track in [*before, *(one for one in waiting if one not in before)]:
-            detection = self._carried(track, observation, is_due=track is due)
+            detection = self._carried(track, observation, moves, is_due=track is due)
             if detection is None and (track in before or spare):
                 expected = track.detection.seen_from(camera_from_frame)
                 pixel = camera.project(expected.pose.apply(track.body.centre))
@@ -53,10 +57,18 @@ class Follower:
                     detection = self._looked(track, observation, expected.pose)
             if detection and not estimator.is_among(detection, found):
                 found.append(detection)
+                if track in rays and track in self._keyframes:
+                    moves.append(np.outer(self._keyframes[track].ray, rays[track]))
         return found
 
-    def _carried(self, track: Track, observation: Observation, *, is_due: bool) -> Detection | None:
-        """A new instance is not carried, until it has been seen enough to steady its pose."""
+    def _carried(
+        self, track: Track, observation: Observation, moves: Sequence[Array], *, is_due: bool
+    ) -> Detection | None:
+        """A new instance is not carried, until it has been seen enough to steady its pose.
+
+        `moves` tell how other instances' rays have turned. Without that hint, dropped frames would
+        leave too long a way to carry, and looking at every instance would drop yet more frames.
+        """
         if (keyframe := self._keyframes.get(track)) is None or self._looks[track] < MIN_POSES:
             return None
         if (
@@ -66,6 +78,8 @@ class Follower:
         ):
             return None
         detection = keyframe.carried(observation)
+        if detection is None and len(moves) > 1:
+            detection = keyframe.carried(observation, nearest_rotation(np.sum(moves, axis=0)))
         return detection if detection and detection.score >= self._estimator.threshold else None
 
     def _looked(self, track: Track, observation: Observation, expected: Pose) -> Detection | None:

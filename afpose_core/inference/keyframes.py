@@ -61,20 +61,27 @@ class Keyframe:
         deviations = np.repeat([USUAL_SHIFT * body.diameter, USUAL_TURN], 3)
         self._inertia = np.diag(deviations**-2.0)
 
-    def carried(self, observation: Observation) -> Detection | None:
-        """Return the detection in a later frame, unless the refiner should look again."""
+    @property
+    def ray(self) -> Array:
+        """The direction in which the object was last seen."""
+        return np.asarray(self._last.translation / np.linalg.norm(self._last.translation))
+
+    def carried(self, observation: Observation, swing: Array | None = None) -> Detection | None:
+        """Return the detection in a later frame, unless the refiner should look again.
+
+        It is expected to have kept its speed, or else to have turned about the camera by `swing`.
+        """
         known = self._detection
         if self._had_depth != (observation.depth is not None) or known.covariance is None:
             return None
         seconds = observation.stamp - self._last_stamp
-        start = self._last.changed(self._speed * seconds)
+        usual = self._last if swing is None else Pose.from_rotation(swing) @ self._last
+        start = usual.changed(self._speed * seconds) if swing is None else usual
         turn = rotation_towards(self._view.camera_from_view.T @ start.translation)
         view = View(self._view.camera, self._view.camera_from_view @ turn)
         picture = Picture.from_crop(view, observation.seen_by(view))
         evidence = Appearance(self._points, self._colours, picture)
-        found = solve(
-            [Belief(self._last, self._inertia), evidence], start, min_steps=COARSE_STEPS + 1
-        )
+        found = solve([Belief(usual, self._inertia), evidence], start, min_steps=COARSE_STEPS + 1)
         pose = found.pose
         zoom = np.log(np.linalg.norm(pose.translation) / np.linalg.norm(self._first.translation))
         is_alike = abs(zoom) < MAX_ZOOM and _eye(pose) @ self._eye > np.cos(MAX_TILT)

@@ -15,7 +15,7 @@ from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.views import covering_views
 from afpose_core.models.conversions import LINEMOD_CAMERA
 from afpose_core.models.runtimes import Runtime
-from support import CAT_MODEL, MESH_MODEL
+from support import CAT_MODEL, DRILLER_MODEL, MESH_MODEL
 from support.poses import pose_of
 
 STRONG = Lens("plumb_bob", (-0.362, 0.1105, 0.001, 0.0005, 0.0))
@@ -83,6 +83,15 @@ def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellips
     assert (
         np.mean([bool(row.detection) for row in evaluation.rows if row.truth.visible >= 0.6]) >= 0.8
     )
+
+
+def test_a_dark_object_from_its_mesh_alone_is_found_in_clutter(data):
+    val, test = (load_dataset(data / "lmo", split=s, objects=["driller"]) for s in ("val", "test"))
+    drillers = replace(val, frames=val.frames + test.frames)
+    estimator = PoseEstimator.load(DRILLER_MODEL, meshes={"driller": drillers.objects[8].mesh})
+    summary = evaluate_dataset(estimator.detect, drillers).summary()
+    assert summary["add"] >= 0.5
+    assert summary["wrong"] <= 0.04 * summary["published"]
 
 
 @pytest.mark.parametrize(("camera", "degrees"), CAMERAS)

@@ -5,9 +5,10 @@ import pytest
 
 from afpose_core import PoseEstimator, Tracker
 from afpose_core.geometry import Camera
+from afpose_core.geometry.warping import reproject
 from afpose_core.solving.covariances import ELLIPSOID_95, mahalanobis_squared
 from support import DEMO_MODEL
-from support.poses import assert_near
+from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA
 
@@ -74,6 +75,18 @@ def test_many_parts_take_turns_at_the_refiner(estimator):
         assert len(found) == 4
         fresh.append([one.instance for one in found if "appearance" not in one.evidence])
     assert sorted(number for (number,) in fresh[-4:]) == [0, 1, 2, 3]
+
+
+def test_after_a_swing_of_the_camera_two_parts_show_where_the_others_went(estimator):
+    view, tracker = eye(0.3, 1.0, 0.68), Tracker(estimator)
+    tray = [on_table(x, y, 4 * x + y) for x in (-0.08, 0.08) for y in (-0.08, 0.08)]
+    image, swing = photograph(view, tray)[0], pose_of((1, 2.5, 4))
+    for index in range(6):
+        tracker.update(image, CAMERA, index / 30)
+    found = tracker.update(reproject(image, CAMERA, CAMERA, swing.rotation.T), CAMERA, 0.3)
+    assert sorted("appearance" in one.evidence for one in found) == [False, False, True, True]
+    places = np.array([(swing @ view @ part).translation for part in tray])
+    assert all(np.linalg.norm(places - x.pose.translation, axis=1).min() < 0.01 for x in found)
 
 
 def test_a_wide_camera_is_searched_one_view_a_frame_while_a_part_is_held(estimator, monkeypatch):
