@@ -80,7 +80,7 @@ def test_many_parts_take_turns_at_the_refiner(estimator):
 def test_after_a_swing_of_the_camera_two_parts_show_where_the_others_went(estimator):
     view, tracker = eye(0.3, 1.0, 0.68), Tracker(estimator)
     tray = [on_table(x, y, 4 * x + y) for x in (-0.08, 0.08) for y in (-0.08, 0.08)]
-    image, swing = photograph(view, tray)[0], pose_of((1, 2.5, 4))
+    image, swing = photograph(view, tray)[0], pose_of((1, 2.5, 4), (0, 0, 0))
     for index in range(6):
         tracker.update(image, CAMERA, index / 30)
     found = tracker.update(reproject(image, CAMERA, CAMERA, swing.rotation.T), CAMERA, 0.3)
