@@ -10,7 +10,7 @@ from afpose_core.networks.graph import Graph, Tensor
 from afpose_core.networks.units import merged, residual_block, unit
 
 STRIDE, SIDE_STEP, MAX_SIDE = 8, 16, 2048
-FEATURE_NAMES = ("fine.output", "merge.output")
+FEATURE_NAMES = ("fine.output",)
 # `translation` is the way from a cell to the centre in spans, and the log of the span over
 # `USUAL_SPAN`, each in this unit. A span is the pixels that the object's diameter covers.
 PLACE_UNIT, USUAL_SPAN = 0.25, 48.0

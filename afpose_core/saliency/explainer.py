@@ -13,6 +13,7 @@ from afpose_core.extras import require_extra
 from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.observation import Observation
 from afpose_core.saliency import METHODS, TASKS, Method, perturbation
 from afpose_core.saliency.probes import Probe, detector_origin, detector_probe, pose_probe
@@ -87,6 +88,6 @@ class Explainer:
         gradients = self._gradients[probe.network]
         if method == "input-gradient":
             return gradients.input_gradient(probe.input, probe.readouts)
-        if probe.network == "detector":
+        if isinstance(self.estimator.model.manifest.networks[probe.network], EfficientPose):
             return gradients.grad_cam(probe.input, probe.readouts)
         return gradients.local_grad_cam(probe.input, probe.readouts)
