@@ -28,9 +28,8 @@ def heaps(model: SavedModel, known: KnownObject, count: int) -> Iterator[Sample]
     """Yield heaps of ten, each part in one of the trained views, and later ones on top."""
     views = ViewRange(**model.manifest.training["views"][known.name])
     subject, camera = Subject(known, views), model.manifest.camera.as_camera()
-    composer = Trials.from_subjects([subject], camera).composer
-    bare = composer.settings.model_copy(update={"occlusion_probability": 0})
-    composer, distance = replace(composer, settings=bare), float(np.mean(views.distance))
+    composer = Trials.from_subjects([subject], camera).composer.without_occluders()
+    distance = float(np.mean(views.distance))
     for number in range(count):
         rng, places = np.random.default_rng([number, 0, 5]), []
         while len(places) < PARTS:

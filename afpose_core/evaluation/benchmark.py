@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from afpose_core.datasets import Dataset, Frame
-from afpose_core.evaluation.staging import RATE, Still
+from afpose_core.evaluation.staging import RATE, StagedFrame
 from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.tracker import Tracker
@@ -49,7 +49,7 @@ def benchmark(
     times: dict[str, list[float]] = {name: [] for name in (*paths, "detect_720p", *tracks)}
     held: dict[str, list[int]] = {name: [] for name in tracks}
     for part in range(min(ROUNDS, len(chosen))):
-        stills = [Still.from_frame(dataset, frame) for frame in chosen[part::ROUNDS]]
+        stills = [StagedFrame.from_frame(dataset, frame) for frame in chosen[part::ROUNDS]]
         inputs = [(still.image, still.camera) for still in stills]
         for name, path in paths.items():
             path(*inputs[0])

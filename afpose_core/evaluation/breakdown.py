@@ -13,13 +13,13 @@ from afpose_core.inference.estimator import FAINT_SCORE, PoseEstimator
 from afpose_core.inference.refining import BodyRefiner
 from afpose_core.observation import Observation
 
-STAGES = {
-    "proposed": "the detector points at it",
-    "handed over": "from there, the refiner reaches a pose that is not wrong",
-    "refined": "that pose passes ADD",
-    "published": "a search publishes a pose that passes",
-    "from the true centre": "the refiner passes ADD, started near the truth",
-}
+STAGES = (
+    "proposed",  # The detector points at it.
+    "handed over",  # From there, the refiner reaches a pose that is not wrong.
+    "refined",  # That pose passes ADD.
+    "published",  # A search publishes a pose that passes.
+    "from the true centre",  # The refiner passes ADD, started near the truth.
+)
 # How far off a good proposal is: sideways in diameters, and in log distance.
 START_ERRORS = 0.05, 0.08
 

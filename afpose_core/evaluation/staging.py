@@ -28,7 +28,7 @@ def sway(seconds: float) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Still:
+class StagedFrame:
     """A frame, its depth in metres or zeros, the object's pixels, and the ray to that object."""
 
     image: Image
@@ -38,13 +38,13 @@ class Still:
     ray: Array
 
     @classmethod
-    def from_frame(cls, dataset: Dataset, frame: Frame) -> Still:
+    def from_frame(cls, dataset: Dataset, frame: Frame) -> StagedFrame:
         image, depth, one = frame.read_image(), frame.read_depth(), frame.instances[0]
         ray = one.pose.apply(dataset.objects[one.object_id].mesh.centre)
         metres = np.zeros(image.shape[:2], np.float32) if depth is None else depth
         return cls(image, metres, frame.camera, dataset.object_pixels(frame), ray)
 
-    def widened(self, size: Size) -> Still:
+    def widened(self, size: Size) -> StagedFrame:
         """Return a larger frame of the same focal length. Its new parts mirror the empty scene."""
         spare = np.maximum(np.subtract(size, self.camera.known_size), 0)
         (left, top), (right, bottom) = (spare // 2).tolist(), (spare - spare // 2).tolist()
@@ -53,11 +53,11 @@ class Still:
         image[top : top + height, left : left + width] = self.image
         centre = {"cx": self.camera.cx + left, "cy": self.camera.cy + top}
         camera = replace(self.camera, size=image_size(image), **centre)
-        return Still(
+        return StagedFrame(
             image, np.pad(self.depth, pads, "symmetric"), camera, np.pad(self.mask, pads), self.ray
         )
 
-    def with_copies(self, count: int, *, of: int | None = None) -> Still:
+    def with_copies(self, count: int, *, of: int | None = None) -> StagedFrame:
         """Move the object to the first `count` places of a grid with room for `of`."""
         room = max(of or count, 1)
         columns = int(
@@ -75,7 +75,7 @@ class Still:
             depth[copy.mask] = copy.depth[copy.mask]
         return replace(self, image=image, depth=depth)
 
-    def turned(self, new_from_old: Array) -> Still:
+    def turned(self, new_from_old: Array) -> StagedFrame:
         """Return what the camera would see after turning on the spot."""
         pinhole, matrix = self.camera.as_pinhole(), self.camera.as_matrix()
         homography, size = matrix @ new_from_old @ np.linalg.inv(matrix), pinhole.known_size
@@ -87,7 +87,7 @@ class Still:
         (a, b, c), (x, y) = np.linalg.inv(homography)[2], map(np.arange, size)
         depth = (depth / np.add.outer(b * y + c, a * x)).astype(np.float32)
         image = reproject(self.image, pinhole, pinhole, new_from_old.T)
-        return Still(image, depth, self.camera, mask > 0, new_from_old @ self.ray)
+        return StagedFrame(image, depth, self.camera, mask > 0, new_from_old @ self.ray)
 
-    def swaying(self) -> list[Still]:
+    def swaying(self) -> list[StagedFrame]:
         return [self.turned(sway(index / RATE)) for index in range(LOOP_FRAMES)]

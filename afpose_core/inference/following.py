@@ -71,11 +71,8 @@ class Follower:
         """
         if (keyframe := self._keyframes.get(track)) is None or self._looks[track] < MIN_POSES:
             return None
-        if (
-            not 0
-            < observation.stamp - keyframe.stamp
-            < (REFRESH_SECONDS if is_due else MAX_CARRY_SECONDS)
-        ):
+        max_age = REFRESH_SECONDS if is_due else MAX_CARRY_SECONDS
+        if not 0 < observation.stamp - keyframe.stamp < max_age:
             return None
         detection = keyframe.carried(observation)
         if detection is None and len(moves) > 1:

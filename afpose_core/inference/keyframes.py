@@ -47,14 +47,15 @@ class Keyframe:
         self._speed: Array = earlier._speed if earlier else np.zeros(6)
         self._last_stamp = observation.stamp
         view, cells = look.view, look.points
-        depths = view.pose_in_view(pose).apply(cells.points)[:, 2]
+        in_view = view.pose_in_view(pose)
+        depths = in_view.apply(cells.points)[:, 2]
         cell = len(look.crop) / len(look.mask) / view.camera.fx
         step = 1 + 2 * (len(CORNERS) * len(depths) > MAX_POINTS)
         rays = (cells.rays[:, None] + CORNERS * cell).reshape(-1, 2)[::step]
         seen = (
             np.column_stack([rays, np.ones(len(rays))]) * depths.repeat(len(CORNERS))[::step, None]
         )
-        self._points = view.pose_in_view(pose).inverse().apply(seen)
+        self._points = in_view.inverse().apply(seen)
         pixels = rays * view.camera.fx + view.camera.cx
         self._colours = Picture.from_crop(view, look.crop).colours(pixels)
         self._eye = _eye(pose)

@@ -44,7 +44,9 @@ class Light:
         pulls = np.repeat([1.2, 0.5], (KEY_LAMPS, FILL_LAMPS))[:, None]
         directions = rng.normal(size=(len(pulls), 3)) * 0.7 + pulls * leaning
         key = rng.uniform(0.05, 0.85)
-        shares = np.append(key * rng.dirichlet([0.8] * KEY_LAMPS), [(1 - key) / 8] * FILL_LAMPS)
+        shares = np.append(
+            key * rng.dirichlet([0.8] * KEY_LAMPS), [(1 - key) / FILL_LAMPS] * FILL_LAMPS
+        )
         return cls(
             directions / np.linalg.norm(directions, axis=1, keepdims=True),
             shares[:, None] * np.exp(rng.normal(0, 0.08, (len(shares), 3))),

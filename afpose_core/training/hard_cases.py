@@ -62,8 +62,7 @@ class HardCases:
 
     def __init__(self, subject: Subject, trials: Trials, frames: Sequence[Frame] = ()) -> None:
         self._subject, self._camera, self._scenery = subject, trials.camera, trials.composer.scenery
-        bare = trials.composer.settings.model_copy(update={"occlusion_probability": 0})
-        self._composer = replace(trials.composer, settings=bare)
+        self._composer = trials.composer.without_occluders()
         self._photographs = [
             (frame, instance.pose)
             for frame in frames

@@ -8,6 +8,7 @@ from typing import Any
 from afpose_core.errors import TrainingError
 from afpose_core.evaluation.breakdown import breakdown
 from afpose_core.evaluation.evaluate import evaluate_samples
+from afpose_core.evaluation.metrics import WRONG_DIAMETERS
 from afpose_core.evaluation.reports import summary_table
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
@@ -33,7 +34,7 @@ class Report:
         evaluation = evaluate_samples(estimator.detect, samples, trials.objects, total=total)
         found = dict.fromkeys(trials.objects, 0.0)
         for row in evaluation.rows:
-            found[row.known.name] += (row.distance < 0.3) / RENDERS_EACH
+            found[row.known.name] += (row.distance < WRONG_DIAMETERS) / RENDERS_EACH
         return cls(estimator, trials, evaluation.summary(), found)
 
     def text(self) -> str:

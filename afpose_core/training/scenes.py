@@ -79,6 +79,9 @@ class Composer:
     settings: RobustSettings
     plain: bool = False
 
+    def without_occluders(self) -> Composer:
+        return replace(self, settings=self.settings.model_copy(update={"occlusion_probability": 0}))
+
     def backdrop(self, camera: Camera, span: float, rng: np.random.Generator) -> Scene:
         """Return a scene with no object, for objects that span about `span` pixels."""
         size = camera.known_size

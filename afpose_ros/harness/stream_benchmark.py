@@ -16,7 +16,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from afpose_core.arrays import Size
 from afpose_core.datasets import Dataset
 from afpose_core.errors import AfposeError, SettingsError
-from afpose_core.evaluation.staging import LOOP_FRAMES, RATE, Still, sway
+from afpose_core.evaluation.staging import LOOP_FRAMES, RATE, StagedFrame, sway
 from afpose_core.geometry import Pose
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
@@ -47,7 +47,7 @@ class Scenario:
 class _Stream:
     """Sends loops of frames at `RATE`, stamped with the time, and times the answers."""
 
-    def __init__(self, peer: peers.Peer, still: Still, scenario: Scenario) -> None:
+    def __init__(self, peer: peers.Peer, still: StagedFrame, scenario: Scenario) -> None:
         self._peer, self._scenario, self.sent, node = peer, scenario, 0, peer.node
         still, count = still.widened(scenario.size or still.camera.known_size), scenario.instances
         acts = [still.with_copies(count) if count > 1 else still]
@@ -118,7 +118,10 @@ def benchmark_stream(
     parameters |= {"mesh": str(known.mesh_path), "units": "mm"}
     parameters |= {"fixed_frame": FIXED_FRAME * scenario.fixed_frame}
     with TemporaryDirectory() as folder, closing(peers.Peer(namespace)) as peer:
-        stream, log = _Stream(peer, Still.from_frame(dataset, frame), scenario), Path(folder, "log")
+        stream, log = (
+            _Stream(peer, StagedFrame.from_frame(dataset, frame), scenario),
+            Path(folder, "log"),
+        )
         started, first_pose = time.monotonic(), 0.0
         with peers.node_process("pose_node", namespace, parameters, log) as process:
             while not any(stream.counts) or (scenario.saliency and len(stream.maps) < 6):
