@@ -43,7 +43,8 @@ def test_a_study_survives_the_death_of_a_worker_and_resumes_its_training(
 
         def kill_during_training():
             while not killed and not finished.wait(0.02):
-                if list(tmp_path.glob("study.partial/**/detector.npz")):
+                # Unlike a glob, a walk passes over folders that vanish while it looks.
+                if any("detector.npz" in files for _, _, files in os.walk(tmp_path)):
                     killed.append(cluster.workers[0].pid)
                     os.kill(killed[0], signal.SIGKILL)
 
