@@ -10,11 +10,13 @@ import numpy as np
 from afpose_core.arrays import Array, Image, Mask
 from afpose_core.datasets import Dataset, Frame
 from afpose_core.drawing.heatmaps import coloured, full_range
-from afpose_core.geometry import Pose
+from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.board import Board
+from afpose_core.inference.detection import Detection
 from afpose_core.markers.masks import REGIONS, regions
 from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.survey import Posed
+from afpose_core.saliency.explainer import Explainer
 from afpose_core.saliency.regions import region_scores
 
 
@@ -39,6 +41,16 @@ class Attention:
 
     def pictures(self) -> list[tuple[str, Image]]:
         return [(f"Mean {task} map", coloured(full_range(x))) for task, x in self.totals.items()]
+
+
+def earliest_maps(
+    explainer: Explainer, image: Image, camera: Camera, found: Detection, tasks: Sequence[str]
+) -> dict[str, Array]:
+    """Return the detector's maps, since only it sees the scene, and the pose's for other tasks."""
+    maps = explainer.explain(image, camera, found, method="detector-grad-cam")
+    if rest := [task for task in tasks if task not in maps and explainer.estimator.refiners]:
+        maps |= explainer.explain(image, camera, found, tasks=rest)
+    return {task: maps[task] for task in tasks if task in maps}
 
 
 def evenly(frames: Sequence[Posed], count: int) -> list[Posed]:

@@ -13,7 +13,7 @@ from afpose_core.arrays import Image
 from afpose_core.datasets import Dataset, Frame
 from afpose_core.drawing.heatmaps import coloured, full_range
 from afpose_core.errors import BoardError, SettingsError
-from afpose_core.evaluation.attention import Attention, evenly, frame_regions
+from afpose_core.evaluation.attention import Attention, earliest_maps, evenly, frame_regions
 from afpose_core.evaluation.causal import MOTIONS, scene_following
 from afpose_core.evaluation.intervals import bootstrap_interval, share_interval
 from afpose_core.evaluation.pages import write_page
@@ -32,6 +32,7 @@ from afpose_core.markers.sheets import Sheet
 from afpose_core.markers.survey import find_board, marker_density, posed_frames
 from afpose_core.progress import progress_bar
 from afpose_core.render.scenery import Scenery
+from afpose_core.saliency import TASKS
 from afpose_core.saliency.explainer import Explainer
 
 logger = logging.getLogger(__name__)
@@ -151,8 +152,7 @@ class _Auditor:
             sample = frame_sample(self._dataset, frame)
             self.rows[name] += score_sample(sample, found, {known.name: known})
             if name == "original" and (best := best_detection(found, known.name)):
-                maps = self._explainer.explain(image, camera, best, method="detector-grad-cam")
-                maps |= self._explainer.explain(image, camera, best, tasks=["refiner"])
+                maps = earliest_maps(self._explainer, image, camera, best, TASKS)
                 self.attention.add(maps, parts)
 
         def estimate(picture: Image) -> Pose | None:

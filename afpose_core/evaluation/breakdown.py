@@ -38,18 +38,17 @@ def breakdown(
         for truth in (one for one in sample.truths if one.counts):
             known, refiner = objects[truth.name], estimator.refiners[truth.name]
             centre, total = truth.pose.apply(refiner.body.centre), total + 1
-            starts = (
-                p.pose.apply(refiner.body.centre) for p in proposals if p.object == truth.name
+            near = (
+                one
+                for one in proposals
+                if one.object == truth.name
+                and refiner.body.is_same_instance(one.pose.apply(refiner.body.centre), centre)
             )
-            start = next(
-                (one for one in starts if refiner.body.is_same_instance(one, centre)), None
-            )
-            counts["proposed"] += start is not None
-            if start is not None and (looks := refiner.refine(observation, start)):
-                pose = estimator.verifiers[truth.name].detection(observation, looks).pose
+            counts["proposed"] += (proposal := next(near, None)) is not None
+            if proposal and (found := estimator.examine(observation, proposal)):
                 facts = judged_points(known), known.symmetries, known.diameter
-                counts["handed over"] += not metrics.is_wrong(pose, truth.pose, *facts)
-                counts["refined"] += passes_add(pose, truth, known)
+                counts["handed over"] += not metrics.is_wrong(found.pose, truth.pose, *facts)
+                counts["refined"] += passes_add(found.pose, truth, known)
             own = (one.pose for one in published if one.object == truth.name)
             counts["published"] += any(passes_add(pose, truth, known) for pose in own)
             counts["from the true centre"] += follow_from(refiner, observation, truth, known, rng)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -46,5 +47,6 @@ class Body:
 
     def is_same_instance(self, first: Array, second: Array) -> bool:
         """Tell whether two centres in a camera's frame line up. Their distances are less sure."""
-        gap = first * np.linalg.norm(second) / np.linalg.norm(first) - second
-        return bool(np.linalg.norm(gap) < SAME_INSTANCE * self.diameter)
+        one, other = first.tolist(), second.tolist()
+        scale = math.hypot(*other) / (math.hypot(*one) or math.inf)
+        return math.dist([x * scale for x in one], other) < SAME_INSTANCE * self.diameter

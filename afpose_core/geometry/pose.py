@@ -54,6 +54,10 @@ class Pose:
     def inverse(self) -> Pose:
         return Pose(self.rotation.T, -self.rotation.T @ self.translation)
 
+    def towards_eye(self) -> Array:
+        """Return the unit direction from an object to the camera, in the object's frame."""
+        return np.asarray(-self.translation @ self.rotation / np.linalg.norm(self.translation))
+
     def changed(self, change: Array) -> Pose:
         """Shift by `change[:3]`, and turn about the origin by the axis-angle `change[3:]`."""
         return Pose(cv2.Rodrigues(change[3:])[0] @ self.rotation, self.translation + change[:3])

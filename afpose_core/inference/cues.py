@@ -60,7 +60,7 @@ class SideCues:
 
     def __call__(self, look: Look, pose: Pose) -> dict[str, float]:
         body, distance = self._body, np.linalg.norm(pose.translation)
-        nearness = DIRECTIONS @ (-pose.translation @ pose.rotation / distance)
+        nearness = DIRECTIONS @ pose.towards_eye()
         area = np.average(self._areas, weights=np.exp(60 * (nearness - 1))) * body.diameter**2
         cell = distance / look.view.camera.fx * len(look.crop) / len(look.mask)
         visible = look.mask[look.mask > 0.1].sum() * cell**2 / max(area, 1e-12)

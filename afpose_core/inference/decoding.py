@@ -120,5 +120,7 @@ class CentreDecoder:
 
     def _placed(self, body: Body, vote: Array) -> tuple[Pose, Array, float]:
         ray, depth = self.reduced.unproject(vote[:2]), self.reduced.fx * body.diameter / vote[2]
-        pose = body.uncentred(Pose(np.eye(3), ray / ray[2] * depth))
+        # A pinhole enlarges what lies off its axis, and a fisheye hardly does.
+        centre = ray * depth / (ray[2] if self.camera.lens.is_pinhole else 1)
+        pose = body.uncentred(Pose(np.eye(3), centre))
         return pose, self.camera.project(ray), BOX_SPANS * self.camera.fx * body.diameter / depth

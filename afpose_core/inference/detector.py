@@ -1,7 +1,10 @@
 """Finding objects in an image from any camera."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +16,11 @@ from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
 from afpose_core.inference.decoding import CentreDecoder, Decoder
 from afpose_core.inference.detection import Detection, Origin
-from afpose_core.inference.views import covering_views
-from afpose_core.models.manifest import Manifest
-from afpose_core.networks.graph import Runner
+from afpose_core.inference.views import covering_views, whole_field
+from afpose_core.models.runtimes import Runtime
+from afpose_core.models.storage import SavedModel
 from afpose_core.networks.inputs import network_input
-from afpose_core.networks.locator import Locator
+from afpose_core.networks.locator import MAX_SIDE, SIDE_STEP, Locator
 from afpose_core.observation import Observation
 
 MAX_SECOND_LOOKS = 16
@@ -30,20 +33,42 @@ class Proposal(NamedTuple):
     ray: Array
     angle: float
 
-    def overlaps(self, other: "Proposal") -> bool:
+    def overlaps(self, other: Proposal) -> bool:
         close = np.linalg.norm(self.ray - other.ray) < 0.4 * max(self.angle, other.angle)
         return bool(close) and self.detection.object == other.detection.object
 
 
 class Detector:
-    def __init__(self, manifest: Manifest, run: Runner, bodies: Mapping[str, Body]) -> None:
-        self.run, self._names = run, manifest.names
-        architecture, camera = manifest.require_detector("detector")
+    """Runs a model's detector on views of its training camera, or a locator on a `whole` field."""
+
+    def __init__(
+        self,
+        model: SavedModel,
+        runtime: Runtime,
+        bodies: Mapping[str, Body],
+        *,
+        whole: Camera | None = None,
+    ) -> None:
+        architecture, camera = model.manifest.require_detector("detector")
+        if whole is not None and isinstance(architecture, Locator):
+            architecture, camera = replace(architecture, input_size=whole.known_size), whole
+            manifest = model.manifest.model_copy(update={"detector": architecture})
+            model = replace(model, manifest=manifest)
+        self.run, self._names = runtime.load(model, "detector"), model.manifest.names
+        self._widened = lru_cache(maxsize=4)(partial(Detector, model, runtime, bodies))
         self.decoder = (
             CentreDecoder(architecture, camera, [bodies[name] for name in self._names])
             if isinstance(architecture, Locator)
             else Decoder(architecture, camera)
         )
+
+    def suited_to(self, camera: Camera) -> Detector:
+        """Return the detector that covers a camera's field with the least work."""
+        if isinstance(self.decoder, CentreDecoder) and len(self.views(camera)) > 1:
+            whole = whole_field(camera, self.decoder.reduced, side_step=SIDE_STEP)
+            if whole is not None and max(whole.known_size) <= MAX_SIDE:
+                return self._widened(whole=whole)
+        return self
 
     def views(self, camera: Camera) -> tuple[View, ...]:
         return covering_views(camera, self.decoder.camera)
@@ -57,7 +82,8 @@ class Detector:
 
     def propose(self, observation: Observation, min_score: float) -> list[Detection]:
         """Return rough detections, best first, from one look at each part of the image."""
-        return [proposal.detection for proposal in self._survey(observation, min_score)]
+        found = self.suited_to(observation.camera)._survey(observation, min_score)
+        return [proposal.detection for proposal in found]
 
     def detect(self, observation: Observation, min_score: float) -> list[Detection]:
         """Return the detector's best poses, best first.

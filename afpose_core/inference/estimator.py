@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 MIN_PROBABILITY, MIN_CLASS_SCORE = 0.9, 0.5
 # The refiner has the last word, so it also checks faint proposals, until this many have failed.
 FAINT_SCORE, CLEAR_SCORE, MAX_FAINT = 0.1, 0.5, 3
+# A first look whose score lies between these is followed by more.
+HOPELESS_SCORE, SETTLED_SCORE = 0.3, 0.98
 # The detector's own deviations: sideways in diameters, as a share of the distance, tilt and roll.
 DETECTOR_SPREAD = np.array([0.08, 0.05, 0.2, 0.2])
 
@@ -64,7 +66,7 @@ class PoseEstimator:
                 manifest, self.bodies, contours=contours, threads=runtime.threads
             )
             return
-        self.detector = Detector(manifest, runtime.load(model, "detector"), self.bodies)
+        self.detector = Detector(model, runtime, self.bodies)
         if manifest.refiner is None:
             logger.warning(
                 "%s has no refiner, so its score cannot show whether the object is there",
@@ -134,12 +136,11 @@ class PoseEstimator:
         if self.shapes:
             return (yield from self.shapes.search(observation, known, self.threshold))
         found: list[Detection] = []
-        for number, view in enumerate(self.detector.views(observation.camera)):
+        detector = self.detector.suited_to(observation.camera)
+        for number, view in enumerate(detector.views(observation.camera)):
             if number:
                 yield
-            proposals = [
-                one.detection for one in self.detector.look(observation, view, FAINT_SCORE)
-            ]
+            proposals = [one.detection for one in detector.look(observation, view, FAINT_SCORE)]
             found += self._refined(observation, proposals, [*known, *found])
         return found
 
@@ -157,14 +158,25 @@ class PoseEstimator:
                 continue
             if self.is_among(proposal, [*known, *found]):
                 continue
-            refiner = self.refiners[proposal.object]
-            looks = refiner.refine(observation, proposal.pose.apply(refiner.body.centre))
-            detection = self._verified(observation, proposal.object, looks)
+            detection = self._if_sure(self.examine(observation, proposal))
             if detection and not self.is_among(detection, [*known, *found]):
                 found.append(replace(detection, origin=proposal.origin))
             else:
                 failures[proposal.object] += is_faint
         return sorted(found, key=lambda detection: -detection.score)
+
+    def examine(self, observation: Observation, proposal: Detection) -> Detection | None:
+        """Return what the refiner makes of a proposal, whatever its score."""
+        refiner, verifier = self.refiners[proposal.object], self.verifiers[proposal.object]
+        if (first := refiner.follow(observation, proposal.pose.apply(refiner.body.centre))) is None:
+            return None
+        detection = verifier.detection(observation, [first])
+        # Without depth or contours, only more crops can steady the distance.
+        is_settled = detection.score > SETTLED_SCORE and len(detection.evidence) > 1
+        if is_settled or detection.score < min(HOPELESS_SCORE, self.threshold):
+            return detection
+        looks = refiner.reframed(observation, first)
+        return verifier.detection(observation, looks) if looks else None
 
     def follow(self, observation: Observation, name: str, expected: Pose) -> Detection | None:
         """Return the instance near a pose, from one well-aimed look."""
@@ -178,7 +190,8 @@ class PoseEstimator:
             return self.shapes.follow(observation, name, expected, self.threshold), None
         refiner = self.refiners[name]
         look = refiner.follow(observation, expected.apply(refiner.body.centre), expected.rotation)
-        return self._verified(observation, name, [look] if look else []), look
+        detection = self.verifiers[name].detection(observation, [look]) if look else None
+        return self._if_sure(detection), look
 
     def turned_like(self, detection: Detection, reference: Pose) -> Detection:
         """Return the symmetric twin of a detection that is closest to a reference."""
@@ -198,10 +211,7 @@ class PoseEstimator:
             if one.object == detection.object
         )
 
-    def _verified(
-        self, observation: Observation, name: str, looks: Sequence[Look]
-    ) -> Detection | None:
-        detection = self.verifiers[name].detection(observation, looks) if looks else None
+    def _if_sure(self, detection: Detection | None) -> Detection | None:
         return detection if detection and detection.score >= self.threshold else None
 
     def _with_depth(self, observation: Observation, detection: Detection) -> Detection:

@@ -15,9 +15,9 @@ from afpose_core.inference.steadying import MIN_POSES
 from afpose_core.inference.track import Track
 from afpose_core.observation import Observation
 
-# In each frame the refiner looks at the instance that has waited longest, once that is this long.
-# None waits longer than the second time.
-REFRESH_SECONDS, MAX_CARRY_SECONDS = 0.09, 0.4
+# The refiner looks at the instance that has waited longest, once that is this long. None waits
+# longer than the second time. It rests between two turns, which leaves time for many instances.
+REFRESH_SECONDS, MAX_CARRY_SECONDS, REST_SECONDS = 0.15, 0.8, 0.05
 # Hidden instances take turns, this many in a frame.
 HIDDEN_LOOKS = 2
 
@@ -41,7 +41,9 @@ class Follower:
         self._looked_at = {t: self._looked_at.get(t, -np.inf) for t in tracks}
         self._looks = Counter({t: self._looks[t] for t in tracks})
         waiting = sorted(tracks, key=self._looked_at.__getitem__)
-        due = next((track for track in waiting if track in before), None)
+        turns = [track for track in waiting if track in before]
+        is_rested = turns and observation.stamp - self._looked_at[turns[-1]] > REST_SECONDS
+        due = turns[0] if is_rested else None
         estimator, camera, spare = self._estimator, observation.camera, HIDDEN_LOOKS
         found: list[Detection] = []
         rays = {track: keyframe.ray for track, keyframe in self._keyframes.items()}

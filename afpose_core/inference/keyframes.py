@@ -58,7 +58,7 @@ class Keyframe:
         self._points = in_view.inverse().apply(seen)
         pixels = rays * view.camera.fx + view.camera.cx
         self._colours = Picture.from_crop(view, look.crop).colours(pixels)
-        self._eye = _eye(pose)
+        self._eye = pose.towards_eye()
         deviations = np.repeat([USUAL_SHIFT * body.diameter, USUAL_TURN], 3)
         self._inertia = np.diag(deviations**-2.0)
 
@@ -85,7 +85,7 @@ class Keyframe:
         found = solve([Belief(usual, self._inertia), evidence], start, min_steps=COARSE_STEPS + 1)
         pose = found.pose
         zoom = np.log(np.linalg.norm(pose.translation) / np.linalg.norm(self._first.translation))
-        is_alike = abs(zoom) < MAX_ZOOM and _eye(pose) @ self._eye > np.cos(MAX_TILT)
+        is_alike = abs(zoom) < MAX_ZOOM and pose.towards_eye() @ self._eye > np.cos(MAX_TILT)
         if not is_alike or evidence.changed_share(pose) > MAX_CHANGED_SHARE:
             return None
         if seconds > 0:
@@ -98,8 +98,3 @@ class Keyframe:
         return replace(
             known, pose=placed, covariance=covariance, evidence=(*known.evidence, CARRIED)
         )
-
-
-def _eye(centred: Pose) -> Array:
-    """Return the direction from a body to the camera, in the body's frame."""
-    return np.asarray(-centred.translation @ centred.rotation / np.linalg.norm(centred.translation))

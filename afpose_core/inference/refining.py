@@ -28,8 +28,9 @@ MIN_DISTANCE_DIAMETERS = 0.6
 HALF_SUPPORT = 0.035
 HOPELESS_SUPPORT = 0.1
 MAX_AIMS = 5
-# The further crops of a detection, as a roll in radians and a zoom.
-FRAMINGS = ((-0.08, 1.04), (0.08, 0.98))
+# The further crops of a detection, as a roll in radians and a zoom. The refiner leans towards the
+# distance that it was aimed at, so the zooms must balance.
+FRAMINGS = ((-0.08, 1.04), (0.08, 0.97), (-0.2, 0.93), (0.2, 1.07))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,10 +125,8 @@ class BodyRefiner:
             centre, rotation = found.translation, found.rotation
         return None
 
-    def refine(self, observation: Observation, centre: Array) -> list[Look]:
-        """Follow a rough position, and look again in other framings. All must show the object."""
-        if (first := self.follow(observation, centre)) is None:
-            return []
+    def reframed(self, observation: Observation, first: Look) -> list[Look]:
+        """Return a look and those in other framings, or none unless all show the object."""
         looks, found = [first], first.belief.pose
         for roll, zoom in FRAMINGS:
             view = self.view(found.translation, found.rotation, roll=roll, zoom=zoom)

@@ -10,7 +10,7 @@ from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.association import associate
-from afpose_core.inference.detection import Detection
+from afpose_core.inference.detection import CARRIED, Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.following import Follower
 from afpose_core.inference.shapes.finder import require_depth
@@ -22,7 +22,9 @@ from afpose_core.observation import Observation
 MEMORY_SECONDS = 5.0
 # After this long with no frame a camera has failed, and what it saw no longer counts.
 QUIET_SECONDS = 0.5
-MAX_GAP_SECONDS, SEARCH_SECONDS = 1.0, 0.5
+MAX_GAP_SECONDS = 1.0
+# A search is due after this long, or a frame sooner if the refiner has had nothing to do in that.
+SEARCH_SECONDS, IDLE_SEARCH_SECONDS = 0.5, 0.45
 # When stamps stand still, each frame counts as this long.
 FRAME_SECONDS = 1 / 30
 
@@ -75,7 +77,9 @@ class Tracker:
         seen = observation, place.inverse(), self.tracks, before
         found = stream.follower.follow(*seen) if follows else []
         has_changed = len(found) != len(before)
-        is_due = has_changed or now - stream.searched_at >= SEARCH_SECONDS
+        is_idle = all(CARRIED in one.evidence for one in found)
+        wait = IDLE_SEARCH_SECONDS if is_idle else SEARCH_SECONDS
+        is_due = has_changed or now - stream.searched_at >= wait
         # A search by shape is too slow to hold up the instances that are left.
         if found and (self.estimator.shapes or not has_changed):
             if is_due and stream.search is None:

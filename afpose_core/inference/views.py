@@ -2,7 +2,8 @@
 
 The detector regresses depth from apparent size, so it is right only at the focal length that it
 was trained with. Turning a camera about its centre is exact for any scene, so a wider field is
-covered by several turned views instead of being shrunk or cut.
+covered by several turned views instead of being shrunk or cut. A detector that takes any size of
+input, and gives no rotation, can also take in a field as one fisheye picture.
 """
 
 from functools import lru_cache
@@ -13,6 +14,7 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.errors import CameraError
 from afpose_core.geometry import Camera
+from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.rotations import rotation_from_axis_angle, rotation_towards
 from afpose_core.geometry.view import View
 
@@ -20,6 +22,9 @@ OVERLAP = 0.25
 # A sliver of a few pixels cannot hide an object, and is not worth another view.
 EDGE_TOLERANCE = 0.01
 MAX_VIEWS = 200
+# Up to this angle from its axis, a fisheye stretches things no more than usual frames do.
+MAX_FISHEYE_ANGLE = np.radians(62)
+FISHEYE = Lens("equidistant", (0.0,) * 4)
 
 
 @lru_cache(maxsize=8)
@@ -49,6 +54,18 @@ def covering_views(camera: Camera, training: Camera) -> tuple[View, ...]:
         f"covering this camera's field of view would take over {MAX_VIEWS} views of the model's "
         "training camera: check that its intrinsics are in pixels, or train for this camera"
     )
+
+
+@lru_cache(maxsize=8)
+def whole_field(camera: Camera, training: Camera, *, side_step: int) -> Camera | None:
+    """Return a fisheye of the training focal length that sees all a camera does, if one can."""
+    rays, focal = _field(camera), np.array([training.fx, training.fy])
+    if rays[:, 2].min() < np.cos(MAX_FISHEYE_ANGLE):
+        return None
+    pixels = FISHEYE.project(rays) * focal
+    size = (np.ceil(np.ptp(pixels, axis=0) / side_step) * side_step).astype(int)
+    cx, cy = ((size - 1 - pixels.min(axis=0) - pixels.max(axis=0)) / 2).tolist()
+    return Camera(training.fx, training.fy, cx, cy, tuple(size.tolist()), FISHEYE)
 
 
 def _field(camera: Camera) -> Array:

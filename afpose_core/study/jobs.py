@@ -8,7 +8,7 @@ from afpose_core.datasets import Dataset
 from afpose_core.datasets.loading import load_every_split
 from afpose_core.drawing.figures import figure
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.attention import Attention, evenly, frame_regions
+from afpose_core.evaluation.attention import Attention, earliest_maps, evenly, frame_regions
 from afpose_core.evaluation.evaluate import evaluate_dataset
 from afpose_core.files.documents import read_json, write_json
 from afpose_core.files.images import write_image
@@ -17,6 +17,7 @@ from afpose_core.geometry.board import Board
 from afpose_core.inference.detection import best_detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.markers.survey import posed_frames
+from afpose_core.saliency import POSE_TASKS
 from afpose_core.saliency.explainer import Explainer
 from afpose_core.training.settings import Settings
 
@@ -110,6 +111,6 @@ def _attention(estimator: PoseEstimator, dataset: Dataset, job: StudyJob) -> Att
         image = frame.read_image()
         found = estimator.estimate(image, frame.camera)
         if best := best_detection(found, dataset.objects[job.object_id].name):
-            maps = explainer.explain(image, frame.camera, best, method="detector-grad-cam")
+            maps = earliest_maps(explainer, image, frame.camera, best, POSE_TASKS)
             attention.add(maps, frame_regions(dataset, frame, pose, job.board))
     return attention

@@ -13,9 +13,9 @@ from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.hardware import single_threaded_helpers
-from afpose_core.inference.cues import DIRECTION_STEP, doubt, surprise
+from afpose_core.inference.cues import DIRECTION_STEP, doubt
 from afpose_core.inference.fitting import ShapeFitter
-from afpose_core.inference.refining import BodyRefiner, Look, pooled
+from afpose_core.inference.refining import BodyRefiner, Look
 from afpose_core.inference.verification import Verifier
 from afpose_core.models.error_model import DIRECTIONS, ErrorModel, Sides, general_scores
 from afpose_core.progress import progress_bar
@@ -39,7 +39,8 @@ def look_at(refiner: BodyRefiner, cases: Iterable[Case], *, total: int) -> Looke
     looked = []
     with progress_bar("hard cases", total=total, unit="case") as bar, single_threaded_helpers():
         for case in cases:
-            if looks := refiner.refine(case.observation, case.start):
+            first = refiner.follow(case.observation, case.start)
+            if first and (looks := refiner.reframed(case.observation, first)):
                 looked.append((case, looks))
             bar.update()
     return looked
@@ -48,22 +49,22 @@ def look_at(refiner: BodyRefiner, cases: Iterable[Case], *, total: int) -> Looke
 def measure_errors(looked: Looked, subject: Subject, body: Body) -> ErrorModel | None:
     """Return the spread and the odds of a body with a mesh, unless it was rarely found."""
     points = _judged_points(body)
-    right = [(c, looks) for c, looks in looked if _is_right(pooled(looks).pose, c, body, points)]
+    # Most poses come from one look, and its spread also covers that of several.
+    right = [(c, look) for c, (look, *_) in looked if _is_right(look.belief.pose, c, body, points)]
     photographs = {case.frame for case, _ in right} - {None}
     if real := len(photographs) >= MIN_PHOTOGRAPHS:
-        right = [(case, looks) for case, looks in right if case.frame is not None]
+        right = [(case, look) for case, look in right if case.frame is not None]
     if len(right) < MIN_OUTCOMES:
         return None
     outcomes = [
         Outcome(
-            belief,
-            doubt(looks),
-            surprise(looks),
-            body.closest_twin(truth, belief.pose),
+            look.belief,
+            doubt([look]),
+            look.surprise,
+            body.closest_twin(truth, look.belief.pose),
             case.is_natural,
         )
-        for case, looks in right
-        for belief in [pooled(looks)]
+        for case, look in right
         if (truth := case.truth and body.centred(case.truth))
     ]
     frames = len(photographs) if real else len(outcomes)

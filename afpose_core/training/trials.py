@@ -14,7 +14,7 @@ from afpose_core.evaluation.breakdown import follow_from
 from afpose_core.evaluation.scoring import Sample, Truth
 from afpose_core.geometry import Camera
 from afpose_core.geometry.body import Body
-from afpose_core.inference.decoding import CentreDecoder
+from afpose_core.inference.decoding import CentreDecoder, Find
 from afpose_core.inference.refining import BodyRefiner
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.inputs import standardise
@@ -31,7 +31,7 @@ OCCLUDED_SHARE, MIN_VISIBLE = 0.5, 0.25
 SCENERY_SEED, SCENERY_STOCK = 2**31, 80
 # The seeds of each use, apart from training's.
 REPORT, PROGRESS, PRECISION = 2, 4, 3
-PROGRESS_RENDERS, NEAR_SPANS = 40, 0.25
+PROGRESS_RENDERS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,18 +76,8 @@ class Trials:
             image, scene = trial.draw(np.random.default_rng([number, 1, PROGRESS]))
             if scene.instances:
                 decoder = CentreDecoder(patches.locator, scene.camera, self._bodies)
-                finds = decoder.finds(run(standardise(image)), 0.05)[:1]
-                centres = (one.pose.apply(one.known.mesh.centre) for one in scene.instances)
-                gaps = np.array(
-                    [
-                        [
-                            np.linalg.norm(scene.camera.project(c) - f.middle) / f.extent
-                            for f in finds
-                        ]
-                        for c in centres
-                    ]
-                )
-                right.append(bool((gaps < 2 * NEAR_SPANS).any()))
+                finds = decoder.finds(run(standardise(image)), 0.05)
+                right.append(bool(finds) and self._is_one_of(finds[0], scene))
         return float(np.mean(right))
 
     def refined(self, architecture: Refiner, run: Runner) -> float:
@@ -101,6 +91,14 @@ class Trials:
             for observation, truth in self._progress_frames
         ]
         return float(np.mean(passes))
+
+    def _is_one_of(self, find: Find, scene: Scene) -> bool:
+        body = self._bodies[find.kind]
+        return any(
+            body.is_same_instance(find.pose.apply(body.centre), one.pose.apply(body.centre))
+            for one in scene.instances
+            if one.known.name == body.name
+        )
 
     @cached_property
     def _bodies(self) -> list[Body]:

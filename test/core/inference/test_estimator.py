@@ -12,7 +12,7 @@ from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.warping import reproject
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.views import covering_views
+from afpose_core.inference.views import covering_views, whole_field
 from afpose_core.models.conversions import LINEMOD_CAMERA
 from afpose_core.models.runtimes import Runtime
 from support import CAT_MODEL, DRILLER_MODEL, MESH_MODEL
@@ -118,6 +118,14 @@ def test_the_views_cover_the_whole_field(camera):
     views = covering_views(camera, LINEMOD_CAMERA)
     seen = [v.camera.contains(v.camera.project(rays @ v.camera_from_view), margin=7) for v in views]
     assert np.any(seen, axis=0).all()
+
+
+@pytest.mark.parametrize("camera", [camera for camera, _ in CAMERAS[:5]])
+def test_one_fisheye_covers_a_usual_field_and_little_more(camera):
+    whole = whole_field(camera, LINEMOD_CAMERA, side_step=16)
+    pixels = whole.project(camera.unproject(camera.pixel_grid()[::7, ::7].reshape(-1, 2)))
+    assert whole.contains(pixels, margin=1).all()
+    assert (np.ptp(pixels, axis=0) > np.subtract(whole.size, 32)).all()
 
 
 def test_there_is_no_pose_without_the_object(cat_estimator, cat_frames):

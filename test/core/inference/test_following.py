@@ -30,8 +30,10 @@ def settled(estimator):
     return tracker
 
 
-@pytest.mark.parametrize(("metres", "radians"), [(0, 0), (0.0006, 0), (0.004, 0), (0.002, 0.02)])
-def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radians):
+@pytest.mark.parametrize(
+    ("metres", "radians", "run"), [(0, 0, 4), (0.0006, 0, 4), (0.004, 0, 4), (0.002, 0.025, 2)]
+)
+def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radians, run):
     tracker, carried = Tracker(estimator), []
     for index in range(21):
         part = on_table(metres * index - 0.04, turn=0.6 + radians * index)
@@ -43,7 +45,7 @@ def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radi
             < ELLIPSOID_95
         )
         carried.append("appearance" in found.evidence)
-    assert carried[6:] == [True, True, False] * 5
+    assert carried[6:] == ([True] * run + [False]) * (15 // (run + 1))
 
 
 def test_a_part_that_is_taken_away_has_no_pose_in_that_very_frame(estimator):
@@ -70,11 +72,12 @@ def test_many_parts_take_turns_at_the_refiner(estimator):
     view, tracker, fresh = eye(0.3, 1.0, 0.68), Tracker(estimator), []
     tray = [on_table(x, y, 4 * x + y) for x in (-0.08, 0.08) for y in (-0.08, 0.08)]
     image = photograph(view, tray)[0]
-    for index in range(16):
+    for index in range(20):
         found = tracker.update(image, CAMERA, index / 30)
         assert len(found) == 4
         fresh.append([one.instance for one in found if "appearance" not in one.evidence])
-    assert sorted(number for (number,) in fresh[-4:]) == [0, 1, 2, 3]
+    assert [len(numbers) for numbers in fresh[-8:]] == [1, 0] * 4
+    assert sorted(number for (number,) in fresh[-8::2]) == [0, 1, 2, 3]
 
 
 def test_after_a_swing_of_the_camera_two_parts_show_where_the_others_went(estimator):
@@ -89,8 +92,8 @@ def test_after_a_swing_of_the_camera_two_parts_show_where_the_others_went(estima
     assert all(np.linalg.norm(places - x.pose.translation, axis=1).min() < 0.01 for x in found)
 
 
-def test_a_wide_camera_is_searched_one_view_a_frame_while_a_part_is_held(estimator, monkeypatch):
-    camera, tracker = Camera(600, 600, 639.5, 359.5, (1280, 720)), Tracker(estimator)
+def test_a_very_wide_camera_is_searched_a_view_a_frame_while_a_part_is_held(estimator, monkeypatch):
+    camera, tracker = Camera(480, 480, 999.5, 199.5, (2000, 400)), Tracker(estimator)
     one, two = (photograph(FRONT, parts, camera)[0] for parts in ([STILL], [STILL, on_table(0.3)]))
     assert len(tracker.update(one, camera, 0)) == 1
     passes, run = [], estimator.detector.run
