@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numba
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from afpose_core.arrays import Array, Image
 from afpose_core.geometry import Pose
@@ -27,7 +28,11 @@ HUE_GAIN = (6 * np.eye(3) - 5 / 3).astype(np.float32)
 LEVELS = (255 * np.linspace(0, 1, 256) ** 0.8).astype(np.float32)
 # A change of this many levels in one unit is as likely to be an edge as not.
 FAINT_EDGE = 30.0
+# An edge is the object's if the hue this many samples inside it is near one that is common along
+# the outline. Dropping the others leaves those that remain a little too far in.
+INSIDE, HUE_TOLERANCE, COMMON_SHARE, SHORTFALL = 5, 0.03, 0.15, 0.05
 STEPS = np.arange(-REACH - 1, REACH + 1 + SPACING / 2, SPACING)
+WELL_INSIDE = int(np.searchsorted(STEPS, -REACH / 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +136,18 @@ def _edges(image: Image, pixels: Array, across: Array) -> tuple[Array, Array]:
     before, here, after = strengths[:, :-2], strengths[:, 1:-1], strengths[:, 2:]
     peaks = (here >= before) & (here > after)
     fractions = peaks * 0.5 * (before - after) / np.minimum(before - 2 * here + after, -1e-6)
-    return STEPS[2:-2] + SPACING * fractions, peaks * (here / FAINT_EDGE) ** 2
+    odds = peaks * (here / FAINT_EDGE) ** 2
+    odds[peaks] *= _belonging(colours[len(pixels) : -len(pixels)], peaks)
+    return STEPS[2:-2] + SPACING * fractions + SHORTFALL, odds
+
+
+def _belonging(colours: Image, peaks: Array) -> Array:
+    """Tell, from 0 to 1, whether each peak has the object inside it, and not a neighbour."""
+    lifted, (lines, places) = colours + np.float32(15), np.nonzero(peaks)
+    hues = lifted / (lifted @ np.full((3, 1), HUE_TOLERANCE, np.float32))
+    inside, usual = hues[lines, np.maximum(places + 2 - INSIDE, 0)], hues[::3, WELL_INSIDE]
+    alike = np.exp(-0.5 * cdist(inside, usual, "sqeuclidean")).mean(axis=1)
+    return np.asarray(np.minimum(alike / COMMON_SHARE, 1) + 0.01)
 
 
 def _dot(first: Array, second: Array) -> Array:
