@@ -59,7 +59,7 @@ def covering_views(camera: Camera, training: Camera) -> tuple[View, ...]:
 @lru_cache(maxsize=8)
 def whole_field(camera: Camera, training: Camera, *, side_step: int) -> Camera | None:
     """Return a fisheye of the training focal length that sees all a camera does, if one can."""
-    rays, focal = _field(camera), np.array([training.fx, training.fy])
+    rays, focal = _field(camera, side=121), np.array([training.fx, training.fy])
     if rays[:, 2].min() < np.cos(MAX_FISHEYE_ANGLE):
         return None
     pixels = FISHEYE.project(rays) * focal
@@ -68,9 +68,9 @@ def whole_field(camera: Camera, training: Camera, *, side_step: int) -> Camera |
     return Camera(training.fx, training.fy, cx, cy, tuple(size.tolist()), FISHEYE)
 
 
-def _field(camera: Camera) -> Array:
+def _field(camera: Camera, side: int = 25) -> Array:
     """Return rays (n, 3) spread over a camera's image, its edges included."""
-    steps = np.linspace(0, 1, 25)
+    steps = np.linspace(0, 1, side)
     grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     return camera.unproject(grid * (np.array(camera.known_size) - 1))
 

@@ -85,12 +85,20 @@ def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellips
     )
 
 
+def test_without_its_mesh_too_few_occluded_cats_are_wrong(data, cat_estimator):
+    val, test = (load_dataset(data / "lmo", split=s, objects=["cat"]) for s in ("val", "test"))
+    cats = replace(val, frames=val.frames + test.frames)
+    summary = evaluate_dataset(cat_estimator.detect, cats).summary()
+    assert summary["published"] >= 30
+    assert summary["wrong"] <= 0.04 * summary["published"]
+
+
 def test_a_dark_object_from_its_mesh_alone_is_found_in_clutter(data):
     val, test = (load_dataset(data / "lmo", split=s, objects=["driller"]) for s in ("val", "test"))
     drillers = replace(val, frames=val.frames + test.frames)
     estimator = PoseEstimator.load(DRILLER_MODEL, meshes={"driller": drillers.objects[8].mesh})
     summary = evaluate_dataset(estimator.detect, drillers).summary()
-    assert summary["add"] >= 0.5
+    assert summary["add"] >= 0.55
     assert summary["wrong"] <= 0.04 * summary["published"]
 
 

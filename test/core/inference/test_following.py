@@ -31,7 +31,7 @@ def settled(estimator):
 
 
 @pytest.mark.parametrize(
-    ("metres", "radians", "run"), [(0, 0, 4), (0.0006, 0, 4), (0.004, 0, 4), (0.002, 0.025, 2)]
+    ("metres", "radians", "run"), [(0, 0, 4), (0.0006, 0, 4), (0.004, 0, 4), (0.002, 0.024, 3)]
 )
 def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radians, run):
     tracker, carried = Tracker(estimator), []
@@ -45,7 +45,7 @@ def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radi
             < ELLIPSOID_95
         )
         carried.append("appearance" in found.evidence)
-    assert carried[6:] == ([True] * run + [False]) * (15 // (run + 1))
+    assert carried[6:] == (([True] * run + [False]) * 4)[:15]
 
 
 def test_a_part_that_is_taken_away_has_no_pose_in_that_very_frame(estimator):

@@ -121,7 +121,7 @@ def test_every_task_gets_a_full_range_map_of_the_frames_size(explained):
     ("method", "network", "layers"),
     [
         ("grad-cam", "refiner", ("decoder",)),
-        ("detector-grad-cam", "detector", ("rotation", "translation", "iterative")),
+        ("detector-grad-cam", "detector", ("stem", "fine")),
     ],
 )
 def test_randomising_the_network_changes_the_maps(explained, tmp_path, method, network, layers):
@@ -136,7 +136,8 @@ def test_randomising_the_network_changes_the_maps(explained, tmp_path, method, n
     other, trained = Explainer(PoseEstimator.load(path.parent)), Explainer(estimator)
     probe = trained.probe(Observation(image, CAMERA), detection, method)
     first, second = (one.raw_maps(probe, method) for one in (trained, other))
-    for task in POSE_TASKS:
+    assert "translation" in first
+    for task in first:
         assert np.corrcoef(first[task].ravel(), second[task].ravel())[0, 1] < 0.9
 
 
@@ -156,6 +157,19 @@ def test_the_readout_is_how_the_solved_pose_changes_with_the_networks_output(exp
     expected = after.change_from(before) * np.repeat([1, refiner.body.diameter / 3], 3)
     predicted = probe.readouts["refiner"].values({"dense": nudged - dense})
     assert np.linalg.norm(predicted - expected) < 0.2 * np.linalg.norm(expected)
+
+
+def test_the_locators_map_lies_on_the_part(explained):
+    estimator, image = explained[0], photograph(eye(), [on_table(0.05)])[0]
+    (found,) = estimator.estimate(image, CAMERA)
+    maps = Explainer(estimator).explain(image, CAMERA, found, method="detector-grad-cam")
+    body = estimator.body("bracket")
+    centre = found.pose.apply(body.centre)
+    gaps = np.linalg.norm(CAMERA.pixel_grid() - CAMERA.project(centre), axis=2)
+    near = gaps < 0.6 * CAMERA.fx * body.diameter / centre[2]
+    assert list(maps) == ["translation"]
+    assert near.mean() < 0.2
+    assert maps["translation"][near].sum() > 0.7 * maps["translation"].sum()
 
 
 def test_a_wide_cameras_detector_map_has_no_hard_edge(explained):

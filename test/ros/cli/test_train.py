@@ -89,7 +89,9 @@ def test_a_new_part_joins_a_model_that_knows_another(afpose, brick, tiny, tmp_pa
     assert new.manifest.names == ["bracket", "brick"]
     assert new.manifest.training["views"]["bracket"] == old.manifest.training["views"]["bracket"]
     assert np.allclose(new.mesh("bracket").bounds, old.mesh("bracket").bounds)
-    assert "brick in under" in fault
+    assert "finds brick in under" in fault
+    (found,) = PoseEstimator(new).estimate(board_frame(view_of(0)), CAMERA)
+    assert found.object == "bracket"
 
 
 @pytest.mark.parametrize(
