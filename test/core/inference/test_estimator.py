@@ -79,6 +79,7 @@ def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellips
     evaluation = evaluate_dataset(estimator.detect, cats)
     summary = evaluation.summary()
     assert summary["wrong"] <= 0.04 * summary["published"]
+    assert summary["add"] >= 0.4
     assert summary["inside_95_ellipsoid"] >= 0.8
     assert (
         np.mean([bool(row.detection) for row in evaluation.rows if row.truth.visible >= 0.6]) >= 0.8
