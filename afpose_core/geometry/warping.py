@@ -22,7 +22,10 @@ def reproject(image: Array, source: Camera, target: Camera, source_from_target: 
         if (_corners(target) @ homography[2] > 0).all():
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             return cv2.warpPerspective(image, homography, target.known_size, flags=flags)
-    lookup = _lookup(source, target, tuple(source_from_target.ravel()))
+    if np.array_equal(source_from_target, np.eye(3)):
+        lookup = _unturned_lookup(source, target)
+    else:
+        lookup = _lookup(source, target, source_from_target)
     return cv2.remap(image, lookup, None, cv2.INTER_LINEAR)  # type: ignore[call-overload, no-any-return]
 
 
@@ -50,15 +53,20 @@ def _prefiltered(
     return shrunk, source.resized((width, height))
 
 
-@lru_cache(maxsize=16)
-def _lookup(source: Camera, target: Camera, source_from_target: tuple[float, ...]) -> Array:
+@lru_cache(maxsize=4)
+def _unturned_lookup(source: Camera, target: Camera) -> Array:
+    """A stream needs this one in every frame, where a turned one is seldom needed twice."""
+    return _lookup(source, target, np.eye(3))
+
+
+def _lookup(source: Camera, target: Camera, source_from_target: Array) -> Array:
     """Return each target pixel's place in the source, interpolated from a coarse grid."""
     width, height = target.known_size
     x, y = (
         (np.arange(-1, side // GRID_STEP + 2) + 0.5) * GRID_STEP - 0.5 for side in (width, height)
     )
     rays = target.unproject(np.stack(np.meshgrid(x, y), axis=-1))
-    coarse = source.project(rays @ np.reshape(source_from_target, (3, 3)).T).astype(np.float32)
+    coarse = source.project(rays @ source_from_target.T).astype(np.float32)
     fine = cv2.resize(coarse, None, fx=GRID_STEP, fy=GRID_STEP, interpolation=cv2.INTER_LINEAR)
     fine = fine[GRID_STEP : GRID_STEP + height, GRID_STEP : GRID_STEP + width]
     return np.asarray(np.where(np.abs(fine) < 30_000, fine, np.float32(NOWHERE)))
