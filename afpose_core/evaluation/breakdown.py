@@ -9,6 +9,7 @@ from afpose_core.datasets import KnownObject
 from afpose_core.evaluation import metrics
 from afpose_core.evaluation.scoring import ADD_THRESHOLD_DIAMETERS, Sample, Truth, judged_points
 from afpose_core.geometry import Pose
+from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import FAINT_SCORE, PoseEstimator
 from afpose_core.inference.refining import BodyRefiner
 from afpose_core.observation import Observation
@@ -37,13 +38,8 @@ def breakdown(
         published = estimator.detect(observation)
         for truth in (one for one in sample.truths if one.counts):
             known, refiner = objects[truth.name], estimator.refiners[truth.name]
-            centre, total = truth.pose.apply(refiner.body.centre), total + 1
-            near = (
-                one
-                for one in proposals
-                if one.object == truth.name
-                and refiner.body.is_same_instance(one.pose.apply(refiner.body.centre), centre)
-            )
+            true, total = [Detection(truth.name, 1.0, truth.pose)], total + 1
+            near = (one for one in proposals if estimator.is_among(one, true))
             counts["proposed"] += (proposal := next(near, None)) is not None
             if proposal and (found := estimator.examine(observation, proposal)):
                 facts = judged_points(known), known.symmetries, known.diameter

@@ -45,6 +45,11 @@ def seen_by(camera, degrees, estimator):
     return estimate
 
 
+def occluded(data, name):
+    val, test = (load_dataset(data / "lmo", split=s, objects=[name]) for s in ("val", "test"))
+    return replace(val, frames=val.frames + test.frames)
+
+
 def test_the_paper_model_meets_its_target(paper_estimator, cat_frames):
     assert evaluate_dataset(paper_estimator.detect, cat_frames).summary()["add"] >= 0.88
 
@@ -73,8 +78,7 @@ def test_depth_and_contours_correct_the_mesh_only_model(cat_frames):
 
 
 def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellipsoids(data):
-    val, test = (load_dataset(data / "lmo", split=s, objects=["cat"]) for s in ("val", "test"))
-    cats = replace(val, frames=val.frames + test.frames)
+    cats = occluded(data, "cat")
     estimator = PoseEstimator.load(CAT_MODEL, meshes={"cat": cats.objects[6].mesh})
     evaluation = evaluate_dataset(estimator.detect, cats)
     summary = evaluation.summary()
@@ -87,16 +91,13 @@ def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellips
 
 
 def test_without_its_mesh_too_few_occluded_cats_are_wrong(data, cat_estimator):
-    val, test = (load_dataset(data / "lmo", split=s, objects=["cat"]) for s in ("val", "test"))
-    cats = replace(val, frames=val.frames + test.frames)
-    summary = evaluate_dataset(cat_estimator.detect, cats).summary()
+    summary = evaluate_dataset(cat_estimator.detect, occluded(data, "cat")).summary()
     assert summary["published"] >= 30
     assert summary["wrong"] <= 0.04 * summary["published"]
 
 
 def test_a_dark_object_from_its_mesh_alone_is_found_in_clutter(data):
-    val, test = (load_dataset(data / "lmo", split=s, objects=["driller"]) for s in ("val", "test"))
-    drillers = replace(val, frames=val.frames + test.frames)
+    drillers = occluded(data, "driller")
     estimator = PoseEstimator.load(DRILLER_MODEL, meshes={"driller": drillers.objects[8].mesh})
     summary = evaluate_dataset(estimator.detect, drillers).summary()
     assert summary["add"] >= 0.55
