@@ -73,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         for library in libraries:
             library.removeHandler(handler)
+            library.propagate = True
 
 
 def _inputs(arguments: argparse.Namespace) -> Iterator[Path]:

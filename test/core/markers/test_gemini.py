@@ -18,6 +18,7 @@ from afpose_core.markers.masks import band
 from afpose_core.markers.options import GeminiOptions
 from afpose_core.markers.sheets import Sheet
 from afpose_core.render.rasteriser import rasterise
+from afpose_ros.cli.main import main
 from support import gemini
 from support.synthetic import BOARD, CAMERA, PART, board_frame, view_of, write_board_dataset
 
@@ -202,12 +203,13 @@ def test_a_limited_run_resumes_within_its_concurrency_and_stores_no_key(
 
 
 def test_a_job_says_what_it_needs_and_a_resumed_one_asks_again_for_a_refused_frame(
-    server, afpose, tmp_path, caplog
+    server, afpose, tmp_path, capsys
 ):
-    caplog.set_level("INFO")
     source = write_board_dataset(tmp_path / "source", count=2)
     command = "inpaint", source, "--out", tmp_path / "clean", "--backend", "gemini"
     server.script = [gemini.no_image, gemini.no_image, large]
     afpose(*command, "--concurrency", 1, "--max-requests", 2, status=2)
-    assert json.loads(afpose(*command, "--json"))["cleaned"] == 2
-    assert "needs 2 requests, and more for retries. This run stops at 200" in caplog.text
+    assert main([*map(str, command), "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["cleaned"] == 2
+    assert "needs 2 requests, and more for retries. This run stops at 200" in err
