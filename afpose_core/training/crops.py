@@ -18,6 +18,8 @@ from afpose_core.training.settings import Settings
 EMPTY_SHARE = 0.06
 TRUNCATED_SHARE = 0.06
 ROUGH_SHARE = 0.22
+# Of the cut-outs. Were none blurred as renders are, the network could tell the two kinds apart.
+OTHER_SENSOR_SHARE = 0.5
 # How far off the crop is, sideways in diameters and in log distance: when it comes from an earlier
 # refinement, and when it comes from the detector.
 FINE_JITTER, ROUGH_JITTER = (0.025, 0.04), (0.09, 0.14)
@@ -58,7 +60,7 @@ class Crops:
         elif rng.random() < 0.7:
             composer.distract(scene, rng.normal(0.5, 0.1, 2) * pixels, across * 0.8, rng)
         image = scene.image
-        if sighting.cutout is None:
+        if sighting.cutout is None or rng.random() < OTHER_SENSOR_SHARE:
             image = vary_sensor(image, rng, magnification=camera.fx / self.camera.fx)
         augmentation = self.settings.detector.augmentation
         image = vary_colour(

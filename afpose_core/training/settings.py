@@ -17,7 +17,8 @@ GOING_ON = {
     "refiner": {
         "optimisation": {"learning_rate": 1e-3, "backbone_learning_rate": 4e-3, "warmup_steps": 30}
     },
-    "robust": {"detector_share": 0.15, "real_share": 0.7},
+    "locator": {"optimisation": {"learning_rate": 2e-3}},
+    "robust": {"detector_share": 0.15},
 }
 
 
@@ -102,7 +103,7 @@ class RobustSettings(Record):
     """What the robust recipe adds. Of `detector.augmentation` it uses all but `pan_deg`."""
 
     detector_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    real_share: Probability = 0.55
+    real_share: Probability = 0.5
     upright_share: Probability = 1.0
     occlusion_probability: Probability = 0.4
     heap_probability: Probability = 0.12

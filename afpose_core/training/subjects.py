@@ -88,7 +88,8 @@ class Sighting:
         """Warp a cutout, with a ragged halo of its surroundings, and tell where the object shows.
 
         Cutting along the mask would draw the label's outline into the picture, and the network
-        would learn to read that instead of the object's own edge.
+        would learn to read that instead of the object's own edge. Most halos are thin, though, or
+        it would only ever see that edge against the surroundings of its frames.
         """
         centre = self.known.mesh.centre
         old, new = cutout.pose.apply(centre), pose.apply(centre)
@@ -100,7 +101,7 @@ class Sighting:
         outside = cv2.distanceTransform((mask < 128).view(np.uint8), cv2.DIST_L2, 3)
         span = camera.fx * self.known.diameter / self.distance
         reach = 0.3 + 0.7 * (smooth_noise(rng, camera.known_size, 9) + 0.7).clip(0)
-        halo = span * (0.008 + MAX_HALO_DIAMETERS * rng.random() * reach)
+        halo = span * (0.008 + MAX_HALO_DIAMETERS * rng.random() ** 3 * reach)
         alpha = (1 + (halo - outside) / (span * rng.uniform(0.008, 0.04))).clip(0, 1)
         return Layer(image, alpha.astype(np.float32)), outside < 0.02 * span
 
