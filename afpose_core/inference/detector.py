@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -55,6 +56,7 @@ class Detector:
             manifest = model.manifest.model_copy(update={"detector": architecture})
             model = replace(model, manifest=manifest)
         self.run, self._names = runtime.load(model, "detector"), model.manifest.names
+        self._one_at_a_time = threading.Lock()
         self._widened = lru_cache(maxsize=4)(partial(Detector, model, runtime, bodies))
         self.decoder = (
             CentreDecoder(architecture, camera, [bodies[name] for name in self._names])
@@ -106,7 +108,8 @@ class Detector:
 
     def look(self, observation: Observation, view: View, min_score: float) -> list[Proposal]:
         decoder, camera = self.decoder, observation.camera
-        outputs = self.run(self.network_input(observation, view))
+        with self._one_at_a_time:
+            outputs = self.run(self.network_input(observation, view))
         proposals = []
         for score, kind, anchor, pose, middle, extent in decoder.finds(outputs, min_score):
             ray = view.camera_from_view @ view.camera.unproject(middle)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -132,16 +133,18 @@ class PoseEstimator:
     def search_in_steps(
         self, observation: Observation, known: Sequence[Detection]
     ) -> Steps[list[Detection]]:
-        """Search as a stream has time for it: with networks, one of the detector's views a step."""
+        """Search as a stream has time for it. With networks, each view is run between two steps."""
         if self.shapes:
             return (yield from self.shapes.search(observation, known, self.threshold))
         found: list[Detection] = []
         detector = self.detector.suited_to(observation.camera)
-        for number, view in enumerate(detector.views(observation.camera)):
-            if number:
+        with ThreadPoolExecutor(1) as aside:
+            for view in detector.views(observation.camera):
+                looking = aside.submit(detector.look, observation, view, FAINT_SCORE)
+                # The next step waits for it, so a replay's poses do not depend on its speed.
                 yield
-            proposals = [one.detection for one in detector.look(observation, view, FAINT_SCORE)]
-            found += self._refined(observation, proposals, [*known, *found])
+                proposals = [one.detection for one in looking.result()]
+                found += self._refined(observation, proposals, [*known, *found])
         return found
 
     def _refined(

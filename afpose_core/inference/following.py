@@ -49,9 +49,12 @@ class Follower:
         rays = {track: keyframe.ray for track, keyframe in self._keyframes.items()}
         moves: list[Array] = []
         for track in [*before, *(one for one in waiting if one not in before)]:
-            detection = self._carried(track, observation, moves, is_due=track is due)
+            carried = self._carried(track, observation, moves)
+            max_age = REFRESH_SECONDS if track is due else MAX_CARRY_SECONDS
+            detection = carried if observation.stamp - self._looked_at[track] < max_age else None
             if detection is None and (track in before or spare):
-                expected = track.detection.seen_from(camera_from_frame)
+                # Carrying costs less than the second pass that a badly aimed crop needs.
+                expected = carried or track.detection.seen_from(camera_from_frame)
                 pixel = camera.project(expected.pose.apply(track.body.centre))
                 in_view = np.isfinite(pixel).all() if track in before else camera.contains(pixel)
                 if in_view and not estimator.is_among(expected, found):
@@ -64,7 +67,7 @@ class Follower:
         return found
 
     def _carried(
-        self, track: Track, observation: Observation, moves: Sequence[Array], *, is_due: bool
+        self, track: Track, observation: Observation, moves: Sequence[Array]
     ) -> Detection | None:
         """A new instance is not carried, until it has been seen enough to steady its pose.
 
@@ -73,8 +76,7 @@ class Follower:
         """
         if (keyframe := self._keyframes.get(track)) is None or self._looks[track] < MIN_POSES:
             return None
-        max_age = REFRESH_SECONDS if is_due else MAX_CARRY_SECONDS
-        if not 0 < observation.stamp - keyframe.stamp < max_age:
+        if observation.stamp <= keyframe.stamp:
             return None
         detection = keyframe.carried(observation)
         if detection is None and len(moves) > 1:

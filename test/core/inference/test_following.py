@@ -102,3 +102,13 @@ def test_a_very_wide_camera_is_searched_a_view_a_frame_while_a_part_is_held(esti
         found = tracker.update(two, camera, index / 30)
     assert len(set(passes)) == len(passes) == len(estimator.detector.views(camera)) > 1
     assert_near(max(found, key=lambda x: x.instance).pose, FRONT @ on_table(0.3), mm=10, degrees=3)
+
+
+def test_after_dropped_frames_the_refiner_is_aimed_well_enough_for_one_pass(estimator, monkeypatch):
+    tracker, refiner, passes = settled(estimator), estimator.refiners["bracket"], []
+    look, part = refiner.look, on_table(0.012, turn=0.6)
+    monkeypatch.setattr(refiner, "look", lambda *both: passes.append(1) or look(*both))
+    (found,) = tracker.update(photograph(FRONT, [part])[0], CAMERA, 11 / 30)
+    assert "appearance" not in found.evidence
+    assert len(passes) == 1
+    assert_near(found.pose, FRONT @ part, mm=5, degrees=2)

@@ -1,10 +1,13 @@
 """A search does no more work than the frame needs."""
 
+import threading
+
 import numpy as np
 import pytest
 
 from afpose_core import PoseEstimator
 from afpose_core.geometry import Camera
+from afpose_core.inference.steps import advanced
 from afpose_core.observation import Observation
 from support import DEMO_MODEL
 from support.poses import assert_near, pose_of
@@ -42,3 +45,14 @@ def test_only_a_clear_pose_with_contours_goes_without_further_crops(
     monkeypatch.setattr(refiner, "reframed", lambda *both: calls.append(1) or reframed(*both))
     estimator.examine(Observation(image, CAMERA), proposal)
     assert bool(calls) == reframes
+
+
+def test_a_streams_first_step_does_not_wait_for_the_detector(monkeypatch):
+    estimator, may_run = PoseEstimator.load(DEMO_MODEL), threading.Event()
+    run, seen = estimator.detector.run, Observation(photograph(FRONT, [PART])[0], CAMERA)
+    monkeypatch.setattr(estimator.detector, "run", lambda image: may_run.wait(20) and run(image))
+    steps = estimator.search_in_steps(seen, [])
+    assert advanced(steps, 1) is None
+    may_run.set()
+    (found,) = advanced(steps, 1)
+    assert_near(found.pose, FRONT @ PART, mm=6, degrees=2)
