@@ -71,10 +71,19 @@ def test_depth_and_contours_correct_the_mesh_only_model(cat_frames):
         for used in (False, True)
         for one in (bare, meshed)
     )
-    assert np.mean(contours < 0.1) >= np.mean(colour < 0.1) + 0.08
+    assert np.mean(contours < 0.1) >= max(0.88, np.mean(colour < 0.1))
     assert np.mean(points < 0.1) >= 0.95
     assert np.mean(depth < 0.1) >= 0.99
     assert np.mean(depth < 0.05) >= 0.93
+
+
+def test_contours_add_much_to_the_mesh_only_model_in_a_hard_scene(data):
+    cats = occluded(data, "cat")
+    colour, contours = (
+        evaluate_dataset(PoseEstimator.load(MESH_MODEL, meshes={"cat": one}).detect, cats).summary()
+        for one in (None, cats.objects[6].mesh)
+    )
+    assert contours["add"] >= max(0.35, colour["add"] + 0.08)
 
 
 def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellipsoids(data):
