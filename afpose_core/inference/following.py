@@ -76,7 +76,7 @@ class Follower:
         """
         if (keyframe := self._keyframes.get(track)) is None or self._looks[track] < MIN_POSES:
             return None
-        if observation.stamp <= keyframe.stamp:
+        if observation.stamp <= self._looked_at[track]:
             return None
         detection = keyframe.carried(observation)
         if detection is None and len(moves) > 1:

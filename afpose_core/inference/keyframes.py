@@ -41,7 +41,7 @@ class Keyframe:
         look: Look,
         earlier: Keyframe | None,
     ) -> None:
-        self.stamp, self._had_depth = observation.stamp, observation.depth is not None
+        self._had_depth = observation.depth is not None
         self._body, self._detection, self._view = body, detection, look.view
         self._first = self._last = pose = body.centred(detection.pose)
         self._speed: Array = earlier._speed if earlier else np.zeros(6)
