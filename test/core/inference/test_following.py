@@ -1,5 +1,7 @@
 """Between passes of the refiner, a pose is carried only while the object looks the same."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -96,8 +98,9 @@ def test_a_very_wide_camera_is_searched_a_view_a_frame_while_a_part_is_held(esti
     camera, tracker = Camera(480, 480, 999.5, 199.5, (2000, 400)), Tracker(estimator)
     one, two = (photograph(FRONT, parts, camera)[0] for parts in ([STILL], [STILL, on_table(0.3)]))
     assert len(tracker.update(one, camera, 0)) == 1
-    passes, run = [], estimator.detector.run
-    monkeypatch.setattr(estimator.detector, "run", lambda x: passes.append(index) or run(x))
+    # Note when each pass is asked for. Its thread may get to it only during the next frame.
+    passes, submit = [], ThreadPoolExecutor.submit
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *x: passes.append(index) or submit(*x))
     for index in range(1, 28):
         found = tracker.update(two, camera, index / 30)
     assert len(set(passes)) == len(passes) == len(estimator.detector.views(camera)) > 1
