@@ -1,7 +1,8 @@
-"""Names for the kinds of array that afpose passes around."""
+"""The kinds of array that afpose passes around."""
 
 from typing import Any, TypeAlias
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,3 +21,11 @@ Size: TypeAlias = tuple[int, int]
 
 def image_size(image: Array) -> Size:
     return image.shape[1], image.shape[0]
+
+
+def inverted(matrix: Array) -> Array:
+    """Invert a small matrix. NumPy wakes BLAS's threads for it, which on a busy CPU takes 1 ms."""
+    is_regular, inverse = cv2.invert(matrix)
+    if not is_regular:
+        raise np.linalg.LinAlgError("the matrix is singular")
+    return inverse

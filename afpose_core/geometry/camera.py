@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -34,7 +35,7 @@ class Camera:
     whole: Camera | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        finite = np.isfinite([self.fx, self.fy, self.cx, self.cy]).all()
+        finite = all(map(math.isfinite, (self.fx, self.fy, self.cx, self.cy)))
         if not finite or min(self.fx, self.fy) < MIN_FOCAL_LENGTH:
             raise UncalibratedCameraError(
                 f"the camera is uncalibrated (fx={self.fx:g}, fy={self.fy:g}, cx={self.cx:g}, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -38,7 +39,9 @@ class Pose:
 
     def as_quaternion_xyzw(self) -> Array:
         """Return the unit quaternion whose w is not negative."""
-        return np.asarray(Rotation.from_matrix(np.array(self.rotation)).as_quat(canonical=True))
+        turn = axis_angle_from_rotation(self.rotation)
+        half = math.hypot(*turn) / 2
+        return np.append(turn * (math.sin(half) / half / 2 if half else 0), math.cos(half))
 
     @classmethod
     def from_matrix(cls, matrix: Array) -> Pose:

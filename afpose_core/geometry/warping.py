@@ -5,11 +5,13 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from afpose_core.arrays import Array
+from afpose_core.arrays import Array, inverted
 from afpose_core.geometry.camera import Camera
 
 GRID_STEP = 4
 NOWHERE = -1e4
+# Places across an image, in shares of its size.
+SPREAD = np.mgrid[0:1:5j, 0:1:5j].reshape(2, -1).T
 
 
 def reproject(image: Array, source: Camera, target: Camera, source_from_target: Array) -> Array:
@@ -17,7 +19,7 @@ def reproject(image: Array, source: Camera, target: Camera, source_from_target: 
     if (ratio := target.fx / source.fx) < 2 / 3:
         image, source = _prefiltered(image, source, target, source_from_target, ratio)
     if source.lens.is_pinhole and target.lens.is_pinhole:
-        homography = source.as_matrix() @ source_from_target @ np.linalg.inv(target.as_matrix())
+        homography = source.as_matrix() @ source_from_target @ inverted(target.as_matrix())
         # A homography also maps rays behind the camera, which the general path leaves out.
         if (_corners(target) @ homography[2] > 0).all():
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -39,9 +41,7 @@ def _prefiltered(
 ) -> tuple[Array, Camera]:
     """Shrink the part of the source that is needed, so that sampling it does not alias."""
     size = np.array(source.known_size)
-    steps = np.linspace(0, 1, 5)
-    grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) * target.known_size
-    needed = source.project(target.unproject(grid) @ source_from_target.T)
+    needed = source.project(target.unproject(SPREAD * target.known_size) @ source_from_target.T)
     if np.isfinite(needed).all():
         margin = 0.02 * np.ptp(needed, axis=0) + 2 / ratio
         left, top = np.clip(needed.min(axis=0) - margin, 0, size - 1).astype(int).tolist()

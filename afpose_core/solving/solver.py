@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from afpose_core.arrays import Array
+from afpose_core.arrays import Array, inverted
 from afpose_core.geometry import Pose
 
 MAX_STEPS = 8
@@ -38,7 +38,7 @@ class Quadratic(NamedTuple):
 
     def loosened(self, shared: Array) -> Quadratic:
         """Allow for an error of covariance `shared` that no number of points can average away."""
-        mixer = np.linalg.inv(np.eye(6) + self.information @ shared)
+        mixer = inverted(np.eye(6) + self.information @ shared)
         return Quadratic(mixer @ self.gradient, mixer @ self.information)
 
 
@@ -56,11 +56,11 @@ class Belief:
 
     @classmethod
     def from_covariance(cls, pose: Pose, covariance: Array) -> Belief:
-        return cls(pose, np.linalg.inv(covariance))
+        return cls(pose, inverted(covariance))
 
     @cached_property
     def covariance(self) -> Array:
-        covariance = np.linalg.inv(self.information)
+        covariance = inverted(self.information)
         return np.asarray((covariance + covariance.T) / 2)
 
     def at(self, pose: Pose, step: int) -> Quadratic:
@@ -74,7 +74,7 @@ def solve(evidence: Sequence[Evidence], start: Pose, *, min_steps: int = 1) -> B
         parts = [one.at(pose, step) for one in evidence]
         gradient = sum(part.gradient for part in parts)
         information = sum((part.information for part in parts), FLOOR)
-        change = -np.linalg.solve(information, gradient)
+        change = -inverted(information) @ gradient
         pose = pose.changed(change)
         if step + 1 >= min_steps and not change @ information @ change > SETTLED**2:
             break

@@ -109,7 +109,7 @@ class PoseOutputs:
                 outgoing.transform_message(header, self._prefix + n, one.pose) for one, n in named
             ]
             topics["/tf"].publish(self._tf.TFMessage(transforms=links))
-        if self._vision:
+        if self._vision and topics["~/detections"].get_subscription_count():
             entries = [
                 outgoing.detection_message(
                     self._vision, header, one, manifest.record(one.object), name

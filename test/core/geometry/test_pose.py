@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import (
@@ -29,6 +31,13 @@ def test_representations_round_trip(pose):
 
 def test_quaternions_are_xyzw():
     assert np.allclose(pose_of((0, 0, 90)).as_quaternion_xyzw(), [0, 0, 0.5**0.5, 0.5**0.5])
+
+
+@pytest.mark.parametrize("degrees", [0, 1e-7, 90, 154, 155, 179.999, 181, 359])
+def test_a_quaternion_is_exact_at_any_angle_and_its_w_is_not_negative(degrees):
+    turn = Rotation.from_rotvec(np.array([2, -3, 6]) / 7 * degrees, degrees=True)
+    found = Pose.from_rotation(turn.as_matrix()).as_quaternion_xyzw()
+    assert found == pytest.approx(turn.as_quat(canonical=True), abs=1e-12)
 
 
 @given(poses)
