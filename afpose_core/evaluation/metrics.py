@@ -34,9 +34,16 @@ def is_wrong(
     estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries, diameter: float
 ) -> bool:
     """Tell whether a pose is too far off to be of any use, from the truth's nearest twin."""
-    if rotation_error(estimate, symmetries.closest(truth, estimate)) > WRONG_ANGLE:
-        return True
-    return (add_s if symmetries else add)(estimate, truth, points) > WRONG_DIAMETERS * diameter
+    return wrongness(estimate, truth, points, symmetries, diameter) > 1
+
+
+def wrongness(
+    estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries, diameter: float
+) -> float:
+    """Return a pose's error, as a multiple of the most that is not wrong."""
+    angle = rotation_error(estimate, symmetries.closest(truth, estimate))
+    distance = (add_s if symmetries else add)(estimate, truth, points)
+    return float(max(angle / WRONG_ANGLE, distance / (WRONG_DIAMETERS * diameter)))
 
 
 def projection_error(estimate: Pose, truth: Pose, points: Array, camera: Camera) -> float:

@@ -80,28 +80,35 @@ def fit_spread(outcomes: Sequence[Outcome], *, diameter: float, frames: int) -> 
 
 
 def fit_odds(
-    rows: Sequence[tuple[Mapping[str, float], bool]], general: Odds | None, *, slack: float = 1.0
+    rows: Sequence[tuple[Mapping[str, float], bool | Array]],
+    general: Odds | None,
+    *,
+    slack: float = 1.0,
 ) -> Odds:
     """Fit a logistic regression that stays near the general odds, and in which no cue can help.
 
-    A row is a pose's cues, and whether it was not wrong. `slack` loosens the pull.
+    A row is a pose's cues, and whether it was not wrong. Whether it met tighter bounds may follow,
+    which teaches the same penalties from many more failures. `slack` loosens the pull.
     """
     cues, right = zip(*rows, strict=True)
-    names = sorted(cues[0])
-    design = np.array([[1.0, *(-one[name] for name in names)] for one in cues])
-    signs, usual = np.where(right, 1, -1), np.zeros(len(names) + 1)
-    if general is not None:
-        usual = np.array([general.best, *(general.penalties.get(name, 0) for name in names)])
-    stiffness = np.array([BEST_DEVIATION**-2, *[PENALTY_DEVIATION**-2] * len(names)]) / slack**2
+    names, signs = sorted(cues[0]), np.where(right, 1, -1).reshape(len(rows), -1)
+    design, levels = np.array([[one[name] for name in names] for one in cues]), signs.shape[1]
+    counts, general = [levels, len(names)], general or Odds(best=0, penalties={})
+    usual = np.array([general.best] * levels + [general.penalties.get(name, 0) for name in names])
+    stiffness = (np.repeat([BEST_DEVIATION, PENALTY_DEVIATION], counts) * slack) ** -2
+    # One pose's outcomes are not independent.
+    share = levels**-0.5
 
     def cost(weights: Array) -> tuple[float, Array]:
-        margins, pull = signs * (design @ weights), stiffness * (weights - usual)
-        value = pull @ (weights - usual) / 2 - log_expit(margins).sum()
-        return value, pull - (signs * expit(-margins)) @ design
+        margins = signs * (weights[:levels] - (design @ weights[levels:])[:, None])
+        pull, slopes = stiffness * (weights - usual), share * signs * expit(-margins)
+        value = pull @ (weights - usual) / 2 - share * log_expit(margins).sum()
+        return value, pull + np.concatenate([-slopes.sum(axis=0), slopes.sum(axis=1) @ design])
 
-    bounds = [(None, None)] + [(0, None)] * len(names)
-    best, *penalties = minimize(cost, usual, jac=True, method="L-BFGS-B", bounds=bounds).x.round(3)
-    return Odds(best=best, penalties={n: p for n, p in zip(names, penalties, strict=True) if p})
+    bounds = [(None, None)] * levels + [(0, None)] * len(names)
+    weights = minimize(cost, usual, jac=True, method="L-BFGS-B", bounds=bounds).x.round(3)
+    penalties = {name: each for name, each in zip(names, weights[levels:], strict=True) if each}
+    return Odds(best=weights[0], penalties=penalties)
 
 
 def _distance_scale(outcomes: Sequence[Outcome], frames: int) -> float:

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.evaluation.metrics import is_wrong
+from afpose_core.evaluation.metrics import wrongness
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.rotations import rotation_towards
@@ -28,10 +28,14 @@ MIN_OUTCOMES, MIN_PHOTOGRAPHS = 20, 10
 JUDGED_POINTS, VIEWPOINTS = 300, 3000
 # These tell a photograph from a render far better than a wrong pose from a right one.
 UNFITTED_CUES = {"surprise", "outline_misfit"}
+# Scores are fitted as if a render's pose were shifted this many times as far, as a photograph's is.
+RENDER_WIDENING = 1.5
+# Shares of the error at which a pose is wrong.
+BOUNDS = np.array([1, 0.7, 0.5, 0.35])
 
 Looked = Sequence[tuple[Case, Sequence[Look]]]
-Rows = dict[str, list[tuple[dict[str, float], bool]]]
-"""For each route, the cues of every case that took it, and whether its pose was not wrong."""
+Rows = dict[str, list[tuple[dict[str, float], Array]]]
+"""For each route, the cues of every case that took it, and which `BOUNDS` its pose met."""
 
 
 def look_at(refiner: BodyRefiner, cases: Iterable[Case], *, total: int) -> Looked:
@@ -50,7 +54,11 @@ def measure_errors(looked: Looked, subject: Subject, body: Body) -> ErrorModel |
     """Return the spread and the odds of a body with a mesh, unless it was rarely found."""
     points = _judged_points(body)
     # Most poses come from one look, and its spread also covers that of several.
-    right = [(c, look) for c, (look, *_) in looked if _is_right(look.belief.pose, c, body, points)]
+    right = [
+        (case, look)
+        for case, (look, *_) in looked
+        if _wrongness(look.belief.pose, case, body, points) <= 1
+    ]
     photographs = {case.frame for case, _ in right} - {None}
     if real := len(photographs) >= MIN_PHOTOGRAPHS:
         right = [(case, look) for case, look in right if case.frame is not None]
@@ -93,9 +101,10 @@ def cue_rows(looked: Looked, body: Body, errors: ErrorModel) -> Rows:
             for verifier, observation, used in product(verifiers, frames, (looks, looks[:1])):
                 verdict = verifier.verdict(observation, used)
                 if not verdict.fit.depth_fault:
-                    right = _is_right(verdict.fit.belief.pose, case, body, points)
+                    shifts = RENDER_WIDENING if case.frame is None else 1
+                    error = _wrongness(verdict.fit.belief.pose, case, body, points, shifts)
                     cues = {k: v for k, v in verdict.fit.cues.items() if k not in UNFITTED_CUES}
-                    rows[verdict.route].append((cues, right))
+                    rows[verdict.route].append((cues, error <= BOUNDS))
             bar.update()
     return rows
 
@@ -123,7 +132,10 @@ def _judged_points(body: Body) -> Array:
     return body.centre[None] if body.mesh is None else body.mesh.sample_points(JUDGED_POINTS)
 
 
-def _is_right(centred: Pose, case: Case, body: Body, points: Array) -> bool:
+def _wrongness(centred: Pose, case: Case, body: Body, points: Array, shifts: float = 1) -> float:
+    """Judge a pose as if its centre were `shifts` times as far off."""
     if case.truth is None:
-        return False
-    return not is_wrong(body.uncentred(centred), case.truth, points, body.symmetries, body.diameter)
+        return np.inf
+    centre = body.closest_twin(body.centred(case.truth), centred).translation
+    pose = body.uncentred(Pose(centred.rotation, centre + shifts * (centred.translation - centre)))
+    return wrongness(pose, case.truth, points, body.symmetries, body.diameter)

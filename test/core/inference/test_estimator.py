@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
+from accuracy import blurred, changed, covered, cut, rolled
 from afpose_core.datasets import load_dataset
 from afpose_core.errors import ImageError
-from afpose_core.evaluation.evaluate import evaluate_dataset
+from afpose_core.evaluation.evaluate import evaluate_dataset, evaluate_samples
 from afpose_core.evaluation.scene_edits import erased
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.lens import Lens
@@ -84,6 +85,7 @@ def test_contours_add_much_to_the_mesh_only_model_in_a_hard_scene(data):
         for one in (None, cats.objects[6].mesh)
     )
     assert contours["add"] >= max(0.35, colour["add"] + 0.08)
+    assert contours["wrong"] <= 0.04 * contours["published"]
 
 
 def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellipsoids(data):
@@ -103,6 +105,16 @@ def test_without_its_mesh_too_few_occluded_cats_are_wrong(data, cat_estimator):
     summary = evaluate_dataset(cat_estimator.detect, occluded(data, "cat")).summary()
     assert summary["published"] >= 30
     assert summary["wrong"] <= 0.04 * summary["published"]
+
+
+@pytest.mark.parametrize("with_mesh", [True, False])
+def test_covered_blurred_cut_and_rolled_cats_are_rarely_wrong(cat_frames, with_mesh):
+    cat = cat_frames.objects[6]
+    estimator = PoseEstimator.load(CAT_MODEL, meshes={"cat": cat.mesh if with_mesh else None})
+    samples = (one for x in (covered, blurred, cut, rolled) for one in changed(cat_frames, x, 4))
+    summary = evaluate_samples(estimator.detect, samples, {"cat": cat}, total=496).summary()
+    assert summary["published"] >= 120
+    assert summary["wrong"] <= 0.02 * summary["published"]
 
 
 def test_a_dark_object_from_its_mesh_alone_is_found_in_clutter(data):

@@ -60,6 +60,20 @@ def test_fitted_odds_are_a_probability_and_no_cue_can_raise_them():
         assert right[chosen].mean() == pytest.approx(scores[chosen].mean(), abs=0.02)
 
 
+def test_tighter_bounds_teach_a_penalty_that_few_wrong_poses_cannot():
+    rng, misses = np.random.default_rng(0), []
+    for _ in range(20):
+        cues = rng.uniform(0, 2, 300)
+        met = (2 * cues + rng.logistic(size=300))[:, None] < (7, 4, 3, 2)
+        fits = (
+            fit_odds([({"a": a}, row) for a, row in zip(cues, outcomes, strict=True)], None)
+            for outcomes in (met[:, 0], met)
+        )
+        misses.append([abs(odds.penalties.get("a", 0) - 2) for odds in fits])
+    alone, together = np.mean(misses, axis=0)
+    assert together < 0.3 < alone / 3
+
+
 def test_cases_that_are_all_right_do_not_make_the_odds_trust_everything():
     general = Odds(best=5, penalties={"a": 3})
     odds = fit_odds([({"a": 0.1}, True)] * 50, general)
