@@ -26,6 +26,5 @@ def image_size(image: Array) -> Size:
 def inverted(matrix: Array) -> Array:
     """Invert a small matrix. NumPy wakes BLAS's threads for it, which on a busy CPU takes 1 ms."""
     is_regular, inverse = cv2.invert(matrix)
-    if not is_regular:
-        raise np.linalg.LinAlgError("the matrix is singular")
-    return inverse
+    # OpenCV also takes a matrix of tiny numbers for singular.
+    return inverse if is_regular else np.linalg.inv(matrix)
