@@ -19,7 +19,7 @@ def reproject(image: Array, source: Camera, target: Camera, source_from_target: 
     if (ratio := target.fx / source.fx) < 2 / 3:
         image, source = _prefiltered(image, source, target, source_from_target, ratio)
     if source.lens.is_pinhole and target.lens.is_pinhole:
-        homography = source.as_matrix() @ source_from_target @ inverted(target.as_matrix())
+        homography: Array = source.as_matrix() @ source_from_target @ inverted(target.as_matrix())
         # A homography also maps rays behind the camera, which the general path leaves out.
         if (_corners(target) @ homography[2] > 0).all():
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

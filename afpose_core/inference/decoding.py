@@ -1,8 +1,9 @@
 """From a detector's raw outputs to the objects that it found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from scipy.special import expit
 
@@ -108,19 +109,38 @@ class CentreDecoder:
             raw = outputs["translation"][rows].astype(float).clip(-20, 20) * PLACE_UNIT
             spans = USUAL_SPAN * np.exp(raw[:, 2:])
             votes = np.hstack([self._cells[rows] + raw[:, :2] * spans, spans])
-            for _ in range(MAX_DETECTIONS):
-                if not len(rows):
-                    break
-                gaps = np.hypot(*(votes[:, :2] - votes[0, :2]).T) / votes[0, 2]
-                weights = scores[rows] ** 2 * np.exp(-0.5 * (gaps / VOTE_SPANS) ** 2)
-                place = self._placed(self._bodies[kind], weights @ votes / weights.sum())
-                finds.append(Find(float(scores[rows[0]]), kind, int(rows[0]), *place))
-                rows, votes = rows[gaps > SAME_INSTANCE], votes[gaps > SAME_INSTANCE]
+            leaders, centres = _gathered(votes, scores[rows].astype(float))
+            places = self._placed(self._bodies[kind], centres)
+            for row, place in zip(rows[leaders].tolist(), places, strict=True):
+                finds.append(Find(float(scores[row]), kind, row, *place))
         return sorted(finds, key=lambda find: -find.score)[:MAX_DETECTIONS]
 
-    def _placed(self, body: Body, vote: Array) -> tuple[Pose, Array, float]:
-        ray, depth = self.reduced.unproject(vote[:2]), self.reduced.fx * body.diameter / vote[2]
+    def _placed(self, body: Body, votes: Array) -> Iterator[tuple[Pose, Array, float]]:
+        rays = self.reduced.unproject(votes[:, :2])
+        depths = self.reduced.fx * body.diameter / votes[:, 2:]
         # A pinhole enlarges what lies off its axis, and a fisheye hardly does.
-        centre = ray * depth / (ray[2] if self.camera.lens.is_pinhole else 1)
-        pose = body.uncentred(Pose(np.eye(3), centre))
-        return pose, self.camera.project(ray), BOX_SPANS * self.camera.fx * body.diameter / depth
+        centres = rays * depths / (rays[:, 2:] if self.camera.lens.is_pinhole else 1)
+        poses = (body.uncentred(Pose(np.eye(3), centre)) for centre in centres)
+        extents = BOX_SPANS * self.camera.fx * body.diameter / depths[:, 0]
+        return zip(poses, self.camera.project(rays), extents.tolist(), strict=True)
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _gathered(votes: Array, scores: Array) -> tuple[Array, Array]:
+    """Return the votes (n, 3) that lead a group, and each group's mean. The best come first."""
+    leaders, means = np.empty(MAX_DETECTIONS, np.int64), np.zeros((MAX_DETECTIONS, 3))
+    is_taken, count = np.zeros(len(votes), np.bool_), 0
+    for leader in range(len(votes)):
+        if is_taken[leader] or count == MAX_DETECTIONS:
+            continue
+        (x, y, span), total = votes[leader], 0.0
+        for other in range(leader, len(votes)):
+            if not is_taken[other]:
+                gap = np.hypot(votes[other, 0] - x, votes[other, 1] - y) / span
+                weight = scores[other] ** 2 * np.exp(-0.5 * (gap / VOTE_SPANS) ** 2)
+                for part in range(3):
+                    means[count, part] += weight * votes[other, part]
+                is_taken[other], total = gap <= SAME_INSTANCE, total + weight
+        means[count] /= total
+        leaders[count], count = leader, count + 1
+    return leaders[:count], means[:count]

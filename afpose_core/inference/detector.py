@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -110,16 +111,17 @@ class Detector:
         decoder, camera = self.decoder, observation.camera
         with self._one_at_a_time:
             outputs = self.run(self.network_input(observation, view))
-        proposals = []
-        for score, kind, anchor, pose, middle, extent in decoder.finds(outputs, min_score):
-            ray = view.camera_from_view @ view.camera.unproject(middle)
-            # Padding, and the blank around a narrower camera's image, hold no objects.
-            if pose.translation[2] > 0 and camera.contains(camera.project(ray), margin=2):
-                origin, name = Origin(view, anchor), self._names[kind]
-                detection = Detection(
-                    name, score, view.pose_in_camera(pose), origin=origin, evidence=("detector",)
-                )
-                proposals.append(Proposal(detection, ray, extent / view.camera.fx))
+        finds, proposals = decoder.finds(outputs, min_score), []
+        middles = np.reshape([find.middle for find in finds], (-1, 2))
+        rays = view.camera.unproject(middles) @ view.camera_from_view.T
+        # Padding, and the blank around a narrower camera's image, hold no objects.
+        inside = camera.contains(camera.project(rays), margin=2)
+        for find, ray in zip(compress(finds, inside), rays[inside], strict=True):
+            if find.pose.translation[2] > 0:
+                name, pose = self._names[find.kind], view.pose_in_camera(find.pose)
+                origin = Origin(view, find.anchor)
+                detection = Detection(name, find.score, pose, origin=origin, evidence=("detector",))
+                proposals.append(Proposal(detection, ray, find.extent / view.camera.fx))
         return proposals
 
 

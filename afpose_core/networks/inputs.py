@@ -35,6 +35,9 @@ def standardise(image: Image) -> Array:
 def network_input(image: Image, input_size: Size) -> Array:
     """Resize an image to fit, standardise it, and pad it with zeros at the bottom or right."""
     width, height = fitted_size(image_size(image), input_size)
+    fitted = standardise(shrink(image, (width, height)))
+    if (width, height) == input_size:
+        return fitted
     padded = np.zeros((input_size[1], input_size[0], 3), np.float32)
-    padded[:height, :width] = standardise(shrink(image, (width, height)))
+    padded[:height, :width] = fitted
     return padded

@@ -68,8 +68,9 @@ def _projected(points: Array, matrix: Array) -> Array:
 @numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _fill(places: Array, triangles: Array, width: int, height: int) -> tuple[Array, Array, Array]:
     """Return a `Raster`'s depth, faces and weights."""
-    nearness = np.zeros((height, width), np.float32)
-    faces, weights = np.empty((height, width), np.int32), np.empty((height, width, 2), np.float32)
+    spare = height * width
+    nearness, faces = np.zeros(spare + 1, np.float32), np.empty(spare + 1, np.int32)
+    weights = np.empty((spare + 1, 2), np.float32)
     for index in range(len(triangles)):
         a, b, c = triangles[index, 0], triangles[index, 1], triangles[index, 2]
         ax, ay, bx, by = places[a, 0], places[a, 1], places[b, 0], places[b, 1]
@@ -82,24 +83,27 @@ def _fill(places: Array, triangles: Array, width: int, height: int) -> tuple[Arr
             continue
         # Dividing by depth makes the weights correct under perspective.
         share, by_a, by_b, by_c = 1 / area, 1 / places[a, 2], 1 / places[b, 2], 1 / places[c, 2]
-        for y in range(int(top), int(bottom) + 1):
-            for x in range(int(left), int(right) + 1):
-                u = ((bx - x) * (cy - y) - (cx - x) * (by - y)) * share
-                v = ((cx - x) * (ay - y) - (ax - x) * (cy - y)) * share
-                total = u * by_a + v * by_b + (1 - u - v) * by_c
-                if (min(u, v, 1 - u - v) >= -1e-9) & (total > nearness[y, x]):
-                    nearness[y, x], faces[y, x] = total, index
-                    weights[y, x, 0], weights[y, x, 1] = u * by_a, v * by_b
-    count = np.count_nonzero(nearness)
+        x, y, first, last = int(left), int(top), int(left), int(right)
+        # With triangles of a few pixels, mispredicted branches would take most of the time. So
+        # there is one loop, and a pixel that loses is written to a spare place.
+        for _ in range((last - first + 1) * (int(bottom) - y + 1)):
+            u = ((bx - x) * (cy - y) - (cx - x) * (by - y)) * share
+            v = ((cx - x) * (ay - y) - (ax - x) * (cy - y)) * share
+            total, pixel = u * by_a + v * by_b + (1 - u - v) * by_c, y * width + x
+            wins = (min(u, v, 1 - u - v) >= -1e-9) & (total > nearness[np.uint64(pixel)])
+            place = np.uint64(spare + wins * (pixel - spare))
+            nearness[place], faces[place] = total, index
+            weights[place, 0], weights[place, 1] = u * by_a, v * by_b
+            x, y = first if x == last else x + 1, y + (x == last)
+    count = np.count_nonzero(nearness[:spare])
     covering, shares, index = np.empty(count, np.int32), np.empty((count, 3), np.float32), 0
-    for y in range(height):
-        for x in range(width):
-            if nearness[y, x]:
-                depth = nearness[y, x] = 1 / nearness[y, x]
-                u, v = weights[y, x, 0] * depth, weights[y, x, 1] * depth
-                covering[index], shares[index] = faces[y, x], (u, v, 1 - u - v)
-                index += 1
-    return nearness, covering, shares
+    for pixel in range(spare):
+        if nearness[pixel]:
+            depth = nearness[pixel] = 1 / nearness[pixel]
+            u, v = weights[pixel, 0] * depth, weights[pixel, 1] * depth
+            covering[index], shares[index] = faces[pixel], (u, v, 1 - u - v)
+            index += 1
+    return nearness[:spare].reshape(height, width), covering, shares
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]

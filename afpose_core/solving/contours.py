@@ -4,35 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cv2
 import numba
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from afpose_core.arrays import Array, Image
+from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.observation import Observation
 from afpose_core.solving.covariances import along_the_ray
+from afpose_core.solving.edges import STEPS, find_edges
 from afpose_core.solving.solver import Quadratic
 
 # Lengths are in units of a pixel, or of this share of the diameter if that is more.
-FINEST_UNIT = 0.006
-REACH, SPACING, NOISE = 6.0, 0.5, 2.0
+FINEST_UNIT, NOISE = 0.006, 2.0
 # How far an edge may be from the outline, at each step of the solver.
 WINDOWS = (1.8, 1.3, 1.0)
 # What the edges get wrong together: sideways and all around in units, then in tilt and in roll.
 SHARED_ERROR = np.array([1.0, 0.4, 0.025, 0.012])
-# Shading and shadows change brightness, so a change of hue counts for more. Levels are compressed
-# a little, because an object darkens towards its rim and its edge would be found too far in.
-HUE_GAIN = (6 * np.eye(3) - 5 / 3).astype(np.float32)
-LEVELS = (255 * np.linspace(0, 1, 256) ** 0.8).astype(np.float32)
-# A change of this many levels in one unit is as likely to be an edge as not.
-FAINT_EDGE = 30.0
-# An edge is the object's if the hue this many samples inside it is near one that is common along
-# the outline. Dropping the others leaves those that remain a little too far in.
-INSIDE, HUE_TOLERANCE, COMMON_SHARE, SHORTFALL = 5, 0.03, 0.15, 0.05
-STEPS = np.arange(-REACH - 1, REACH + 1 + SPACING / 2, SPACING)
-WELL_INSIDE = int(np.searchsorted(STEPS, -REACH / 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +51,7 @@ class Contours:
         ends = pixels + across * STEPS[[0, -1], None, None]
         if not (seen := camera.contains(ends, margin=-1).all(axis=0)).any():
             return None
-        edges, odds = _edges(observation.image, pixels[seen], across[seen])
+        edges, odds = find_edges(observation.image, pixels[seen], across[seen])
         # An outline that is a little too large all around is an object that is too near.
         deviations = SHARED_ERROR * (unit, unit * distance / (diameter / 3), 1, 1)
         shared = along_the_ray(pose.translation, deviations**2)
@@ -123,31 +110,6 @@ def _matched(offsets: Array, edges: Array, odds: Array, window: float) -> tuple[
         trust = total / (1 + total) * total / everywhere
         weights[index] = trust / (NOISE**2 + squares / total - misses[index] ** 2)
     return misses, weights
-
-
-def _edges(image: Image, pixels: Array, across: Array) -> tuple[Array, Array]:
-    """Find the peaks of the colour's gradient along lines, to a fraction of a sample."""
-    sides = across[:, None, ::-1] * (-1, 1) * np.array([-1, 0, 1])[:, None, None, None]
-    places = (pixels[:, None] + across[:, None] * STEPS[:, None] + sides).astype(np.float32)
-    colours = cv2.remap(image, places.reshape(-1, len(STEPS), 2), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
-    profiles = cv2.LUT(colours, LEVELS).reshape(3, len(pixels), -1, 3).mean(axis=0)
-    changes = cv2.transform(profiles[:, 2:] - profiles[:, :-2], HUE_GAIN)
-    strengths = np.sqrt(np.einsum("psk,psk->ps", changes, changes))
-    before, here, after = strengths[:, :-2], strengths[:, 1:-1], strengths[:, 2:]
-    peaks = (here >= before) & (here > after)
-    fractions = peaks * 0.5 * (before - after) / np.minimum(before - 2 * here + after, -1e-6)
-    odds = peaks * (here / FAINT_EDGE) ** 2
-    odds[peaks] *= _belonging(colours[len(pixels) : -len(pixels)], peaks)
-    return STEPS[2:-2] + SPACING * fractions + SHORTFALL, odds
-
-
-def _belonging(colours: Image, peaks: Array) -> Array:
-    """Tell, from 0 to 1, whether each peak has the object inside it, and not a neighbour."""
-    lifted, (lines, places) = colours + np.float32(15), np.nonzero(peaks)
-    hues = lifted / (lifted @ np.full((3, 1), HUE_TOLERANCE, np.float32))
-    inside, usual = hues[lines, np.maximum(places + 2 - INSIDE, 0)], hues[::3, WELL_INSIDE]
-    alike = np.exp(-0.5 * cdist(inside, usual, "sqeuclidean")).mean(axis=1)
-    return np.asarray(np.minimum(alike / COMMON_SHARE, 1) + 0.01)
 
 
 def _dot(first: Array, second: Array) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import cv2
+import numba
 import numpy as np
 
 from afpose_core.arrays import Array
@@ -55,8 +56,7 @@ class SurfacePoints:
 
     def misses(self, pose: Pose) -> Array:
         """Return how far each point lies from its ray, at the distance of the pose's origin."""
-        _, places, _, distance = self._projected(pose)
-        return np.asarray(np.hypot(*(places - self.rays).T) * distance)
+        return np.asarray(np.hypot(*self._planes(pose)[2].reshape(2, -1)))
 
     def at(self, pose: Pose, step: int) -> Quadratic:
         return Quadratic.from_planes(*self._planes(pose))
@@ -71,18 +71,41 @@ class SurfacePoints:
 
     def _planes(self, pose: Pose) -> tuple[Array, Array, Array, Array]:
         """Return each ray as two planes: their arms, normals, misses and weights."""
-        arms, places, depths, distance = self._projected(pose)
-        misses = (places - self.rays).T * distance
-        outlying = (misses**2).sum(axis=0) / (self.errors * OUTLIER_ERRORS) ** 2
-        weights = self.trust / self.errors**2 / (1 + outlying)
-        axes = self.camera_from_view.T
-        normals = (axes[:2, None] - places.T[..., None] * axes[2]) * (distance / depths)
-        both = np.concatenate([arms, arms]), np.concatenate([weights, weights])
-        return both[0], normals.reshape(-1, 3), misses.ravel(), both[1]
+        pairs = self.points, self.rays, self.errors, self.trust
+        planes: tuple[Array, Array, Array, Array] = _as_planes(
+            *pairs, pose.rotation, pose.translation, self.camera_from_view
+        )
+        return planes
 
-    def _projected(self, pose: Pose) -> tuple[Array, Array, Array, float]:
-        arms = self.points @ pose.rotation.T
-        in_view = (arms + pose.translation) @ self.camera_from_view
-        depths = np.maximum(in_view[:, 2:], 1e-6)
-        distance = float(pose.translation @ self.camera_from_view[:, 2])
-        return arms, in_view[:, :2] / depths, depths, distance
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _as_planes(
+    points: Array,
+    rays: Array,
+    errors: Array,
+    trust: Array,
+    rotation: Array,
+    translation: Array,
+    axes: Array,
+) -> tuple[Array, Array, Array, Array]:
+    count, distance, seen = len(points), (translation * axes[:, 2]).sum(), np.empty(3)
+    arms, normals = np.zeros((2, 2 * count, 3))
+    misses, weights = np.empty((2, 2 * count))
+    for first in range(count):
+        second = count + first
+        seen[:] = 0
+        for i in range(3):
+            for j in range(3):
+                arms[first, i] += rotation[i, j] * points[first, j]
+            arms[second, i] = arms[first, i]
+            for j in range(3):
+                seen[j] += (arms[first, i] + translation[i]) * axes[i, j]
+        depth = max(seen[2], 1e-6)
+        for axis, row in enumerate((first, second)):
+            place = seen[axis] / depth
+            misses[row] = (place - rays[first, axis]) * distance
+            for i in range(3):
+                normals[row, i] = (axes[i, axis] - place * axes[i, 2]) * distance / depth
+        outlying = (misses[first] ** 2 + misses[second] ** 2) / OUTLIER_ERRORS**2
+        weights[first] = weights[second] = trust[first] / (errors[first] ** 2 + outlying)
+    return arms, normals, misses, weights

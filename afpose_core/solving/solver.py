@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+import numba
 import numpy as np
 
 from afpose_core.arrays import Array, inverted
@@ -31,15 +32,28 @@ class Quadratic(NamedTuple):
     @classmethod
     def from_planes(cls, arms: Array, normals: Array, misses: Array, weights: Array) -> Quadratic:
         """Sum points that miss their planes. `arms` (n, 3) lead to them from the pose's origin."""
-        (a, b, c), (x, y, z) = arms.T, normals.T
-        jacobian = np.array([x, y, z, b * z - c * y, c * x - a * z, a * y - b * x])
-        weighted = jacobian * weights
-        return cls(weighted @ misses, weighted @ jacobian.T)
+        return cls(*_summed_planes(arms, normals, misses, weights))
 
     def loosened(self, shared: Array) -> Quadratic:
         """Allow for an error of covariance `shared` that no number of points can average away."""
         mixer = inverted(np.eye(6) + self.information @ shared)
         return Quadratic(mixer @ self.gradient, mixer @ self.information)
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _summed_planes(
+    arms: Array, normals: Array, misses: Array, weights: Array
+) -> tuple[Array, Array]:
+    gradient, information = np.zeros(6), np.zeros((6, 6))
+    for index in range(len(arms)):
+        a, b, c = arms[index, 0], arms[index, 1], arms[index, 2]
+        x, y, z = normals[index, 0], normals[index, 1], normals[index, 2]
+        slopes = x, y, z, b * z - c * y, c * x - a * z, a * y - b * x
+        for i in range(6):
+            gradient[i] += weights[index] * slopes[i] * misses[index]
+            for j in range(6):
+                information[i, j] += weights[index] * slopes[i] * slopes[j]
+    return gradient, information
 
 
 class Evidence(Protocol):

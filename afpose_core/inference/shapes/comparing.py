@@ -8,8 +8,8 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.observation import Observation
-from afpose_core.solving.contours import HUE_GAIN
 from afpose_core.solving.depth import DepthPoints
+from afpose_core.solving.edges import HUE_GAIN
 from afpose_core.solving.rendering import Rendering
 
 # In diameters: how far beside the outline the depth is read, and the least step that counts.
