@@ -19,6 +19,7 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_about_z
 from afpose_core.geometry.warping import reproject
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.models.runtimes import Runtime
 from afpose_core.observation import Observation
 
 CROP, RESIZED = (544, 408), (800, 600)
@@ -77,10 +78,10 @@ def changed(dataset: Dataset, change: Callable, step: int) -> Iterator[Sample]:
 
 
 def column(
-    path: Path, cat: Dataset, clean: Dataset | None, occluded: Dataset, step: int
+    load: Callable, cat: Dataset, clean: Dataset | None, occluded: Dataset, step: int
 ) -> dict[str, str]:
     (known,) = cat.objects.values()
-    bare, meshed = (PoseEstimator.load(path, meshes={"cat": m}) for m in (None, known.mesh))
+    bare, meshed = (load(meshes={"cat": m}) for m in (None, known.mesh))
 
     def spoilt(change: Callable, estimator: PoseEstimator = meshed) -> Evaluation:
         samples, total = changed(cat, change, step), len(cat.frames[::step])
@@ -136,7 +137,9 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--clean", type=Path, help="the output of afpose inpaint")
     parser.add_argument("--step", type=int, default=4, help="change every Nth frame")
+    parser.add_argument("--precision", choices=("float32", "auto"), default="float32")
     arguments = parser.parse_args()
+    load = partial(PoseEstimator.load, runtime=Runtime(precision=arguments.precision))
     cat, clean = (
         root and load_dataset(root, split="test", objects=["cat"])
         for root in (arguments.linemod, arguments.clean)
@@ -145,7 +148,10 @@ def main() -> None:
         load_dataset(arguments.occluded, split=s, objects=["cat"]) for s in ("val", "test")
     )
     occluded = replace(val, frames=val.frames + test.frames)
-    columns = [column(path, cat, clean, occluded, arguments.step) for path in arguments.models]
+    columns = [
+        column(partial(load, path), cat, clean, occluded, arguments.step)
+        for path in arguments.models
+    ]
     rows = ([name, *(one[name] for one in columns)] for name in columns[0])
     print(markdown_table(["Test", *(path.name for path in arguments.models)], rows), end="")
 

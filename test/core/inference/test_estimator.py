@@ -12,6 +12,7 @@ from afpose_core.evaluation.scene_edits import erased
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.warping import reproject
+from afpose_core.hardware import has_fast_bfloat16
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.views import covering_views, whole_field
 from afpose_core.models.conversions import LINEMOD_CAMERA
@@ -55,8 +56,9 @@ def test_the_paper_model_meets_its_target(paper_estimator, cat_frames):
     assert evaluate_dataset(paper_estimator.detect, cat_frames).summary()["add"] >= 0.88
 
 
-def test_the_default_model_is_accurate_and_its_covariance_honest(cat_frames):
-    estimator = PoseEstimator.load(CAT_MODEL, runtime=Runtime("openvino", "float32"))
+@pytest.mark.parametrize("precision", ["float32", *["auto"] * has_fast_bfloat16()])
+def test_the_default_model_is_accurate_and_its_covariance_honest(cat_frames, precision):
+    estimator = PoseEstimator.load(CAT_MODEL, runtime=Runtime("openvino", precision))
     summary = evaluate_dataset(estimator.detect, cat_frames).summary()
     assert summary["add"] >= 0.95
     assert summary["mre_deg"] <= 2
@@ -90,7 +92,9 @@ def test_contours_add_much_to_the_mesh_only_model_in_a_hard_scene(data):
 
 def test_occluded_cats_are_mostly_published_rarely_wrong_and_inside_their_ellipsoids(data):
     cats = occluded(data, "cat")
-    estimator = PoseEstimator.load(CAT_MODEL, meshes={"cat": cats.objects[6].mesh})
+    # One cat decides the bound on ADD, which is stated for float32.
+    meshes, runtime = {"cat": cats.objects[6].mesh}, Runtime(precision="float32")
+    estimator = PoseEstimator.load(CAT_MODEL, meshes=meshes, runtime=runtime)
     evaluation = evaluate_dataset(estimator.detect, cats)
     summary = evaluation.summary()
     assert summary["wrong"] <= 0.04 * summary["published"]
