@@ -16,6 +16,7 @@ detector:
   pose_loss: joint
   loss_points: 500
   optimisation:
+    method: adamw
     batch_size: 1
     learning_rate: 0.0001
     backbone_learning_rate: 0.0001

@@ -25,11 +25,11 @@ GOING_ON = {
 class Optimisation(Record):
     """`hold` keeps the peak rate for a while, and then lowers it steadily to nothing."""
 
-    method: Literal["adamw", "soap"] = "adamw"
+    method: Literal["adamw", "soap"] = "soap"
     batch_size: PositiveInt = 4
     learning_rate: PositiveFloat = 2e-3
-    backbone_learning_rate: PositiveFloat = 3e-4
-    schedule: Literal["cosine", "hold", "constant"] = "cosine"
+    backbone_learning_rate: PositiveFloat = 6e-4
+    schedule: Literal["cosine", "hold", "constant"] = "hold"
     warmup_steps: NonNegativeInt = 100
     weight_decay: NonNegativeFloat = 0.01
 
@@ -37,13 +37,11 @@ class Optimisation(Record):
 class RenderedOptimisation(Optimisation):
     """For drawn pictures, each of which is used for several `showings`."""
 
-    method: Literal["adamw", "soap"] = "soap"
     batch_size: PositiveInt = 24
     showings: Annotated[int, Field(ge=1, le=8)] = 2
     learning_rate: PositiveFloat = 2.5e-3
     # The ImageNet kernels are about five times as large as the decoder's new ones.
     backbone_learning_rate: PositiveFloat = 1e-2
-    schedule: Literal["cosine", "hold", "constant"] = "hold"
     weight_decay: NonNegativeFloat = 0.05
 
     @property

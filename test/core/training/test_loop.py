@@ -117,7 +117,9 @@ def test_a_budget_in_minutes_is_kept(tmp_path):
 
 def test_the_authors_settings_load():
     settings = Settings.from_file(REPOSITORY / "config" / "train_authors.yaml")
-    assert (settings.steps, settings.detector.optimisation.learning_rate) == (895_000, 1e-4)
+    optimisation = settings.detector.optimisation
+    assert (settings.steps, optimisation.learning_rate) == (895_000, 1e-4)
+    assert (optimisation.method, optimisation.schedule) == ("adamw", "constant")
 
 
 def test_changing_one_of_the_refiners_settings_keeps_its_other_defaults():

@@ -35,6 +35,7 @@ def brick(tmp_path):
 
 
 def test_the_paper_recipe_resumes_after_a_kill(afpose, board_dataset, tiny, tmp_path):
+    (tmp_path / "tiny.yaml").write_text(TINY_SETTINGS.replace("method: adamw, ", ""))
     words = ["train", board_dataset, "--recipe", "paper", *tiny]
     command = [sys.executable, "-m", "afpose_ros.cli", *words, "--minutes", "5"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
