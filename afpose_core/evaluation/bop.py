@@ -58,7 +58,7 @@ def vsd(estimate: Pose, truth: Pose, known: KnownObject, camera: Camera, depth: 
     """Return the visible surface discrepancy at each of ten tolerances."""
     camera = camera if camera.size == image_size(depth) else camera.resized(image_size(depth))
     ours, theirs = (rasterise(known.mesh, pose, camera).depth for pose in (estimate, truth))
-    rows, columns = np.nonzero(ours + theirs)
+    rows, columns = np.divmod(np.flatnonzero(ours + theirs > 0), depth.shape[1])
     stretch = 1 / camera.unproject(np.column_stack([columns, rows]).astype(float))[:, 2]
     ours, theirs, measured = (one[rows, columns] * stretch for one in (ours, theirs, depth))
     in_ours, in_theirs = (
