@@ -46,7 +46,7 @@ class Symmetries:
     def lean(self, rotation: Array, up: Array) -> float:
         """Return how far clockwise the axis `up` appears to lean, in the twin that leans least."""
         ups = np.array([up, *(pose.rotation @ up for pose in self.discrete)]) @ rotation.T
-        return float(min(np.arctan2(ups[:, 0], -ups[:, 1]), key=abs))
+        return float(min(np.arctan2(ups[:, 0].copy(), -ups[:, 1]), key=abs))
 
     def closest(self, pose: Pose, reference: Pose) -> Pose:
         """Return the pose that looks the same as `pose` and is turned least from `reference`."""

@@ -107,7 +107,7 @@ class CentreDecoder:
             rows = np.flatnonzero(scores > min_score)
             rows = rows[np.argsort(-scores[rows], kind="stable")]
             raw = outputs["translation"][rows].astype(float).clip(-20, 20) * PLACE_UNIT
-            spans = USUAL_SPAN * np.exp(raw[:, 2:])
+            spans = USUAL_SPAN * np.exp(raw[:, 2:].copy())
             votes = np.hstack([self._cells[rows] + raw[:, :2] * spans, spans])
             leaders, centres = _gathered(votes, scores[rows].astype(float))
             places = self._placed(self._bodies[kind], centres)

@@ -87,10 +87,12 @@ class BodyRefiner:
         if len(cells) < MIN_CELLS:
             return None
         dense, grid = dense[cells].astype(float), view.camera.resized(self.architecture.grid_size)
+        # With AVX-512, the last bit of a column's `exp` depends on its address. A copy's does not.
+        errors = np.exp(dense[:, refiner.LOG_ERROR].copy()) * (refiner.ERROR_UNIT * diameter)
         points = SurfacePoints(
             dense[:, refiner.COORDINATES] * (refiner.COORDINATE_UNIT * diameter),
             (np.column_stack(np.divmod(cells, grid.known_size[0])[::-1]) - grid.cx) / grid.fx,
-            np.exp(dense[:, refiner.LOG_ERROR]) * (refiner.ERROR_UNIT * diameter),
+            errors,
             mask[cells].astype(float) ** 2,
             view.camera_from_view,
         )
