@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from afpose_core.drawing.overlay import ESTIMATE_COLOUR, draw_outline
 from afpose_core.errors import DatasetError
 from afpose_core.files.documents import write_json
 from afpose_core.files.images import read_image, write_image
-from afpose_core.files.journal import Journal
+from afpose_core.files.journal import JOURNAL_FILES, Journal
 from afpose_core.geometry import Camera, Mesh, Pose
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.labelling.boards import board_from_camera
@@ -32,7 +31,7 @@ from afpose_core.progress import progress_bar
 from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.simplify import simplified
 
-WRITES = ("journal.sqlite", "journal.sqlite-*", "dataset")
+WRITES = (*JOURNAL_FILES, "dataset")
 SHEET_FRAMES = 24
 
 Frames = Callable[[], Iterable[tuple[int, Callable[[], Observation | None]]]]
@@ -56,7 +55,7 @@ class Labeller:
         surveyor = Surveyor(self.estimator, self.known.name)
         writer = BopWriter(folder / "dataset", self.known)
         light = simplified(Mesh(self.known.mesh.vertices, self.known.mesh.faces))
-        with closing(Journal(folder / "journal.sqlite")) as journal:
+        with Journal(folder) as journal:
             surveyed = {one.number: one for one in self._survey(surveyor, journal)}
             centred = Mesh(light.vertices - surveyor.body.centre, light.faces)
             decider, records = Decider([*surveyed.values()], surveyor, centred), {}

@@ -1,11 +1,11 @@
 """What has been done to each frame so far, kept on disk so that a job can resume."""
 
 import json
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from afpose_core.files.journal import open_database
 from afpose_core.markers.cleaning import Outcome
 
 
@@ -18,8 +18,9 @@ class Entry(NamedTuple):
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self._database = open_database(path)
+        self._database = sqlite3.connect(path, isolation_level=None)
         self._database.executescript(
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
             "CREATE TABLE IF NOT EXISTS frames "
             "(key PRIMARY KEY, name, attempts, failure, measures);"
             "CREATE TABLE IF NOT EXISTS payloads (key PRIMARY KEY, payload)"
