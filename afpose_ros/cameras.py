@@ -8,11 +8,11 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.errors import CameraError
-from afpose_core.files.calibration import parse_camera
+from afpose_core.files.calibration import parse_calibration, stereo_pose
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.lens import Lens
-from afpose_core.geometry.rotations import nearest_rotation
 from afpose_ros.messages import frame_name
+from afpose_ros.stereo import FrameOwner, frame_owner, names_opposite_sides
 
 RECTIFIED_WORD = "(rect|rectified|undist|undistort|undistorted)"
 # REP 103's body frames have x forward. These are their names in URDFs and in drivers.
@@ -21,8 +21,6 @@ BODY_FRAME = re.compile(
     r"|(^|/)(base_footprint|odom|map|world)$"
 )
 OPTICAL_FRAME = re.compile(r"optic|(^|_)opt($|_)")
-FIRST_OF_A_PAIR, SECOND_OF_A_PAIR = {"left", "infra1", "ir1"}, {"right", "infra2", "ir2"}
-ANY_CAMERA = {"camera", "cam", "stereo", "color", "rgb", "image", "raw", "rect", "compressed"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class CameraOptions:
 
 @dataclass(frozen=True, eq=False)
 class Optics:
-    """A camera, and its place in the frame that its poses are given in."""
+    """A camera's intrinsics, and its pose in the frame that object poses are given in."""
 
     camera: Camera
     frame_id: str
@@ -50,8 +48,10 @@ class CameraReader:
         self._topic, self._optical_frame = topic, options.optical_frame
         self._rectified = is_rectified(topic) if options.rectified is None else options.rectified
         self.fixed: Camera | None = None
+        self._fixed_in_pair: Pose | None = None
         if options.calibration:
-            self.fixed = parse_camera(options.calibration, rectified=self._rectified)
+            calibration = parse_calibration(options.calibration, rectified=self._rectified)
+            self.fixed, self._fixed_in_pair = calibration
 
     def frame_id(self, image: Any) -> str:
         return self._optical_frame or str(image.header.frame_id)
@@ -62,39 +62,49 @@ class CameraReader:
         if not self._optical_frame:
             _check_optical(frame_id)
         if self.fixed is not None:
-            return Optics(self.fixed, frame_id, Pose.identity())
-        camera, place = camera_from_info(info, rectified=self._rectified), self._in_pair(info)
+            camera, in_pair = self.fixed, self._fixed_in_pair
+        else:
+            camera = camera_from_info(info, rectified=self._rectified)
+            in_pair = stereo_pose(_field(info, "p"), _field(info, "r"), rectified=self._rectified)
+            self._check_same_camera(image, info, in_pair)
+        return Optics(camera, frame_id, self._frame_from_camera(frame_id, in_pair))
+
+    def _check_same_camera(self, image: Any, info: Any, in_pair: Pose | None) -> None:
         ours, theirs = frame_name(image.header.frame_id), frame_name(info.header.frame_id)
+        if not ours or theirs in ("", ours, frame_name(self.frame_id(image))):
+            return
         # The second camera of a pair may describe itself in the first one's frame.
-        is_partner = place is not None and not self._is_own(theirs)
-        if ours and theirs and theirs not in (ours, frame_name(frame_id)) and not is_partner:
+        if in_pair is None or self._owner(theirs, in_pair) is not FrameOwner.PARTNER:
             raise CameraError(
                 f"the images on {self._topic} are in the frame {ours}, but their CameraInfo is "
                 f"for {theirs}: it is another camera's. Choose the right CameraInfo topic, or "
                 "give a calibration file"
             )
-        if place is None or self._is_own(frame_id):
-            place = Pose.identity()
-        return Optics(camera, frame_id, place)
 
-    def _in_pair(self, info: Any) -> Pose | None:
-        """Return where the second camera of a stereo pair stands in the first one's frame."""
-        projection, turn = _field(info, "p").reshape(3, 4), _field(info, "r").reshape(3, 3)
-        if not np.isfinite(projection).all() or not projection[:2, 3].any():
-            return None
-        if not projection[0, 0] or not projection[1, 1]:
-            return None
-        shift = np.append(-projection[:2, 3] / projection.diagonal()[:2], 0)
-        is_turned = not self._rectified and np.isfinite(turn).all() and turn.any()
-        return Pose(nearest_rotation(turn) if is_turned else np.eye(3), shift)
+    def _frame_from_camera(self, frame_id: str, in_pair: Pose | None) -> Pose:
+        """Return the stereo offset if `frame_id` is the other camera's, or else the identity."""
+        if in_pair is not None:
+            if (owner := self._owner(frame_id, in_pair)) is FrameOwner.PARTNER:
+                return in_pair
+            if owner is FrameOwner.UNKNOWN and frame_id and not self._optical_frame:
+                raise CameraError(
+                    f"the camera on {self._topic} has a stereo baseline of "
+                    f"{1000 * np.linalg.norm(in_pair.translation):.0f} mm in P, and the names do "
+                    f"not tell whether {frame_id} is its own frame or the other camera's. Name "
+                    "this camera's own optical frame with --optical-frame or the parameter "
+                    f"optical_frame: that is {frame_id} for a depthai camera. Or, for a right "
+                    "camera in the left one's frame, use a topic such as right/image_raw"
+                )
+        elif self.fixed and not self._optical_frame and names_opposite_sides(self._topic, frame_id):
+            raise CameraError(
+                f"the images on {self._topic} are in the other stereo camera's frame, {frame_id}, "
+                "and the calibration has no baseline. Give a file with the projection matrix, or "
+                "name this camera's own frame with --optical-frame or the parameter optical_frame"
+            )
+        return Pose.identity()
 
-    def _is_own(self, frame_id: str) -> bool:
-        """Tell whether a frame is named after this second camera. By ROS's rule it is not."""
-        words = _words(frame_id)
-        own = _words(self._topic.removesuffix("/compressed").rpartition("/")[0].rpartition("/")[2])
-        if words & FIRST_OF_A_PAIR:
-            return False
-        return bool(words & SECOND_OF_A_PAIR) or bool(own - ANY_CAMERA and own <= words)
+    def _owner(self, frame_id: str, in_pair: Pose) -> FrameOwner:
+        return frame_owner(self._topic, frame_id, float(in_pair.translation[0]))
 
 
 def is_rectified(topic: str) -> bool:
@@ -139,7 +149,3 @@ def _check_optical(frame_id: str) -> None:
 def _field(info: Any, name: str) -> Array:
     # ROS 1 spells these in capitals.
     return np.array(getattr(info, name if hasattr(info, name) else name.upper()), float)
-
-
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", name.lower()))

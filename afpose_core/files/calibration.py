@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from afpose_core.errors import CameraError
 from afpose_core.files.calibration_formats import read_document
 from afpose_core.files.documents import reading
 from afpose_core.files.inputs import named_path
-from afpose_core.geometry import Camera
+from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.lens import Lens
+from afpose_core.geometry.rotations import nearest_rotation
 
 # What programs call each entry, in lower case and without spaces or underscores.
 MATRIX = ("cameramatrix", "k", "intrinsics", "intrinsicmatrix", "mtx")
@@ -23,36 +24,63 @@ COEFFICIENTS = (
     "d",
 )  # fmt: skip
 PROJECTION = ("projectionmatrix", "projection", "p")
+RECTIFICATION = ("rectificationmatrix", "rectification", "r")
 SIZE = ("resolution", "imagesize", "cameraresolution")
 
 
+class Calibration(NamedTuple):
+    """A camera, and its pose in its stereo partner's frame if its projection has a baseline."""
+
+    camera: Camera
+    partner_from_camera: Pose | None = None
+
+
 def parse_camera(text: str, *, rectified: bool = False) -> Camera:
-    """Return the camera that `fx,fy,cx,cy` or the path of a calibration file describes.
+    """Return the intrinsics alone, which give poses in the camera's own optical frame."""
+    return parse_calibration(text, rectified=rectified).camera
+
+
+def parse_calibration(text: str, *, rectified: bool = False) -> Calibration:
+    """Read `fx,fy,cx,cy`, or the calibration file at a path.
 
     `FILE#NAME` chooses among a file's cameras.
     """
     path, (file, _, name) = named_path(text), text.rpartition("#")
     if file and not os.path.isfile(path):  # noqa: PTH113
-        return read_calibration(named_path(file), rectified=rectified, name=name)
+        return _read(named_path(file), rectified=rectified, name=name)
     if "," not in text or os.path.isfile(path):  # noqa: PTH113
-        return read_calibration(path, rectified=rectified)
+        return _read(path, rectified=rectified)
     try:
         fx, fy, cx, cy = (float(value) for value in text.split(","))
     except ValueError as error:
         raise CameraError(
             f"the camera {text!r} is neither a file nor the four numbers fx,fy,cx,cy"
         ) from error
-    return Camera(fx, fy, cx, cy)
+    return Calibration(Camera(fx, fy, cx, cy))
 
 
-def read_calibration(path: Path, *, rectified: bool = False, name: str = "") -> Camera:
-    """Read the camera of the raw or the rectified images.
+def stereo_pose(projection: Array, rectification: Array, *, rectified: bool) -> Pose | None:
+    """Return `partner_from_camera` from CameraInfo's flattened P and R, if P has a baseline."""
+    if projection.size != 12 or not np.isfinite(projection).all():
+        return None
+    focal_lengths, offsets = projection[[0, 5]], projection[[3, 7]]
+    if not offsets.any() or not focal_lengths.all():
+        return None
+    has_rotation = rectification.size == 9 and np.isfinite(rectification).all()
+    rotation = np.eye(3)
+    if has_rotation and rectification.any() and not rectified:
+        rotation = nearest_rotation(rectification.reshape(3, 3))
+    return Pose(rotation, np.append(-offsets / focal_lengths, 0))
 
-    A stereo baseline in the projection is left out, so poses are in this camera's own frame.
-    """
+
+def _read(path: Path, *, rectified: bool, name: str = "") -> Calibration:
     with reading(path):
         try:
-            return _camera(_chosen(read_document(path), name), rectified=rectified)
+            entries = _chosen(read_document(path), name)
+            matrices = (_numbers(_entry(entries, keys)) for keys in (PROJECTION, RECTIFICATION))
+            return Calibration(
+                _camera(entries, rectified=rectified), stereo_pose(*matrices, rectified=rectified)
+            )
         except CameraError as error:
             raise type(error)(f"{path}: {error}") from error
 

@@ -57,6 +57,13 @@ def test_rectified_topics_use_the_projection_matrix_unless_the_user_says_otherwi
         ("/zed/right/image_rect_color", "zed_right_camera_optical_frame", None, 0),
         ("/cam1/image_raw", "cam1_optical", None, 0),
         ("/stereo/right/image_rect", "right_optical", "left_optical", 0),
+        ("/cam1/image_raw", "cam0_optical", None, 0.05),
+        ("/oak/left/image_rect/compressed", "oak_left_camera_optical_frame", None, 0),
+        ("/image", "oak_left_camera_optical_frame", None, 0),
+        ("/image", "right_optical", None, 0),
+        ("/right_arm/left/image_raw", "right_arm_left_camera_optical_frame", None, 0),
+        ("/right_arm/right/image_raw", "right_arm_stereo_optical_frame", None, 0.05),
+        ("/left_arm/right/image_raw", "left_arm_right_optical_frame", None, 0),
     ],
 )
 def test_a_baseline_counts_unless_the_frame_is_the_second_cameras_own(
@@ -64,6 +71,22 @@ def test_a_baseline_counts_unless_the_frame_is_the_second_cameras_own(
 ):
     found = optics(topic, frame, info_frame, baseline=0.05)
     assert found.frame_from_camera.translation == pytest.approx((shift, 0, 0))
+
+
+@pytest.mark.parametrize(
+    ("topic", "frame"),
+    [("/image", "left_optical"), ("/image", "camera"), ("/left/image_raw", "stereo_optical")],
+)
+def test_a_baseline_is_refused_where_the_names_cannot_tell_whose_the_frame_is(topic, frame):
+    with pytest.raises(CameraError, match="75 mm in P"):
+        optics(topic, frame, baseline=0.075)
+    settled = optics(topic, frame, baseline=0.075, optical_frame=frame)
+    assert not settled.frame_from_camera.translation.any()
+
+
+def test_intrinsics_alone_cannot_place_a_right_camera_in_the_left_ones_frame():
+    with pytest.raises(CameraError, match="no baseline"):
+        optics("/right/image_raw", "left_optical", calibration="1000,1000,639.5,479.5")
 
 
 def test_another_cameras_info_is_refused():

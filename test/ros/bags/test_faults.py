@@ -135,7 +135,7 @@ def test_a_stereo_baseline_puts_the_pose_in_the_frame_that_the_header_names(afpo
             one.pose.position.x += 0.05
         if topic == "/cam/camera_info":
             one.p[3] = -0.05 * CAMERA.fx
-        return topic, time, one
+        return topic.replace("/cam/", "/cam/right/"), time, one
 
     bag = write_ros2(tmp_path / "bag", map(second, entries(frame="left_optical")))
     assert scores(afpose, bag)["mte_mm"] < 3
