@@ -1,29 +1,39 @@
 """Saying that a bag cannot be read, and how to recover it."""
 
-import sqlite3
-import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import apsw
-import zstandard
-from rosbags import rosbag1, rosbag2
+from typing import TypeVar
 
 from afpose_core.errors import BagError
 
-DAMAGE = (
-    *(rosbag1.ReaderError, rosbag2.ReaderError, apsw.Error, sqlite3.Error),
-    *(zstandard.ZstdError, struct.error, EOFError, OSError),
-)
+RecordT = TypeVar("RecordT")
+
+
+def damaged(path: Path, detail: str) -> BagError:
+    return BagError(
+        f"{path} is truncated or damaged ({' '.join(detail.split())[:200]}): repair it with "
+        "`mcap recover`, `ros2 bag reindex` or `rosbag reindex`"
+    )
 
 
 @contextmanager
 def naming_damage(path: Path) -> Iterator[None]:
+    """Turn any failure into a `BagError`. Put only a library's reading of the bag inside.
+
+    The parsers trust the file's lengths, offsets and text, so damage raises almost any exception.
+    """
     try:
         yield
-    except DAMAGE as error:
-        raise BagError(
-            f"{path} is truncated or damaged ({' '.join(str(error).split())}): repair it with "
-            "`mcap recover`, `ros2 bag reindex` or `rosbag reindex`"
-        ) from error
+    except (MemoryError, OverflowError) as error:
+        raise damaged(path, "a record claims to be larger than the memory") from error
+    except PermissionError as error:
+        raise BagError(f"cannot read {path}: {error.strerror}") from error
+    except Exception as error:
+        raise damaged(path, str(error) or type(error).__name__) from error
+
+
+def read_records(path: Path, records: Iterable[RecordT]) -> Iterator[RecordT]:
+    """Iterate a reader under `naming_damage`, without putting the loop's body under it too."""
+    with naming_damage(path):
+        yield from records

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, cached_property
@@ -11,15 +10,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rosbags import rosbag1, rosbag2
+from rosbags import rosbag1
 from rosbags.interfaces import MessageDefinitionFormat
-from rosbags.rosbag2.reader import DirectoryReader
-from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from afpose_core.errors import BagError, ImageError
-from afpose_ros.bags.damage import naming_damage
+from afpose_ros.bags.damage import damaged, naming_damage
+from afpose_ros.bags.storage import Ros2Reader
 from afpose_ros.encodings import is_compressed, is_depth
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -44,12 +42,11 @@ def is_bag(path: Path) -> bool:
 class Bag:
     """The bag's own types are read only when asked for, so a bad one costs only its topic."""
 
-    def __init__(self, path: Path, reader: rosbag1.Reader | rosbag2.Reader) -> None:
+    def __init__(self, path: Path, reader: rosbag1.Reader | Ros2Reader) -> None:
         self.path, self._reader, self._is_ros1 = path, reader, isinstance(reader, rosbag1.Reader)
-        # A folder's metadata may differ from its files, as after `ros2 bag reindex`.
-        folder = getattr(reader, "storage", None)
-        files: Any = folder.storages if isinstance(folder, DirectoryReader) else [reader]
-        self._connections = [one for file in files for one in file.connections]
+        self._connections = (
+            reader.file_connections() if isinstance(reader, Ros2Reader) else reader.connections
+        )
         self.types: dict[str, str] = {one.topic: one.msgtype for one in self._connections}
         self._firsts: dict[str, Any] = {}
 
@@ -59,9 +56,13 @@ class Bag:
     def raw_messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         """Yield each message's topic, time of recording and bytes, in order."""
         connections = [one for one in self._connections if one.topic in topics]
+        missing = self.count(topics)
         with naming_damage(self.path):
             for connection, time, data in self._reader.messages(connections) if connections else ():
+                missing -= 1
                 yield connection.topic, time, bytes(data)
+        if missing > 0:
+            raise damaged(self.path, f"{missing} of the messages that it lists cannot be found")
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
         """Yield each message's topic, time of recording and content, or `None` if it is damaged."""
@@ -82,7 +83,8 @@ class Bag:
         deserialise = store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr
         try:
             return deserialise(data, TF_TYPES[0] if kind in TF_TYPES else kind)
-        except (SerdeError, struct.error, ValueError, KeyError) as error:
+        # A damaged length or string raises almost any exception, as in `naming_damage`.
+        except Exception as error:
             raise ImageError(f"the message on {topic} is damaged") from error
 
     def encode(self, topic: str, message: Any) -> bytes:
@@ -166,9 +168,8 @@ def open_bag(path: Path) -> Iterator[Bag]:
         )
     with ExitStack() as stack:
         with naming_damage(path):
-            reader = (
-                rosbag1.Reader if path.suffix == ".bag" and path.is_file() else rosbag2.Reader
-            )(path)
+            is_ros1 = path.suffix == ".bag" and path.is_file()
+            reader = rosbag1.Reader(path) if is_ros1 else Ros2Reader(path)
             stack.enter_context(reader)
         yield Bag(path, reader)
 

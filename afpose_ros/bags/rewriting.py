@@ -23,7 +23,7 @@ from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1
 
 from afpose_core.files.documents import read_yaml
-from afpose_ros.bags.damage import naming_damage
+from afpose_ros.bags.damage import naming_damage, read_records
 
 INFORMATION = "rosbag2_bagfile_information"
 
@@ -119,7 +119,8 @@ def _rewrite_sqlite(source: Path, target: Path, edit: Edit) -> None:
         # Without this, the replaced images would live on in the file's free pages.
         new.executescript("PRAGMA journal_mode=OFF; PRAGMA secure_delete=ON")
         topics = dict(old.execute("SELECT id, name FROM topics"))
-        for row, topic_id, data in old.execute("SELECT id, topic_id, data FROM messages"):
+        rows = old.execute("SELECT id, topic_id, data FROM messages")
+        for row, topic_id, data in read_records(source, rows):
             replacement = edit(topics[topic_id], data)
             if replacement is None:
                 new.execute("DELETE FROM messages WHERE id = ?", (row,))
@@ -133,7 +134,8 @@ def _rewrite_mcap(source: Path, target: Path, edit: Edit) -> None:
         writer = McapWriter(new, compression=_chunk_compression(source))
         schemas: dict[int, int] = {0: 0}
         channels: dict[int, tuple[int, str]] = {}
-        for one in StreamReader(old, validate_crcs=True, record_size_limit=None).records:
+        reader = StreamReader(old, validate_crcs=True, record_size_limit=None)
+        for one in read_records(source, reader.records):
             if isinstance(one, records.Header):
                 writer.start(one.profile, one.library)
             elif isinstance(one, records.Schema) and one.id not in schemas:
@@ -156,7 +158,7 @@ def _rewrite_mcap(source: Path, target: Path, edit: Edit) -> None:
 
 
 def _chunk_compression(path: Path) -> CompressionType:
-    with path.open("rb") as file:
+    with path.open("rb") as file, naming_damage(path):
         for one in StreamReader(file, emit_chunks=True, record_size_limit=None).records:
             if isinstance(one, records.Chunk | records.Message):
                 return CompressionType[getattr(one, "compression", "").upper() or "NONE"]
@@ -170,7 +172,7 @@ def _rewrite_ros1(source: Path, target: Path, edit: Edit) -> None:
     for kind in rosbag1.Writer.CompressionFormat:
         if f"compression={kind.name.lower()}".encode() in start:
             writer.set_compression(kind)
-    with naming_damage(source), rosbag1.Reader(source) as reader, writer:
+    with rosbag1.Reader(source) as reader, writer:
         # The writer refuses a second connection that differs only in its number.
         connections: dict[Any, Any] = {}
         for one in reader.connections:
@@ -181,7 +183,7 @@ def _rewrite_ros1(source: Path, target: Path, edit: Edit) -> None:
                     **one.ext._asdict(),
                 }
                 connections[key] = writer.add_connection(one.topic, one.msgtype, **details)
-        for one, time, data in reader.messages():
+        for one, time, data in read_records(source, reader.messages()):
             if (new := edit(one.topic, bytes(data))) is not None:
                 writer.write(connections[one.topic, one.digest, one.ext], time, new)
 
