@@ -1,5 +1,6 @@
 """The BOP layout: a folder for each split, and in it one for each scene."""
 
+import filecmp
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from afpose_core.datasets import labels
 from afpose_core.datasets.frames import Frame, Instance
+from afpose_core.datasets.splits import DERIVED_SPLITS, EVERY_FRAME, derived_split
 from afpose_core.errors import DatasetError
 from afpose_core.files.documents import read_json, reading, write_json
 
@@ -48,12 +50,31 @@ class BopLayout:
                     path, {k: v for k, v in read_json(path).items() if int(k) not in numbers}
                 )
 
-    def frames(self, split: str, object_ids: Collection[int]) -> Iterator[Frame]:
-        if split not in self.splits():
+    def frames(
+        self, split: str, object_ids: Collection[int], *, with_empty_frames: bool = False
+    ) -> Iterator[Frame]:
+        if split not in (*self.splits(), EVERY_FRAME):
             splits = ", ".join(self.splits()) or "none"
             raise DatasetError(f"{self.root} has no split {split!r}; its splits are: {splits}")
-        for scene, folder in labels.numbered_folders(self.root / split).items():
-            yield from _scene_frames(scene, folder, object_ids)
+        for name in self.splits() if split == EVERY_FRAME else [split]:
+            for scene, folder in labels.numbered_folders(self.root / name).items():
+                is_shared = split in DERIVED_SPLITS and self._is_in_both_splits(folder.name)
+                yield from _scene_frames(
+                    scene, folder, object_ids, name if is_shared else None, with_empty_frames
+                )
+
+    def _is_in_both_splits(self, scene: str) -> bool:
+        """Tell whether a test scene is a copy of the training scene of that name, or a link."""
+        files = []
+        for folder in (self.root / split / scene for split in DERIVED_SPLITS):
+            if not (folder / "scene_gt.json").is_file():
+                return False
+            files.append((folder / "scene_gt.json", labels.image_folder(folder)))
+        (test_labels, test_images), (train_labels, train_images) = files
+        if not filecmp.cmp(test_labels, train_labels, shallow=False):
+            return False
+        names = [path.name for path in labels.numbered_images(test_images).values()]
+        return filecmp.cmpfiles(test_images, train_images, names, shallow=False)[0] == names
 
     def _model_file(self, name: str) -> Path:
         """Prefer the coloured meshes to the plain ones."""
@@ -61,7 +82,10 @@ class BopLayout:
         return next((path for path in paths if path.is_file()), paths[0])
 
 
-def _scene_frames(scene: int, folder: Path, object_ids: Collection[int]) -> Iterator[Frame]:
+def _scene_frames(
+    scene: int, folder: Path, object_ids: Collection[int], derive: str | None, with_empty: bool
+) -> Iterator[Frame]:
+    """`derive` is the split to take from a scene that serves for both training and testing."""
     label_path, camera_path = folder / "scene_gt.json", folder / "scene_camera.json"
     info_path = folder / "scene_gt_info.json"
     records, cameras = read_json(label_path), read_json(camera_path)
@@ -69,9 +93,9 @@ def _scene_frames(scene: int, folder: Path, object_ids: Collection[int]) -> Iter
     pictures = labels.image_folder(folder)
     images, depths = map(labels.numbered_images, (pictures, folder / "depth"))
     with reading(label_path):
-        keys = sorted(records, key=int)
-    for key in keys:
-        number, instances = int(key), []
+        keys = {int(key): key for key in records}
+    for number in derived_split(keys, derive) if derive else sorted(keys):
+        key, instances = keys[number], []
         with reading(where := f"{label_path}, frame {number}"):
             for index, record in enumerate(records[key]):
                 if int(record["obj_id"]) not in object_ids:
@@ -88,9 +112,19 @@ def _scene_frames(scene: int, folder: Path, object_ids: Collection[int]) -> Iter
                 mask = next((path for path in masks if path.is_file()), None)
                 pose = labels.parse_pose(record, where)
                 instances.append(Instance(int(record["obj_id"]), pose, mask, box_size, visible))
-        if instances:
+        if instances or (with_empty and number in images):
             image = labels.frame_image(images, number, pictures, where)
             with reading(where := f"{camera_path}, frame {number}"):
                 camera = labels.parse_frame_camera(cameras[key], image, where)
                 depth = depths.get(number), labels.parse_depth_unit(cameras[key])
-            yield Frame(scene, number, image, label_path, camera, tuple(instances), *depth)
+            yield Frame(
+                scene,
+                number,
+                image,
+                label_path,
+                camera,
+                tuple(instances),
+                *depth,
+                is_split_derived=bool(derive),
+                is_background=not records[key],
+            )

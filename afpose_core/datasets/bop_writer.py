@@ -14,13 +14,6 @@ from afpose_core.files.images import MILLIMETRE, as_millimetres, write_image
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Camera, Pose
 
-# Neighbouring frames are nearly the same, so test frames are taken in this many long runs.
-TEST_RUNS = 4
-
-
-def split_of(number: int, total: int, test_share: float) -> str:
-    return "test" if (number + 0.5) * TEST_RUNS / total % 1 >= 1 - test_share else "train"
-
 
 class BopWriter:
     """Frames go to disk as they come, and `finish` writes the labels. Cameras must be pinholes."""

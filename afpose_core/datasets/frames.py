@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from afpose_core.arrays import Array, Image, Mask, image_size
+from afpose_core.datasets.splits import DERIVED_RULE
 from afpose_core.errors import DatasetError
 from afpose_core.files.images import MILLIMETRE, read_depth, read_image, read_mask
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
@@ -37,7 +38,11 @@ class Instance:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A labelled image. `scene` is the number of the folder that holds it."""
+    """A labelled image. `scene` is the number of the folder that holds it.
+
+    `is_split_derived` says that afpose chose the frame's split, and `is_background` that its labels
+    list no object at all.
+    """
 
     scene: int
     number: int
@@ -47,6 +52,8 @@ class Frame:
     instances: tuple[Instance, ...]
     depth_path: Path | None = None
     depth_unit: float = MILLIMETRE
+    is_split_derived: bool = False
+    is_background: bool = False
 
     def read_image(self) -> Image:
         return read_image(self.image_path)
@@ -86,23 +93,29 @@ class Dataset:
         return covered
 
     def fingerprint(self) -> str:
-        """Digest the labels and the images' sizes on disk, to tell when a job's input changed."""
+        """Digest the meshes, the labels and the images, to tell when a job's input changed."""
         digest = hashlib.sha256()
         for known in self.objects.values():
             digest.update(known.mesh.vertices.tobytes())
         for frame in self.frames:
             poses = [instance.pose.as_matrix().round(6).tolist() for instance in frame.instances]
-            facts = frame.scene, frame.number, frame.image_path.stat().st_size, frame.camera, poses
-            digest.update(repr(facts).encode())
+            digest.update(repr((frame.scene, frame.number, frame.camera, poses)).encode())
+            digest.update(frame.image_path.read_bytes())
         return digest.hexdigest()
 
     @property
     def usual_camera(self) -> Camera:
         return Counter(frame.camera for frame in self.frames).most_common(1)[0][0]
 
+    @property
+    def split_rule(self) -> str | None:
+        """How the split was made, if afpose had to make it."""
+        return DERIVED_RULE if any(frame.is_split_derived for frame in self.frames) else None
+
     def description(self) -> dict[str, object]:
         return {
             "dataset": self.root.resolve().name,
             "split": self.split,
             "frames": len(self.frames),
+            **({"split_rule": self.split_rule} if self.split_rule else {}),
         }

@@ -11,11 +11,11 @@ import yaml
 
 from afpose_core.datasets import labels
 from afpose_core.datasets.frames import Frame, Instance
+from afpose_core.datasets.splits import DERIVED_SPLITS, EVERY_FRAME, derived_split
 from afpose_core.errors import DatasetError
 from afpose_core.files.documents import read_yaml, reading
 
 SPLITS = ("test", "train", "val")
-EVERY_FRAME = "all"
 
 logger = logging.getLogger(__name__)
 
@@ -39,16 +39,17 @@ class LinemodLayout:
     def mesh_path(self, object_id: int) -> Path:
         return self.root / "models" / f"obj_{object_id:02}.ply"
 
-    def splits(self) -> list[str]:
-        listed = {split for folder in self.scene_folders() for split in _lists(folder)}
-        return sorted(listed) or [EVERY_FRAME]
-
     def scene_folders(self) -> list[Path]:
         return list(labels.numbered_folders(self.root / "data").values())
 
     @staticmethod
     def remove_frames(folder: Path, numbers: Collection[int]) -> None:
-        """Take frames out of a scene's labels and splits."""
+        """Take frames out of a scene's labels and splits. The others stay in their splits."""
+        if not _lists(folder):
+            labelled = _labelled(_read_records(folder))
+            for split in DERIVED_SPLITS:
+                lines = (f"{number:04}\n" for number in derived_split(labelled, split))
+                (folder / f"{split}.txt").write_text("".join(lines))
         for path in (folder / "gt.yml", folder / "info.yml"):
             kept = {key: entry for key, entry in read_yaml(path).items() if int(key) not in numbers}
             path.write_text(yaml.dump(kept, Dumper=yaml.CSafeDumper, default_flow_style=None))
@@ -57,7 +58,10 @@ class LinemodLayout:
             if all(word.isdecimal() for word in words):
                 path.write_text("".join(f"{word}\n" for word in words if int(word) not in numbers))
 
-    def frames(self, split: str, object_ids: Collection[int]) -> Iterator[Frame]:
+    def frames(
+        self, split: str, object_ids: Collection[int], *, with_empty_frames: bool = False
+    ) -> Iterator[Frame]:
+        """A listed frame is read even if it is empty, and another object's folder never is."""
         for scene, folder in labels.numbered_folders(self.root / "data").items():
             if not _subjects(folder).isdisjoint(object_ids):
                 yield from _scene_frames(scene, folder, split, object_ids)
@@ -83,38 +87,59 @@ def _lists(folder: Path) -> list[str]:
     return [split for split in SPLITS if (folder / f"{split}.txt").is_file()]
 
 
-def _listed_numbers(folder: Path, split: str) -> list[int] | None:
-    """Return a split's frames, or `None` for a folder that is not divided into splits."""
-    if (path := folder / f"{split}.txt").is_file():
-        with reading(path):
-            return list(dict.fromkeys(map(int, path.read_text(encoding="utf-8-sig").split())))
-    if _lists(folder):
-        splits = ", ".join(sorted(path.stem for path in folder.glob("*.txt")))
-        raise DatasetError(f"{folder} has no split {split!r}; its splits are: {splits}")
-    if split != EVERY_FRAME:
-        logger.warning(
-            "%s has no train.txt or test.txt, so every split is every labelled frame: a model that "
-            "was trained on it has seen them all",
-            folder,
-        )
-    return None
+def _read_records(folder: Path) -> dict[int, Any]:
+    with reading(path := folder / "gt.yml"):
+        return {int(number): entry for number, entry in read_yaml(path).items()}
+
+
+def _labelled(records: dict[int, Any]) -> list[int]:
+    return sorted(number for number, entry in records.items() if entry)
+
+
+def _read_list(folder: Path, split: str) -> list[int]:
+    with reading(path := folder / f"{split}.txt"):
+        return list(dict.fromkeys(map(int, path.read_text(encoding="utf-8-sig").split())))
+
+
+def _split_numbers(folder: Path, split: str, labelled: list[int]) -> tuple[list[int], bool]:
+    """Return a split's frames, and whether afpose had to choose them."""
+    lists = _lists(folder)
+    if (folder / f"{split}.txt").is_file():
+        numbers = _read_list(folder, split)
+        if split in ("test", "val") and "train" in lists:
+            if trained_on := set(_read_list(folder, "train")).intersection(numbers):
+                logger.warning(
+                    "Leaving %d frames out of %s, since train.txt lists them too",
+                    len(trained_on),
+                    folder / f"{split}.txt",
+                )
+            numbers = [number for number in numbers if number not in trained_on]
+        return numbers, False
+    if split == EVERY_FRAME:
+        listed = dict.fromkeys(number for name in lists for number in _read_list(folder, name))
+        return (list(listed) if lists else labelled), False
+    if split in DERIVED_SPLITS and not lists:
+        return derived_split(labelled, split), True
+    splits = {path.stem for path in folder.glob("*.txt")}.union(() if lists else DERIVED_SPLITS)
+    raise DatasetError(
+        f"{folder} has no split {split!r}; its splits are: {', '.join(sorted(splits))}"
+    )
 
 
 def _scene_frames(
     scene: int, folder: Path, split: str, object_ids: Collection[int]
 ) -> Iterator[Frame]:
     label_path, info_path = folder / "gt.yml", folder / "info.yml"
-    numbers = _listed_numbers(folder, split)
-    source = label_path if numbers is None else folder / f"{split}.txt"
-    with reading(label_path):
-        records = {int(number): entry for number, entry in read_yaml(label_path).items()}
+    records = _read_records(folder)
+    numbers, is_derived = _split_numbers(folder, split, _labelled(records))
+    source = path if (path := folder / f"{split}.txt").is_file() else label_path
     with reading(info_path):
         cameras = {int(number): entry for number, entry in read_yaml(info_path).items()}
     pictures = labels.image_folder(folder)
     images, masks, depths = map(
         labels.numbered_images, (pictures, folder / "mask", folder / "depth")
     )
-    for number in sorted(key for key in records if records[key]) if numbers is None else numbers:
+    for number in numbers:
         image = labels.frame_image(images, number, pictures, f"{source}, frame {number}")
         with reading(where := f"{info_path}, frame {number}"):
             camera = labels.parse_frame_camera(cameras[number], image, where)
@@ -131,4 +156,6 @@ def _scene_frames(
                 for record in records[number]
                 if int(record["obj_id"]) in object_ids
             )
-        yield Frame(scene, number, image, label_path, camera, instances, *depth)
+        yield Frame(
+            scene, number, image, label_path, camera, instances, *depth, is_split_derived=is_derived
+        )

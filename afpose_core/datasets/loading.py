@@ -1,15 +1,19 @@
 """Opening a dataset of either layout."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from afpose_core.datasets.bop import BopLayout
 from afpose_core.datasets.checks import check_labels, with_checked_cameras
-from afpose_core.datasets.frames import Dataset, Frame
+from afpose_core.datasets.frames import Dataset
 from afpose_core.datasets.labels import object_name, parse_object
 from afpose_core.datasets.linemod import LinemodLayout
+from afpose_core.datasets.splits import EVERY_FRAME
 from afpose_core.errors import DatasetError
 from afpose_core.files.documents import reading
+
+logger = logging.getLogger(__name__)
 
 
 def find_layout(root: Path) -> LinemodLayout | BopLayout:
@@ -41,31 +45,32 @@ def object_ids(root: Path, objects: Sequence[str | int]) -> list[int]:
 
 def load_every_split(root: Path, *, objects: Sequence[str | int] = ()) -> Dataset:
     """Read all labelled frames, each once."""
-    layout, ids = find_layout(root), object_ids(root, objects)
-    frames = {f.image_path: f for split in layout.splits() for f in layout.frames(split, ids)}
-    return _checked(root, "all", ids, tuple(frames.values()), every_object=bool(objects))
+    return load_dataset(root, split=EVERY_FRAME, objects=objects)
 
 
-def load_dataset(root: Path, *, split: str, objects: Sequence[str | int] = ()) -> Dataset:
-    """Read and check one split's labels, for objects given by id or name, or else for all."""
-    ids = object_ids(root, objects)
-    frames = tuple(find_layout(root).frames(split, ids))
-    return _checked(root, split, ids, frames, every_object=bool(objects))
-
-
-def _checked(
-    root: Path, split: str, ids: Sequence[int], frames: tuple[Frame, ...], *, every_object: bool
+def load_dataset(
+    root: Path, *, split: str, objects: Sequence[str | int] = (), with_empty_frames: bool = False
 ) -> Dataset:
-    layout, names = find_layout(root), object_names(root)
+    """Read and check one split's labels, for objects given by id or name, or else for all.
+
+    `with_empty_frames` keeps the frames that show none of the objects, and the named objects that
+    are in no frame. Any pose of an absent object is false, which an evaluation must count.
+    """
+    layout, names, ids = find_layout(root), object_names(root), object_ids(root, objects)
+    frames = tuple(layout.frames(split, ids, with_empty_frames=with_empty_frames))
     labelled = {instance.object_id for frame in frames for instance in frame.instances}
+    if with_empty_frames and frames and objects:
+        labelled = set(ids)
     absent = [names[key] for key in ids if key not in labelled]
-    if absent and (every_object or not labelled):
+    if absent and (objects or not labelled):
         raise DatasetError(f"the split {split!r} of {root} has no frame of {', '.join(absent)}")
     infos = layout.object_infos()
     with reading(layout.info_path):
         known = {k: parse_object(k, infos[k], layout.mesh_path(k)) for k in ids if k in labelled}
     dataset = Dataset(root, split, known, with_checked_cameras(frames))
     check_labels(dataset)
+    if dataset.split_rule and split != EVERY_FRAME:
+        logger.info("%s. The split %r has %d frames", dataset.split_rule, split, len(frames))
     return dataset
 
 

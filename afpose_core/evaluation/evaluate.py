@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from afpose_core.datasets import Dataset, KnownObject, load_dataset
-from afpose_core.datasets.loading import object_names
+from afpose_core.datasets import Dataset, KnownObject
 from afpose_core.drawing.overlay import draw_detections
-from afpose_core.errors import NoDepthError, SettingsError
+from afpose_core.errors import NoDepthError
 from afpose_core.evaluation.protocol import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.scoring import Sample
 from afpose_core.evaluation.streams import Moment, Steadiness
@@ -19,7 +17,6 @@ from afpose_core.evaluation.tally import Evaluation
 from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.tracker import Tracker
-from afpose_core.models.manifest import Manifest
 from afpose_core.observation import Observation
 from afpose_core.progress import progress_bar
 
@@ -33,7 +30,7 @@ def evaluate_samples(
     evaluation = Evaluation(objects)
     with progress_bar("evaluate", total=total) as bar:
         for sample in samples:
-            if sample.observe is not None and sample.truths:
+            if sample.observe is not None:
                 observation, started = sample.observe(), time.perf_counter()
                 detections = _poses(estimate, observation)
                 evaluation.seconds[sample.name] = time.perf_counter() - started
@@ -61,9 +58,10 @@ def evaluate_stream(
             place = (seen.fixed_from_camera if seen else None) or Pose.identity()
             in_camera = [one.seen_from(place.inverse()) for one in found]
             # A pose is followed relative to its truth, or else in the frame that it is given in.
+            is_scored = bool(sample.truths or not objects) or sample.is_complete is not False
             threads = [
                 (row.truth.key, row.known.name, row.detection, row.truth.pose.inverse())
-                for row in evaluation.add(sample, in_camera)
+                for row in (evaluation.add(sample, in_camera) if is_scored else ())
             ]
             if not objects:
                 chosen = (
@@ -103,31 +101,3 @@ def _poses(estimate: Estimate, observation: Observation) -> list[Detection]:
 def evaluate_dataset(estimate: Estimate, dataset: Dataset, *, depth: bool = False) -> Evaluation:
     samples = dataset_samples(dataset, depth=depth, targets=read_targets(dataset))
     return evaluate_samples(estimate, samples, scored_objects(dataset), total=len(dataset.frames))
-
-
-def dataset_for_model(
-    root: Path, manifest: Manifest, *, split: str, objects: Sequence[str] = ()
-) -> Dataset:
-    """Load the objects that a model knows, under the model's names for them."""
-    names = object_names(root)
-    shared = [name for name in manifest.names if name in names.values()]
-    dataset = load_dataset(root, split=split, objects=objects or shared)
-    renamed = {}
-    for key, known in dataset.objects.items():
-        if known.name in manifest.names:
-            renamed[key] = known
-            continue
-        # Another name is fine if the size agrees, or if imported weights have just one object.
-        alike = [
-            record.name
-            for record in manifest.objects
-            if (len(manifest.objects) == len(dataset.objects) == 1 and record.diameter_m is None)
-            or abs((record.diameter_m or 0) / known.diameter - 1) < 0.005
-        ]
-        if len(alike) != 1:
-            raise SettingsError(
-                f"the model knows {', '.join(manifest.names)}, and not the dataset's {known.name}: "
-                "choose one of its objects with --object"
-            )
-        renamed[key] = replace(known, name=alike[0])
-    return replace(dataset, objects=renamed)

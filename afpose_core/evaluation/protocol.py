@@ -60,7 +60,11 @@ def scored_objects(dataset: Dataset) -> dict[str, KnownObject]:
 
 
 def dataset_samples(
-    dataset: Dataset, *, depth: bool = False, targets: Targets | None = None
+    dataset: Dataset,
+    *,
+    depth: bool = False,
+    targets: Targets | None = None,
+    complete_truth: bool = True,
 ) -> Iterator[Sample]:
     """Yield the frames that count. Each scene's are stamped as a 30 Hz stream."""
     if depth and not any(frame.depth_path for frame in dataset.frames):
@@ -70,9 +74,10 @@ def dataset_samples(
         if targets is None or (frame.scene, frame.number) in targets:
             numbers[frame.scene] += 1
             wanted = None if targets is None else targets[frame.scene, frame.number]
-            yield frame_sample(
-                dataset, frame, depth, wanted, (numbers[frame.scene] - 1) * FRAME_NANOSECONDS
-            )
+            stamp = (numbers[frame.scene] - 1) * FRAME_NANOSECONDS
+            sample = frame_sample(dataset, frame, depth, wanted, stamp)
+            # Labels that leave some instances out can still say that a frame holds nothing.
+            yield replace(sample, is_complete=complete_truth or frame.is_background)
 
 
 def frame_sample(
@@ -104,8 +109,8 @@ def frame_sample(
         tuple(truths),
         observe,
         stamp,
-        True,
-        frame.read_depth,
+        read_depth=frame.read_depth,
+        is_stamp_recorded=False,
     )
 
 

@@ -47,6 +47,7 @@ NOTES = {
     "frames_without_tf": "{} frames had no transform to the fixed frame, and so no pose.",
     "unjudged": "{} poses were of instances that have no truth, and were not judged.",
     "truth": "The truth was {}.",
+    "split_rule": "{}.",
 }
 LISTED_FRAMES = 20
 

@@ -38,8 +38,8 @@ class Truth(NamedTuple):
 class Sample:
     """A frame to score, with its `stamp` in ns.
 
-    It `is_complete` if every instance has a truth, and that is `None` where it is not known. The
-    depth of `read_depth` serves only the scoring.
+    Every instance in view is taken to have a true pose, unless `is_complete` is `False`. A frame
+    with no `truths` is then one that shows no instance. `read_depth` serves only the scoring.
     """
 
     name: str
@@ -51,6 +51,7 @@ class Sample:
     stamp: int = 0
     is_complete: bool | None = True
     read_depth: Callable[[], Array | None] | None = None
+    is_stamp_recorded: bool = True
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def score_sample(
     for name, known in objects.items():
         truths = [truth for truth in sample.truths if truth.name == name and truth.counts]
         own, gap = [one for one in detections if one.object == name], MAX_GAP
-        if sample.is_complete:
+        if sample.is_complete is not False:
             own, gap = own[: len(truths)], np.inf
         pairs = match([one.pose for one in own], [truth.pose for truth in truths], known, gap=gap)
         found = {index: own[estimate] for estimate, index in pairs.items()}

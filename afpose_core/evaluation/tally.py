@@ -26,14 +26,14 @@ from afpose_core.observation import Observation
 CLOSE_UP_PIXELS = 360
 
 
-class Verdict(NamedTuple):
+class JudgedPose(NamedTuple):
     """A published pose: whether it is of a true instance, and whether it is of any use."""
 
     object: str
     score: float
     is_matched: bool
     is_right: bool
-    is_complete: bool | None
+    is_complete: bool
 
 
 @dataclass
@@ -45,10 +45,12 @@ class Evaluation:
 
     objects: Mapping[str, KnownObject]
     rows: list[Row] = field(default_factory=list)
-    verdicts: list[Verdict] = field(default_factory=list)
+    frames: set[str] = field(default_factory=set)
+    verdicts: list[JudgedPose] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
     truth: str | None = None
+    split_rule: str | None = None
     evidence: Counter[str] = field(default_factory=Counter)
     recalls: dict[tuple[str, str], Array] = field(default_factory=dict)
     steadiness: Steadiness | None = None
@@ -60,7 +62,9 @@ class Evaluation:
         """Score a frame's detections, which are in the camera's frame and best first."""
         self.evidence.update(kind for one in detections for kind in one.evidence)
         rows = list(score_sample(sample, detections, self.objects))
-        for known in self.objects.values() if sample.truths else ():
+        if self.objects:
+            self.frames.add(sample.name)
+        for known in self.objects.values():
             self._judge(sample, [one for one in detections if one.object == known.name], known)
             self._recall(sample, [row for row in rows if row.known is known], known)
         for row in rows if sample.observe else ():
@@ -80,7 +84,8 @@ class Evaluation:
         self.parts[name] = {key: x for key, x in other.summary().items() if key != "by_frame"}
         self.rows += [replace(row, frame=prefix + row.frame, scene=scene) for row in other.rows]
         self.seconds |= {prefix + frame: seconds for frame, seconds in other.seconds.items()}
-        self.verdicts += other.settled_verdicts()
+        self.verdicts += other.verdicts
+        self.frames |= {prefix + frame for frame in other.frames}
         self.counts.update(other.counts)
         self.evidence.update(other.evidence)
         for key, pair in other.recalls.items():
@@ -91,34 +96,23 @@ class Evaluation:
             self.steadiness = self.steadiness or Steadiness()
             self.steadiness.merge(other.steadiness, prefix)
 
-    def settled_verdicts(self) -> list[Verdict]:
-        """Where it is not known, take the truth to be complete unless poses are often left over."""
-        unmatched = sum(one.is_complete is None and not one.is_matched for one in self.verdicts)
-        left_over = unmatched - sum(row.detection is None for row in self.rows)
-        is_complete = left_over < len({row.frame for row in self.rows}) / 2
-        return [
-            one._replace(is_complete=is_complete) if one.is_complete is None else one
-            for one in self.verdicts
-        ]
-
     def judged(self) -> list[tuple[float, bool]]:
         """Return the score of each pose that can be judged, and whether it was not wrong."""
-        return [
-            (x.score, x.is_right) for x in self.settled_verdicts() if x.is_matched or x.is_complete
-        ]
+        return [(x.score, x.is_right) for x in self.verdicts if x.is_matched or x.is_complete]
 
     def summary(self) -> dict[str, Any]:
         summary = self._accuracy(self.objects) if self.objects else {}
         summary |= self.steadiness.summary() if self.steadiness else {}
         summary |= {**self.counts, "evidence": dict(self.evidence)}
         summary |= {"truth": self.truth} if self.truth else {}
+        summary |= {"split_rule": self.split_rule} if self.split_rule else {}
         summary |= {"objects": {name: self._accuracy([name]) for name in self.objects}}
         summary |= {"bags": self.parts} if self.parts else {}
         by_frame = self._by_frame()
         return {"frames": len(by_frame)} | summary | {"by_frame": by_frame}
 
     def _accuracy(self, names: Collection[str]) -> dict[str, Any]:
-        verdicts = [one for one in self.settled_verdicts() if one.object in names]
+        verdicts = [one for one in self.verdicts if one.object in names]
         judged = [one for one in verdicts if one.is_matched or one.is_complete]
         can_tell = all(one.is_complete for one in verdicts) or any(x.is_complete for x in verdicts)
         recalls = {}
@@ -128,6 +122,7 @@ class Evaluation:
             recalls[f"{error}_recall"] = float(found / total) if total else None
         known = [value for value in recalls.values() if value is not None]
         return summarise([row for row in self.rows if row.known.name in names]) | {
+            "frames": len(self.frames),
             **recalls,
             "average_recall": float(np.mean(known)) if len(known) == len(recalls) else None,
             "published": len(judged),
@@ -156,7 +151,9 @@ class Evaluation:
         for index, one in enumerate(detections):
             is_right = index in pairs and not is_wrong(one.pose, truths[pairs[index]], *facts)
             self.verdicts.append(
-                Verdict(known.name, one.score, index in pairs, is_right, sample.is_complete)
+                JudgedPose(
+                    known.name, one.score, index in pairs, is_right, sample.is_complete is not False
+                )
             )
 
     def _recall(self, sample: Sample, rows: Sequence[Row], known: KnownObject) -> None:

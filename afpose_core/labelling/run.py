@@ -12,7 +12,8 @@ import numpy as np
 
 from afpose_core.arrays import image_size
 from afpose_core.datasets import KnownObject
-from afpose_core.datasets.bop_writer import BopWriter, split_of
+from afpose_core.datasets.bop_writer import BopWriter
+from afpose_core.datasets.splits import split_of
 from afpose_core.drawing.figures import figure
 from afpose_core.drawing.overlay import ESTIMATE_COLOUR, draw_outline
 from afpose_core.errors import DatasetError

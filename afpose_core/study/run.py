@@ -1,5 +1,6 @@
 """The whole study, from a dataset to its tables."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,8 +55,11 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
         "settings": study.settings.model_dump(mode="json"),
         "folds": study.folds,
         "seed": study.seed,
-        "models": {name: str(path.resolve()) for name, path in study.models.items()},
-        "marker_free": str(study.marker_free or inpainter.name),
+        "models": {name: _folder_digest(path) for name, path in study.models.items()},
+        "marker_free": load_every_split(study.marker_free, objects=study.objects).fingerprint()
+        if study.marker_free
+        else inpainter.name,
+        "splits": [frame_names(one) for one in _own_splits(study)] if study.folds is None else None,
     }
     inputs = [study.root, *study.models.values(), *filter(None, [study.marker_free])]
     with resumable_work(
@@ -75,6 +79,15 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
     return tables
 
 
+def _own_splits(study: Study) -> list[Dataset]:
+    return [load_dataset(study.root, split=s, objects=study.objects) for s in ("train", "test")]
+
+
+def _folder_digest(folder: Path) -> str:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
 def _check(study: Study, dataset: Dataset) -> None:
     if len(dataset.objects) != 1:
         raise SettingsError("a study is of one object: choose it with --object")
@@ -90,16 +103,16 @@ def _jobs(study: Study, dataset: Dataset, clean: Path, folder: Path) -> list[Stu
     (object_id,) = dataset.objects
     in_both = frozenset(frame_names(load_every_split(clean, objects=[object_id])))
     if study.folds is None:
-        train, test = (
-            in_both.intersection(
-                frame_names(load_dataset(study.root, split=s, objects=[object_id]))
-            )
-            for s in ("train", "test")
-        )
+        train, test = (in_both.intersection(frame_names(one)) for one in _own_splits(study))
         splits = [(train, test)]
     else:
-        pairs = zip(frame_names(dataset), map(viewpoint, dataset.frames), strict=True)
-        directions = {name: direction for name, direction in pairs if name in in_both}
+        # A frame that the dataset holds twice must not be in two folds.
+        distinct = {
+            (frame.scene, frame.number, viewpoint(frame).tobytes()): (name, viewpoint(frame))
+            for name, frame in zip(frame_names(dataset), dataset.frames, strict=True)
+            if name in in_both
+        }
+        directions = dict(distinct.values())
         folds = stratified_folds(list(directions.values()), study.folds, seed=study.seed)
         names = np.array(list(directions))
         splits = [
@@ -134,7 +147,8 @@ def _write_results(
     variants, first = aggregate(results), jobs[0]
     tables = study_tables(variants)
     (folder / "study.md").write_text(tables, encoding="utf-8")
-    write_json(folder / "study.json", {"variants": variants, "runs": results})
+    splits = {job.fold: {"train": sorted(job.train), "test": sorted(job.test)} for job in jobs}
+    write_json(folder / "study.json", {"variants": variants, "runs": results, "splits": splits})
     write_chart(folder / "study.png", variants)
     panels = [
         ("", read_image(j.figure_path)) for j in jobs if j.fold == 1 and j.figure_path.exists()

@@ -4,8 +4,9 @@ from collections import Counter
 from pathlib import Path
 
 from afpose_core.datasets import KnownObject
-from afpose_core.datasets.bop_writer import BopWriter, split_of
+from afpose_core.datasets.bop_writer import BopWriter
 from afpose_core.datasets.loading import load_every_split
+from afpose_core.datasets.splits import split_of
 from afpose_core.progress import progress_bar
 from afpose_ros.bags.recording import Recording
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from afpose_core.datasets import Dataset
 from afpose_core.evaluation.audit import audit_model, write_audit
-from afpose_core.evaluation.evaluate import dataset_for_model
+from afpose_core.evaluation.naming import dataset_for_model
 from afpose_core.extras import require_extra
 from afpose_core.files.outputs import staged_output
 from afpose_core.markers.board_file import read_board

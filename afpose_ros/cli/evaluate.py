@@ -44,7 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--complete-truth",
         action=BooleanOptionalAction,
-        help="whether every instance in a bag has a truth",
+        default=True,
+        help="whether every instance in view has a true pose (default: it has)",
     )
     group.add_argument("--targets", type=Path, metavar="FILE", help="BOP's list of what to find")
     group = parser.add_argument_group("the gate", "A gate that fails gives exit status 1.")

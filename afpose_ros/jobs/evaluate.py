@@ -13,8 +13,9 @@ from typing import Any
 from afpose_core.datasets import KnownObject
 from afpose_core.datasets.parts import load_part
 from afpose_core.errors import BagError, SettingsError
-from afpose_core.evaluation.evaluate import dataset_for_model, evaluate_samples, evaluate_stream
+from afpose_core.evaluation.evaluate import evaluate_samples, evaluate_stream
 from afpose_core.evaluation.gates import Baseline, Requirement, judge
+from afpose_core.evaluation.naming import dataset_for_model
 from afpose_core.evaluation.protocol import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.reports import write_report
 from afpose_core.evaluation.scoring import Sample
@@ -85,12 +86,19 @@ def run_evaluate(job: EvaluateJob) -> dict[str, Any]:
             "do not apply"
         )
     model = SavedModel.load(job.model or "")
-    dataset = dataset_for_model(root, model.manifest, split=job.split, objects=job.objects)
+    dataset = dataset_for_model(
+        root, model.manifest, split=job.split, objects=job.objects, with_empty_frames=True
+    )
     estimator = _estimator(job, model, dataset.objects.values())
     samples = dataset_samples(
-        dataset, depth=job.sources.depth, targets=read_targets(dataset, job.targets)
+        dataset,
+        depth=job.sources.depth,
+        targets=read_targets(dataset, job.targets),
+        complete_truth=job.sources.complete_truth is not False,
     )
-    return finish(job, _run(job, estimator, samples, scored_objects(dataset), len(dataset.frames)))
+    evaluation = _run(job, estimator, samples, scored_objects(dataset), len(dataset.frames))
+    evaluation.split_rule = dataset.split_rule
+    return finish(job, evaluation)
 
 
 def finish(job: EvaluateJob, evaluation: Evaluation) -> dict[str, Any]:

@@ -129,10 +129,9 @@ def as_linemod(bop, root, folder):
     return scene
 
 
-def test_without_split_lists_every_labelled_frame_is_read(board_dataset, tmp_path):
+def test_with_only_a_training_list_there_is_no_test_split(board_dataset, tmp_path):
     scene = as_linemod(board_dataset, tmp_path, "01")
-    for dataset in (load_dataset(tmp_path, split="train"), load_every_split(tmp_path)):
-        assert [frame.number for frame in dataset.frames] == [0, 2, 4, 6, 8, 10]
+    assert [frame.number for frame in load_every_split(tmp_path).frames] == [0, 2, 4, 6, 8, 10]
     (scene / "train.txt").write_text("2\n")
     with pytest.raises(DatasetError, match="no split 'test'"):
         load_dataset(tmp_path, split="test")

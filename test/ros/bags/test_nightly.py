@@ -46,7 +46,7 @@ def scores(afpose, *words):
 
 @pytest.mark.parametrize("number", [0, 3])
 def test_one_truth_among_four_parts_is_matched_and_the_others_are_not_false(afpose, whole, number):
-    summary = scores(afpose, whole, "--truth-topic", f"/mocap/{number}")
+    summary = scores(afpose, whole, "--truth-topic", f"/mocap/{number}", "--no-complete-truth")
     assert (summary["add"], summary["wrong"], summary["unjudged"]) == (1, 0, 18)
     assert summary["false_positives"] is None
 
