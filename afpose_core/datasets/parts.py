@@ -37,4 +37,6 @@ def load_part(
         symmetries = Symmetries()
     else:
         symmetries = parse_symmetries(symmetry, mesh)
-    return KnownObject(object_id, name or path.stem, mesh, path, mesh.diameter, symmetries)
+    # A name goes into messages and pictures, which cannot hold bytes that are not UTF-8.
+    name = (name or path.stem).encode(errors="replace").decode()
+    return KnownObject(object_id, name, mesh, path, mesh.diameter, symmetries)

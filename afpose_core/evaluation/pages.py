@@ -17,7 +17,8 @@ def write_page(path: Path, template: str, **values: object) -> None:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"figure": figure_text, "embedded": _data_address}
-    path.write_text(templates.get_template(template).render(**values), encoding="utf-8")
+    page = templates.get_template(template).render(**values)
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def _data_address(image: Image) -> str:

@@ -105,8 +105,14 @@ def as_millimetres(depth: Array) -> Array:
 def write_image(path: Path, image: Image) -> None:
     """Write an RGB or single-channel image in the format that the suffix names."""
     pixels = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-    if not cv2.imwrite(str(path), pixels):
-        raise OutputError(f"cannot write {path}")
+    # OpenCV is not given the path: it crashes on a name that is not UTF-8.
+    is_encoded, data = cv2.imencode(path.suffix, pixels)
+    if not is_encoded:
+        raise OutputError(f"cannot encode {path}")
+    try:
+        path.write_bytes(data.tobytes())
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror}") from error
 
 
 def encode_png(image: Image) -> bytes:

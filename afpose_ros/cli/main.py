@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,9 @@ NETWORK_BOUND = ("predict", "evaluate", "label", "explain", "audit", "bench", "d
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file's name need not be valid in the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         prog="afpose", description="Markerless 6-DoF object pose from a camera."
     )

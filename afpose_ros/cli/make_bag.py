@@ -27,8 +27,9 @@ def run(arguments: Namespace) -> None:
     with staged_output(
         arguments.out, overwrite=arguments.overwrite, inputs=[dataset.root]
     ) as staged:
-        folder = staged.with_suffix("") if staged.suffix == ".mcap" else staged
+        # The folder's name goes into metadata.yaml, which cannot hold bytes that are not UTF-8.
+        name = staged.stem if staged.suffix == ".mcap" else staged.name
+        folder = staged.with_name(name.encode(errors="ignore").decode() or "bag")
         topics = write_bag(dataset, folder, rate=arguments.rate)
-        if folder != staged:
-            next(folder.glob("*.mcap")).rename(staged)
+        (next(folder.glob("*.mcap")) if staged.suffix == ".mcap" else folder).rename(staged)
     print(f"Wrote {len(dataset.frames)} frames to {arguments.out}, on {', '.join(topics)}")

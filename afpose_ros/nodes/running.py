@@ -31,9 +31,14 @@ class _RosLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            self._logger.warning(record.getMessage())
+            self._logger.warning(_loggable(record.getMessage()))
         else:
-            self._logger.info(record.getMessage())
+            self._logger.info(_loggable(record.getMessage()))
+
+
+def _loggable(text: str) -> str:
+    """Escape a file name's bytes that are not UTF-8, on which ROS's logger raises."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _interrupt(*_: object) -> None:
@@ -70,7 +75,7 @@ def run_node(
             raise
         sys.exit(interrupted_status)
     except (AfposeError, OSError, ParameterException) as error:
-        get_logger(name).error(str(error))
+        get_logger(name).error(_loggable(str(error)))
         sys.exit(USER_ERROR)
     finally:
         rclpy.try_shutdown()
