@@ -20,7 +20,7 @@ def load_part(
     symmetry: Sequence[str] = ("none",),
     object_id: int = 1,
 ) -> KnownObject:
-    """Read a mesh as an object. `auto` symmetry is searched for only when it has no pattern."""
+    """Read a mesh as an object. `auto` finds the symmetries that its shape and print share."""
     mesh = read_mesh(path, units=units)
     low, high = PLAUSIBLE_DIAMETERS
     if not low <= mesh.diameter <= high:
@@ -31,9 +31,9 @@ def load_part(
             f"{mesh.diameter:.3g} m across, and afpose takes "
             f"objects from {low} to {high:g} m. Plausible units: {', '.join(likely) or 'none'}"
         )
-    if list(symmetry) == ["auto"] and not mesh.is_patterned:
-        symmetries = find_symmetries(mesh)
-    elif list(symmetry) in (["auto"], ["none"]):
+    if list(symmetry) == ["auto"]:
+        symmetries = find_symmetries(mesh, with_colours=True)
+    elif list(symmetry) == ["none"]:
         symmetries = Symmetries()
     else:
         symmetries = parse_symmetries(symmetry, mesh)

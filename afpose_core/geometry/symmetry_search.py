@@ -1,45 +1,78 @@
-"""A mesh's symmetries: found from its shape, or built from a user's words."""
+"""A mesh's symmetries: found from its shape, or built from a user's words.
+
+The search aligns the surface with itself from several hundred starting rotations. The motions that
+fit within the mesh's own accuracy give the axes of an exact group, which is then checked in turn.
+The motions that fit most of the surface, but not all, are its near-symmetries.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from afpose_core.arrays import Array
 from afpose_core.errors import SettingsError
 from afpose_core.geometry.mesh import Mesh
+from afpose_core.geometry.mesh_accuracy import MeshAccuracy
 from afpose_core.geometry.pose import Pose
-from afpose_core.geometry.rotations import angle_between, rotation_from_axis_angle
+from afpose_core.geometry.rotations import rotation_from_axis_angle
+from afpose_core.geometry.self_alignment import PROBES, SampledSurface
 from afpose_core.geometry.symmetry import Symmetries
+from afpose_core.geometry.viewpoints import sphere_directions
 
-# In diameters. A feature smaller than this is less than two pixels of the refiner's crop.
-TOLERANCE = 0.015
-MAX_ORDER = 12
+# Lengths are in diameters, and count beyond the error of the mesh's facets. A symmetry of a CAD
+# mesh may leave this share of the surface farther than this tolerance from the surface.
+CAD_TOLERANCE, CAD_OUTLIERS = 0.002, 0.0004
+# A scan is warped all over. Its warp is the distance within which a motion lays three quarters of
+# it, and it is a symmetry if the rest is not so much farther off that it must be a feature. Each
+# limit is a quantile of the distances, how many warps it may be, and the least and most it may be.
+MAX_WARP = 0.014
+SCAN_LIMITS = ((0.985, 14, 0.012, 0.06), (0.999, 24, 0.02, 0.1))
+# The share of the surface whose colour a symmetry may change.
+CAD_RECOLOURED, SCAN_RECOLOURED = 0.003, 0.02
+# Colours differ if their shares of red, green or blue do, or if one is this many times as bright.
+# Shading that is baked into a scan changes neither by so much.
+HUE_STEP, BRIGHTNESS_RATIO, BLACK_LEVEL = 0.15, 1.5, 40
+# A near-symmetry need only fit as closely as a depth camera can tell, in diameters.
+NEAR_TOLERANCE = 0.02
 MAX_GROUP = 120
-SAME_ANGLE = np.radians(3)
+SAME_ANGLE, SAME_AXIS, DISTINCT_ANGLE = np.radians(2), np.radians(6), np.radians(25)
+# The angle between two of the highest-order axes of a tetrahedron, a cube and an icosahedron.
+POLYHEDRAL_ANGLES = {3: np.arccos(1 / 3), 4: np.pi / 2, 5: np.arctan(2)}
+
+# An axis, and how many steps make a whole turn about it. None is a continuous symmetry.
+Turn = tuple[Array, int | None]
 
 
-def find_symmetries(mesh: Mesh) -> Symmetries:
-    """Return the turns about the surface's centroid that leave its shape as it is."""
-    surface = mesh.sample_points(200_000) - _centroid(mesh)
-    tree, limit = KDTree(surface), TOLERANCE * mesh.diameter
+def find_symmetries(mesh: Mesh, *, with_colours: bool = False) -> Symmetries:
+    """Return the rotations that leave the shape as it is, and if asked its print too."""
+    search = _search(mesh)
+    return search.group(search.keeps_look if with_colours and mesh.is_patterned else search.fits)
 
-    def fits(axis: Array, angle: float) -> bool:
-        turn = rotation_from_axis_angle(axis * angle)
-        return all(
-            np.isfinite(tree.query(surface[:count] @ turn.T, distance_upper_bound=limit)[0]).all()
-            for count in (50, 5000)
-        )
 
-    turns: list[tuple[Array, int | None]] = []
-    for axis in _candidate_axes(mesh, surface):
-        if all(fits(axis, angle) for angle in (0.4, 1.0, 2.3)):
-            turns.append((axis, None))
-        elif orders := [n for n in range(2, MAX_ORDER + 1) if fits(axis, 2 * np.pi / n)]:
-            turns.append((axis, orders[-1]))
-    return _generate(turns, _centroid(mesh))
+def near_symmetries(
+    mesh: Mesh, symmetries: Symmetries | None = None, *, min_overlap: float = 0.75, limit: int = 12
+) -> list[Pose]:
+    """Return motions, in the object's frame, that lay `min_overlap` of the surface on itself.
+
+    Each is 25° or more from the others and from the identity, allowing for `symmetries`, which are
+    the shape's own by default. Those that fit best and differ most from the rest come first.
+    """
+    search = _search(mesh)
+    equivalents = (find_symmetries(mesh) if symmetries is None else symmetries).transforms(72)[0]
+    poses = [search.as_pose(motion) for motion in search.motions]
+    rotations, chosen = np.array([pose.rotation for pose in poses]), list[Pose]()
+    apart, latest = np.full(len(poses), np.pi / 2), np.eye(3)
+    while len(chosen) < limit:
+        apart = np.minimum(apart, _angles(rotations, latest @ equivalents).min(axis=1))
+        allowed = (apart >= DISTINCT_ANGLE) & (search.overlaps >= min_overlap)
+        if not allowed.any():
+            break
+        chosen.append(poses[np.where(allowed, search.overlaps + 0.2 * apart, 0).argmax()])
+        latest = chosen[-1].rotation
+    return chosen
 
 
 def parse_symmetries(words: Sequence[str], mesh: Mesh) -> Symmetries:
@@ -61,21 +94,176 @@ def _centroid(mesh: Mesh) -> Array:
     return np.asarray(np.average(mesh.vertices[mesh.faces].mean(axis=1), axis=0, weights=areas))
 
 
-def _candidate_axes(mesh: Mesh, surface: Array) -> Iterator[Array]:
-    """Yield the file's axes, large faces' normals, their bisectors, and the principal axes."""
-    areas = np.linalg.norm(mesh.face_normals, axis=1)
-    normals = [mesh.face_normals[index] / areas[index] for index in np.argsort(-areas)[:12]]
-    bisectors = [a + sign * b for a, b in combinations(normals, 2) for sign in (1, -1)]
-    seen: list[Array] = []
-    for vector in (*np.eye(3), *normals, *bisectors, *np.linalg.eigh(surface.T @ surface)[1].T):
-        if (size := np.linalg.norm(vector)) > 0.1:
-            axis = vector / size
-            if all(abs(axis @ other) < np.cos(SAME_ANGLE) for other in seen):
-                seen.append(axis)
-                yield axis
+class _Search:
+    """The `motions` that align a mesh with itself, best first, in its `SampledSurface`'s frame."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._surface = surface = SampledSurface(mesh)
+        accuracy = MeshAccuracy.from_mesh(mesh)
+        self._is_scan, self._facets = accuracy.is_scan, 1.5 * accuracy.facet_error / mesh.diameter
+        finest = MAX_WARP if self._is_scan else CAD_TOLERANCE + self._facets
+        rough = surface.aligned(_starts(), probes=100, reaches=np.geomspace(0.15, 0.02, 8))
+        overlaps = surface.overlaps(rough, probes=100, tolerance=NEAR_TOLERANCE)
+        rough = _distinct(rough[np.argsort(-overlaps, kind="stable")], 80)
+        fine = surface.aligned(rough, probes=500, reaches=np.geomspace(0.03, finest, 6))
+        overlaps = surface.overlaps(fine, probes=600, tolerance=NEAR_TOLERANCE)
+        order = np.argsort(-overlaps, kind="stable")
+        self.motions, self.overlaps = fine[order], overlaps[order]
+
+    def as_pose(self, motion: Array) -> Pose:
+        frame = Pose(self._surface.axes, self._surface.origin)
+        return frame @ Pose(motion[:3, :3], motion[:3, 3] * self._surface.scale) @ frame.inverse()
+
+    def fits(self, motion: Array) -> bool:
+        """Tell whether a motion leaves the shape as it is. A few probes refuse most motions."""
+        tolerance = CAD_TOLERANCE + self._facets
+        rough = SCAN_LIMITS[0][3] + self._facets if self._is_scan else tolerance
+        if (self._surface.distances(motion, 150, rough) > rough).mean() > 0.05:
+            return False
+        if not self._is_scan:
+            outliers = self._surface.distances(motion, PROBES, tolerance) > tolerance
+            return bool(outliers.mean() <= CAD_OUTLIERS)
+        warp = np.quantile(self._surface.distances(motion, 400, 0.0), 0.75)
+        if warp > MAX_WARP + self._facets:
+            return False
+        quantiles, warps, least, most = np.transpose(SCAN_LIMITS)
+        limits = np.clip(warps * warp, least, most) + self._facets
+        distances = self._surface.distances(motion, PROBES, limits[0])
+        return bool((np.quantile(distances, quantiles) <= limits).all())
+
+    def keeps_look(self, motion: Array) -> bool:
+        """Tell whether a motion leaves both the colours and the shape as they are."""
+        allowed = SCAN_RECOLOURED if self._is_scan else CAD_RECOLOURED
+        return (
+            self._recoloured(motion, 400) <= allowed + 0.02
+            and self._recoloured(motion, PROBES // 2) <= allowed
+            and self.fits(motion)
+        )
+
+    def _recoloured(self, motion: Array, probes: int) -> float:
+        colours = np.array(self._surface.colour_pairs(motion, probes)) + BLACK_LEVEL
+        levels = colours.sum(axis=2)
+        hues = np.abs(np.subtract(*(colours / levels[..., None]))).max(axis=1)
+        differs = (hues > HUE_STEP) | (levels.max(axis=0) > BRIGHTNESS_RATIO * levels.min(axis=0))
+        return float(differs.mean())
+
+    def group(self, holds: Callable[[Array], bool]) -> Symmetries:
+        """Return the largest group, about the axes found, for whose motions `holds` is true."""
+        # Every cyclic group has a rotation of 120° or more, and smaller ones fix their axes poorly.
+        wide = self.motions[_angles(self.motions[:, :3, :3], np.eye(3)) > np.radians(100)]
+        found: list[tuple[Array, int | None, Array]] = []
+        for parallel in _by_axis(wide):
+            # The half turns across a cylinder are countless, and all alike.
+            if len(found) > 3 and any(order is None or order > 5 for _, order, _ in found):
+                break
+            if len(motions := np.array([*filter(self.fits, parallel[:6])])):
+                axis, centre = _common_axis(motions), _fixed_point(motions)
+                if (order := _order(axis, centre, holds)) != 1:
+                    found.append((axis, order, motions))
+        if not found:
+            return Symmetries()
+        (axis, order, motions), *others = sorted(found, key=lambda one: -(one[1] or MAX_GROUP))
+        for other, other_order, more in others:
+            is_polyhedral = order == other_order and order in POLYHEDRAL_ANGLES
+            angle = POLYHEDRAL_ANGLES[order or 0] if is_polyhedral else np.pi / 2
+            if abs(np.arccos(np.abs(axis @ other).clip(0, 1)) - angle) > SAME_AXIS:
+                continue
+            across = (other - axis * (axis @ other)) * np.copysign(1, axis @ other)
+            second = axis * np.cos(angle) + across / np.linalg.norm(across) * np.sin(angle)
+            turns = [(axis, order), (second, order if is_polyhedral else 2)]
+            centre = _fixed_point(np.concatenate([motions, more]))
+            members = _generate(turns, centre).discrete
+            if all(holds(pose.as_matrix()) for pose in members[:: len(members) // 8 + 1]):
+                return self._in_mesh_frame(turns, centre)
+        return self._in_mesh_frame([(axis, order)], _fixed_point(motions))
+
+    def _in_mesh_frame(self, turns: Sequence[Turn], centre: Array) -> Symmetries:
+        axes, origin, scale = self._surface.axes, self._surface.origin, self._surface.scale
+        turns = [(axes @ axis, order) for axis, order in turns]
+        return _generate(turns, origin + axes @ centre * scale)
 
 
-def _generate(turns: Sequence[tuple[Array, int | None]], centre: Array) -> Symmetries:
+# A mesh is asked for its symmetries, its look-alikes and its near-symmetries in turn.
+_search = lru_cache(maxsize=1)(_Search)
+
+
+def _starts() -> Array:
+    """Return steps about each principal axis, half turns across it, and some about other axes."""
+    angles, vectors = np.radians(np.arange(0, 360, 12)), []
+    for axis in range(3):
+        across = np.column_stack([0 * angles, np.cos(angles / 2), np.sin(angles / 2)])
+        vectors += [np.outer(angles[1:], np.eye(3)[axis]), np.pi * np.roll(across, axis, axis=1)]
+    # Principal axes say nothing about a cube, and a handle pulls them off a mug's own.
+    vectors += [np.pi * sphere_directions(160)[:80], 2 * np.pi / 3 * sphere_directions(60)]
+    starts = np.tile(np.eye(4), (sum(map(len, vectors)), 1, 1))
+    starts[:, :3, :3] = rotation_from_axis_angle(np.vstack(vectors))
+    return starts
+
+
+def _angles(first: Array, second: Array) -> Array:
+    """Return the angles between rotations (n, 3, 3) and one other, or each of several (n, m)."""
+    traces = np.tensordot(first, second, ((-2, -1), (-2, -1)))
+    return np.asarray(np.arccos(((traces - 1) / 2).clip(-1, 1)))
+
+
+def _distinct(motions: Array, count: int) -> Array:
+    """Return the first motions that are not close to an earlier one."""
+    close, kept = _angles(motions[:, :3, :3], motions[:, :3, :3]) < np.radians(10), list[int]()
+    for index in range(len(motions)):
+        if len(kept) < count and not close[index, kept].any():
+            kept.append(index)
+    return motions[kept]
+
+
+def _axes(motions: Array) -> Array:
+    vectors = Rotation.from_matrix(motions[:, :3, :3]).as_rotvec()
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def _by_axis(motions: Array) -> list[Array]:
+    """Group motions whose axes are parallel. Those with the most members come first."""
+    groups = []
+    while len(motions):
+        axes = _axes(motions)
+        parallel = np.abs(axes @ axes[0]) > np.cos(SAME_ANGLE)
+        groups.append(motions[parallel])
+        motions = motions[~parallel]
+    return sorted(groups, key=lambda group: -len(group))
+
+
+def _common_axis(motions: Array) -> Array:
+    axes = _axes(motions)
+    return np.asarray(np.linalg.eigh(axes.T @ axes)[1][:, -1])
+
+
+def _fixed_point(motions: Array) -> Array:
+    """Return the point that motions move least. Along a common axis, it is nearest the origin."""
+    system = (np.eye(3) - motions[:, :3, :3]).reshape(-1, 3)
+    return np.asarray(np.linalg.lstsq(system, motions[:, :3, 3].ravel(), rcond=0.05)[0])
+
+
+def _order(axis: Array, centre: Array, holds: Callable[[Array], bool]) -> int | None:
+    """Return the most equal steps about an axis that all hold, or None if any angle does."""
+
+    def holds_at(share: float) -> bool:
+        rotation = rotation_from_axis_angle(axis * 2 * np.pi * share)
+        return holds(Pose(rotation, centre - rotation @ centre).as_matrix())
+
+    if all(holds_at(share) for share in (0.382, 0.236, 0.146, 0.09, 0.472, 0.307)):
+        return None
+    # An order is the product of the highest power of each prime that holds. The multiples of a step
+    # are tried too, as a small step moves nothing far.
+    order = 1
+    for prime in (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59):
+        steps = prime
+        while order * prime <= MAX_GROUP // 2 and all(
+            holds_at(k / steps) for k in {1, steps // 2, steps // 3 + 1, steps // 4 + 1}
+        ):
+            order, steps = order * prime, steps * prime
+    return order
+
+
+def _generate(turns: Sequence[Turn], centre: Array) -> Symmetries:
     """Return all that some turns generate. An order of `None` is a continuous symmetry."""
     spins = [axis for axis, order in turns if order is None][:1]
     if spins:
@@ -86,7 +274,7 @@ def _generate(turns: Sequence[tuple[Array, int | None]], centre: Array) -> Symme
     group = [np.eye(3)]
     for known in group:
         for step in steps:
-            if all(angle_between(step @ known, other) > SAME_ANGLE for other in group):
+            if _angles(np.array(group), step @ known).min() > SAME_ANGLE:
                 group.append(step @ known)
         if len(group) > MAX_GROUP:
             raise SettingsError("no object has all these symmetries: give them with --symmetry")

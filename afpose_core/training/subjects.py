@@ -13,7 +13,7 @@ import numpy as np
 
 from afpose_core.arrays import Array, Image, image_size
 from afpose_core.datasets import Dataset, Frame, Instance, KnownObject
-from afpose_core.errors import DatasetError, SettingsError
+from afpose_core.errors import DatasetError
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.rotations import (
     rotation_about_z,
@@ -210,11 +210,7 @@ def needs_its_print(known: KnownObject) -> bool:
     """Tell whether renders would look the same in poses that are not listed as symmetric."""
     if known.mesh.colours is not None:
         return False
-    try:
-        turns = find_symmetries(known.mesh).transforms(7)[0]
-    except SettingsError:
-        # It has too many to list.
-        return not known.symmetries.continuous
+    turns = find_symmetries(known.mesh).transforms(7)[0]
     traces = np.einsum("aij,bij->ab", turns, known.symmetries.transforms(90)[0])
     return bool((traces.max(axis=1) < 1 + 2 * np.cos(SAME_TURN)).any())
 
