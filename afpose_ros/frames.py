@@ -41,8 +41,8 @@ class FrameMessages:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """An observation, its optics, and why depth that came with it is of no use."""
+class DecodedFrame:
+    """An observation, its optics, and, if its depth could not be used, why."""
 
     observation: Observation
     optics: Optics
@@ -50,40 +50,38 @@ class Reading:
 
 
 def read_frame(
-    frame: FrameMessages, lookup: Lookup, *, fixed_frame: str = "", max_pixels: int = MAX_PIXELS
-) -> Reading:
+    frame: FrameMessages, tf: Lookup, *, fixed_frame: str = "", max_pixels: int = MAX_PIXELS
+) -> DecodedFrame:
     """Decode and check a frame. A fault in its depth costs only the depth."""
-    optics, place = frame.reader.optics(frame.image, frame.info), None
+    optics, fixed_from_camera = frame.reader.optics(frame.image, frame.info), None
     if fixed_frame:
-        place = fixed_from_frame(frame, lookup, fixed_frame) @ optics.frame_from_camera
+        fixed_from_camera = fixed_from_frame(frame, tf, fixed_frame) @ optics.frame_from_camera
     image = decode_image(frame.image, max_pixels=max_pixels)
     observation = Observation.from_image(image, optics.camera, stamp=frame.time / SECOND)
-    observation = replace(observation, source=frame.source, fixed_from_camera=place)
+    observation = replace(observation, source=frame.source, fixed_from_camera=fixed_from_camera)
     optics = replace(optics, camera=observation.camera)
     if frame.depth is None:
-        return Reading(observation, optics)
+        return DecodedFrame(observation, optics)
     try:
-        depth = _depth(frame, frame.depth, optics, lookup)
+        depth = _depth(frame, frame.depth, optics, tf)
     except AfposeError as error:
-        return Reading(observation, optics, str(error))
-    return Reading(replace(observation, depth=depth), optics)
+        return DecodedFrame(observation, optics, str(error))
+    return DecodedFrame(replace(observation, depth=depth), optics)
 
 
-def fixed_from_frame(frame: FrameMessages, lookup: Lookup, fixed_frame: str) -> Pose:
+def fixed_from_frame(frame: FrameMessages, tf: Lookup, fixed_frame: str) -> Pose:
     if not (frame_id := frame.reader.frame_id(frame.image)):
         raise TransformError(
             f"the images have no frame_id, so TF cannot place them in {fixed_frame}"
         )
-    if (pose := lookup.locate(fixed_frame, frame_id, frame.time)) is None:
+    if (pose := tf.lookup(frame_name(fixed_frame), frame_name(frame_id), frame.time)) is None:
         raise TransformError(
             f"TF has no transform from {fixed_frame} to {frame_id} at the image's stamp"
         )
     return pose
 
 
-def _depth(
-    frame: FrameMessages, depth: DepthMessages, optics: Optics, lookup: Lookup
-) -> DepthImage:
+def _depth(frame: FrameMessages, depth: DepthMessages, optics: Optics, tf: Lookup) -> DepthImage:
     metres, age = decode_depth(depth.image), abs(depth.time - frame.time) / SECOND
     own = frame_name(depth.image.header.frame_id)
     is_registered = own in (
@@ -98,8 +96,11 @@ def _depth(
     if own and frame_name(depth.info.header.frame_id) not in ("", own):
         raise CameraError(f"it is in the frame {own}, but its CameraInfo is another camera's")
     camera = camera_from_info(depth.info, rectified=is_rectified(depth.topic))
-    place = Pose.identity() if is_registered else lookup.locate(optics.frame_id, own, frame.time)
-    if place is None:
+    colour_frame = frame_name(optics.frame_id)
+    frame_from_depth = (
+        Pose.identity() if is_registered else tf.lookup(colour_frame, own, frame.time)
+    )
+    if frame_from_depth is None:
         raise TransformError(f"TF has no transform from {optics.frame_id} to its frame, {own}")
-    camera_from_depth = optics.frame_from_camera.inverse() @ place
+    camera_from_depth = optics.frame_from_camera.inverse() @ frame_from_depth
     return DepthImage(metres, camera.for_size(image_size(metres)), camera_from_depth, age)

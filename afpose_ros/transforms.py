@@ -1,4 +1,4 @@
-"""A history of transforms, and looking one up through a chain of them at a time."""
+"""The TF buffer of the nodes and of bags, and its one rule for a lookup at a time."""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -11,33 +11,35 @@ from afpose_core.errors import BagError
 from afpose_core.geometry import Pose
 from afpose_ros.messages import SECOND, frame_name, pose_from_parts, stamp_ns
 
-# A moving camera's pose is interpolated over a gap of up to this, and hardly extrapolated at all.
+# A camera's pose is interpolated between samples up to MOTION_GAP apart. Beyond them, the nearest
+# sample stands in only within MOTION_TOLERANCE, since a robot that moves is soon elsewhere.
 MOTION_GAP, MOTION_TOLERANCE = SECOND // 2, SECOND // 500
 
+# A time in ns, the parent frame, and `parent_from_child`.
 Sample = tuple[int, str, Pose]
 TIME = itemgetter(0)
 
 
 class Lookup(Protocol):
-    def locate(self, target: str, source: str, time: int) -> Pose | None:
+    def lookup(self, target: str, source: str, time: int) -> Pose | None:
         """Return `target_from_source` as it was at a time, if that is known."""
 
 
 class Transforms:
     """A TF tree. A pose topic is a frame too, named as the topic is.
 
-    Only the frames in `wanted` get a history, and only as far back as `horizon` ns, if those are
-    given. A transform that is no pose at all is left out, as if it had not come.
+    Only the frames in `wanted` get a history, and only as far back as `history` ns, if those are
+    given. A transform with NaN or a zero quaternion is ignored.
     """
 
-    def __init__(self, wanted: set[str] | None = None, *, horizon: int | None = None) -> None:
-        self.wanted, self._horizon = wanted, horizon
+    def __init__(self, wanted: set[str] | None = None, *, history: int | None = None) -> None:
+        self.wanted, self._history = wanted, history
         self._parents: dict[str, set[str]] = defaultdict(set)
         self._static: dict[str, tuple[str, Pose]] = {}
         self._moving: dict[str, list[Sample]] = defaultdict(list)
 
     def want(self, *frames: str) -> None:
-        """Keep the history of some frames, and of all that they hang from."""
+        """Keep the history of some frames, and of all their ancestors."""
         for frame in frames:
             if self.wanted is not None and frame not in self.wanted:
                 self.wanted.add(frame)
@@ -56,15 +58,16 @@ class Transforms:
         parts = message.pose.position, message.pose.orientation
         self._add(frame_name(message.header.frame_id), topic, parts, time)
 
-    def locate(self, target: str, source: str, time: int) -> Pose | None:
-        return self.lookup(
-            frame_name(target), frame_name(source), time, MOTION_TOLERANCE, gap=MOTION_GAP
-        )
-
     def lookup(
-        self, target: str, source: str, time: int, tolerance: int, *, gap: int = 0
+        self, target: str, source: str, time: int, tolerance: int | None = None
     ) -> Pose | None:
-        """Return `target_from_source`, from samples within `tolerance` or at most `gap` apart."""
+        """Return `target_from_source` at a time. Frames are named as `frame_name` gives them.
+
+        Each link is interpolated between its samples on either side, or is the one sample that is
+        near enough. With a `tolerance`, only samples that near to `time` are used. That is for
+        true poses, where a gap may mean that the object was away.
+        """
+        tolerance, gap = (MOTION_TOLERANCE, MOTION_GAP) if tolerance is None else (tolerance, 0)
         ours, theirs = (self._ancestors(f, time, tolerance, gap) for f in (target, source))
         # A pose that names no frame can only be meant in the camera's.
         if source.startswith("/") and "" in theirs:
@@ -99,15 +102,16 @@ class Transforms:
             elif is_wanted:
                 self._record(self._moving[child], (time, parent, pose_from_parts(*parts)))
 
-    def _record(self, history: list[Sample], sample: Sample) -> None:
-        if self._horizon is not None and history:
-            # A clock that has jumped back makes the old future meaningless.
-            if sample[0] < history[-1][0] - MOTION_GAP:
-                history.clear()
-            del history[: bisect_left(history, sample[0] - self._horizon, key=TIME)]
-            if history and history[-1][0] == sample[0]:
-                history.pop()
-        insort(history, sample, key=TIME)
+    def _record(self, samples: list[Sample], sample: Sample) -> None:
+        if self._history is not None and samples:
+            # Time has jumped back, as when a bag loops or a simulator is reset.
+            if sample[0] < samples[-1][0] - MOTION_GAP:
+                samples.clear()
+            del samples[: bisect_left(samples, sample[0] - self._history, key=TIME)]
+            index = bisect_left(samples, sample[0], key=TIME)
+            if index < len(samples) and samples[index][0] == sample[0]:
+                del samples[index]
+        insort(samples, sample, key=TIME)
 
     def _ancestors(self, frame: str, time: int, tolerance: int, gap: int) -> dict[str, Pose]:
         found = {frame: (pose := Pose.identity())}

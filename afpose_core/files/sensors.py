@@ -9,8 +9,10 @@ from afpose_core.errors import ImageError
 WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 # Some cameras write a frame counter or a stamp into a few pixels.
 STRAY_SHARE = 0.0005
+# About LINES rows and columns are sampled, in runs of RUN pairs of pixels.
 LINES, RUN = 24, 16
-# Photographs stay under a fiftieth of this, and their mosaics pass it unless they are nearly grey.
+# An image is a Bayer mosaic if this share of its runs alternate between light and dark pixels.
+# Photographs stay under a fiftieth of it, and a mosaic exceeds it unless the scene is nearly grey.
 MOSAIC_SHARE = 0.05
 
 
@@ -40,10 +42,10 @@ def looks_like_mosaic(pixels: Array) -> bool:
     if min(pixels.shape[:2]) <= 2 * RUN or not is_grey(pixels):
         return False
     plane = pixels if pixels.ndim == 2 else pixels[..., 0]
-    for turned in (plane, plane.T):
-        lines = turned[:: len(turned) // LINES | 1].astype(np.int32)
-        bends = lines[:, :-2:2] + lines[:, 2::2] - 2 * lines[:, 1:-1:2]
-        runs = np.sign(bends[:, : bends.shape[1] // RUN * RUN]).reshape(-1, RUN)
+    for oriented in (plane, plane.T):
+        lines = oriented[:: len(oriented) // LINES | 1].astype(np.int32)
+        curvature = lines[:, :-2:2] + lines[:, 2::2] - 2 * lines[:, 1:-1:2]
+        runs = np.sign(curvature[:, : curvature.shape[1] // RUN * RUN]).reshape(-1, RUN)
         if (np.abs(runs.sum(axis=1)) >= RUN - 2).mean() < MOSAIC_SHARE:
             return False
     return True

@@ -23,7 +23,7 @@ from afpose_ros.transforms import Transforms
 INFO_SLACK = SECOND // 200
 
 
-class Entry(NamedTuple):
+class IndexedImage(NamedTuple):
     """What is remembered of an image: its number on its topic, its time, and its header."""
 
     number: int
@@ -51,12 +51,13 @@ class Played:
     def without_pixels(self) -> Played:
         frame = self.messages
         return replace(
-            self, messages=frame and replace(frame, image=_Headed(frame.image.header), depth=None)
+            self,
+            messages=frame and replace(frame, image=_HeaderOnly(frame.image.header), depth=None),
         )
 
 
 @dataclass(frozen=True)
-class _Headed:
+class _HeaderOnly:
     header: Any
 
 
@@ -141,7 +142,7 @@ class Playback:
             numbers[topic] += 1
 
     def _index(self, pose_topics: Sequence[str]) -> None:
-        """Note each image's header, and which frames hang from which."""
+        """Note each image's header, and each TF frame's parent."""
         noted: dict[str, list[tuple[int, int, Any]]] = defaultdict(list)
         links, pictures = self.bag.topics(*TF_TYPES), [*self.cameras, *self._depths]
         parents = set()
@@ -151,12 +152,14 @@ class Playback:
             elif message is not None:
                 parents.add(frame_name(message.header.frame_id))
                 if topic in pictures:
-                    noted[topic].append((number, recorded, _Headed(message.header)))
+                    noted[topic].append((number, recorded, _HeaderOnly(message.header)))
         self._frames |= parents
         first = noted[next(iter(self.cameras))]
         self.clock = Clock([stamp_ns(one[2]) for one in first], [one[1] for one in first])
         self.entries = {
-            topic: [Entry(n, self.clock.time(stamp_ns(m), at), m) for n, at, m in noted[topic]]
+            topic: [
+                IndexedImage(n, self.clock.time(stamp_ns(m), at), m) for n, at, m in noted[topic]
+            ]
             for topic in pictures
         }
 

@@ -7,61 +7,37 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from afpose_core.arrays import Array, Image
+from afpose_core.arrays import Array
 from afpose_core.datasets import Dataset
 from afpose_core.errors import DatasetError
-from afpose_core.files.images import as_millimetres
-from afpose_core.geometry import Camera, Pose
 from afpose_core.observation import registered_depth
 from afpose_core.progress import progress_bar
+from afpose_ros.message_builder import MessageBuilder
 from afpose_ros.messages import SECOND, topic_names
 
 IMAGE_TOPIC, INFO_TOPIC = "/camera/image_raw", "/camera/camera_info"
 DEPTH_TOPIC, DEPTH_INFO_TOPIC = "/camera/depth/image_raw", "/camera/depth/camera_info"
-CAMERA_FRAME = "camera_optical_frame"
 # Version 9 stores QoS in a way that releases before Jazzy cannot read.
 FORMAT_VERSION: Final = 8
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 
-def message(kind: str, *fields: Any) -> Any:
-    """Build a message such as `geometry_msgs/Point` from its fields in order."""
-    return TYPES.types[kind.replace("/", "/msg/")](*fields)
+class BagMessageBuilder(MessageBuilder):
+    """Builds the classes of `rosbags`, which need no ROS. Fields may also be given in order."""
+
+    def message(self, kind: str, *values: Any, **fields: Any) -> Any:
+        return TYPES.types[kind.replace("/", "/msg/")](*values, **fields)
+
+    def raw_image(self, header: Any, pixels: Array, encoding: str) -> Any:
+        (height, width), step = pixels.shape[:2], pixels[0].nbytes
+        data = pixels.astype(pixels.dtype.newbyteorder("<"), copy=False).ravel().view(np.uint8)
+        return self.message("sensor_msgs/Image", header, height, width, encoding, 0, step, data)
 
 
-def header_message(stamp: int, frame: str = CAMERA_FRAME) -> Any:
-    return message(
-        "std_msgs/Header", message("builtin_interfaces/Time", *divmod(stamp, SECOND)), frame
-    )
-
-
-def image_message(header: Any, image: Image) -> Any:
-    height, width = image.shape[:2]
-    return message("sensor_msgs/Image", header, height, width, "rgb8", 0, width * 3, image.ravel())
-
-
-def depth_message(header: Any, metres: Array) -> Any:
-    height, width = metres.shape
-    data = as_millimetres(metres).astype("<u2").view(np.uint8).ravel()
-    return message("sensor_msgs/Image", header, height, width, "16UC1", 0, width * 2, data)
-
-
-def info_message(header: Any, camera: Camera) -> Any:
-    width, height = camera.known_size
-    lens = camera.lens.model, np.array(camera.lens.coefficients, float)
-    matrices = camera.as_matrix(), np.eye(3), np.column_stack([camera.as_matrix(), np.zeros(3)])
-    roi = message("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-    fields = header, height, width, *lens, *(matrix.ravel() for matrix in matrices), 0, 0, roi
-    return message("sensor_msgs/CameraInfo", *fields)
-
-
-def pose_message(header: Any, pose: Pose) -> Any:
-    position = message("geometry_msgs/Point", *pose.translation)
-    orientation = message("geometry_msgs/Quaternion", *pose.as_quaternion_xyzw())
-    return message(
-        "geometry_msgs/PoseStamped", header, message("geometry_msgs/Pose", position, orientation)
-    )
+BUILDER = BagMessageBuilder()
+message, header_message, info_message = BUILDER.message, BUILDER.header, BUILDER.camera_info
+image_message, depth_message, pose_message = BUILDER.image, BUILDER.depth, BUILDER.pose_stamped
 
 
 def write_bag(dataset: Dataset, path: Path, *, rate: float) -> list[str]:

@@ -53,8 +53,9 @@ def _picture(image: Image, answer: Answer, rows: Sequence[Row]) -> Image:
     errors, part = [row.errors for row in rows if row.errors], rows[0].known
     caption = f"{len(errors)} of {len(rows)} brackets"
     if errors:
-        shift, turn = max(x.translation_mm for x in errors), max(x.rotation_deg for x in errors)
-        caption += f", off by at most {shift:.1f} mm and {turn:.1f}°"
+        millimetres = max(one.translation_mm for one in errors)
+        degrees = max(one.rotation_deg for one in errors)
+        caption += f", off by at most {millimetres:.1f} mm and {degrees:.1f}°"
     centre = [*answer.poses, rows[0].truth.pose][0].apply(part.mesh.centre)
     view = View.from_target(centre, span=1.3 * part.diameter, pixels=CLOSE_UP)
     maps = [

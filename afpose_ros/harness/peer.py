@@ -11,24 +11,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import rclpy
 import yaml
 from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import CameraInfo
 from sensor_msgs.msg import Image as ImageMessage
-from std_msgs.msg import Header
 
-from afpose_core.arrays import Array, Image
+from afpose_core.arrays import Image
 from afpose_core.errors import AfposeError
-from afpose_core.files.images import as_millimetres
 from afpose_core.geometry import Camera
-from afpose_ros.messages import SECOND
 from afpose_ros.nodes.dds import use_large_shared_memory
-from afpose_ros.nodes.outgoing import BRIDGE, image_message
+from afpose_ros.nodes.outgoing import BUILDER, image_message
 from afpose_ros.nodes.shared_memory import track_shared_memory
 
-CAMERA_FRAME = "camera_optical_frame"
+header_message, info_message, depth_message = BUILDER.header, BUILDER.camera_info, BUILDER.depth
 
 
 def isolate() -> None:
@@ -105,22 +101,3 @@ class Peer:
         self._executor.shutdown()
         self.node.destroy_node()
         self._context.try_shutdown()
-
-
-def header_message(stamp: int) -> Any:
-    header = Header(frame_id=CAMERA_FRAME)
-    header.stamp.sec, header.stamp.nanosec = divmod(stamp, SECOND)
-    return header
-
-
-def depth_message(header: Any, metres: Array) -> Any:
-    message = BRIDGE.cv2_to_imgmsg(as_millimetres(metres))
-    message.header = header
-    return message
-
-
-def info_message(header: Any, camera: Camera) -> Any:
-    info = CameraInfo(header=header, k=camera.as_matrix().ravel(), r=np.eye(3).ravel())
-    info.width, info.height = camera.known_size
-    info.distortion_model, info.d = camera.lens.model, list(camera.lens.coefficients)
-    return info

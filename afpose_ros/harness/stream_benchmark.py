@@ -22,6 +22,7 @@ from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 from afpose_core.saliency import POSE_TASKS
 from afpose_ros.harness import peer as peers
+from afpose_ros.message_builder import CAMERA_FRAME
 from afpose_ros.messages import SECOND, stamp_ns
 from afpose_ros.nodes.outgoing import image_message, transform_message
 from afpose_ros.nodes.pose_outputs import optional_messages
@@ -87,9 +88,9 @@ class _Stream:
         stamp, self.sent = time.monotonic_ns(), self.sent + 1
         image.header = depth.header = self._info.header = peers.header_message(stamp)
         if self._scenario.fixed_frame:
-            header, turn = peers.header_message(stamp), Pose.from_rotation(sway(place / RATE).T)
-            header.frame_id = FIXED_FRAME
-            link = transform_message(header, peers.CAMERA_FRAME, turn)
+            rotation = Pose.from_rotation(sway(place / RATE).T)
+            header = peers.header_message(stamp, FIXED_FRAME)
+            link = transform_message(header, CAMERA_FRAME, rotation)
             self._tf.publish(self._tf_message(transforms=[link]))
         if self._scenario.depth:
             self._depth_infos.publish(self._info)

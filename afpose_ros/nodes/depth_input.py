@@ -13,10 +13,11 @@ from afpose_ros.messages import stamp_ns
 from afpose_ros.nodes.image_subscription import ImageSubscription, is_remapped
 from afpose_ros.nodes.subscriptions import MatchedSubscription
 
-KEPT = 12
-# An image waits for depth that has lately come at most this long after it, and a little more.
+QUEUE_LENGTH = 12
+# An image waits for its depth for as long as recent depth images lagged behind their colour images,
+# plus the margin. If that lag exceeds MAX_LAG_SECONDS, it does not wait at all.
 MAX_LAG_SECONDS, LAG_MARGIN_SECONDS = 0.15, 0.02
-# Stamps may stand still, so depth must also have arrived this near in time to its image.
+# A driver may repeat one stamp, so depth must also arrive within this time of its colour image.
 FRESH_SECONDS = 0.4
 
 
@@ -30,8 +31,8 @@ class DepthInput:
         if is_remapped(node, f"{prefix}depth") and not is_remapped(node, info):
             info = info_topic_beside(self._images.topic)
         self._infos = MatchedSubscription(node, CameraInfo, info, self._on_info, latched=True)
-        self._depths: deque[tuple[Any, float]] = deque(maxlen=KEPT)
-        self._colours: deque[tuple[int, float]] = deque(maxlen=KEPT)
+        self._depths: deque[tuple[Any, float]] = deque(maxlen=QUEUE_LENGTH)
+        self._colours: deque[tuple[int, float]] = deque(maxlen=QUEUE_LENGTH)
         self._info: Any = None
         self._lag = 0.0
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
@@ -17,7 +16,7 @@ from afpose_ros.jobs.evaluate import EvaluateJob, score_recorded, scored_object
 from afpose_ros.messages import SECOND, frame_name, stamp_ns
 from afpose_ros.nodes.pose_outputs import optional_messages
 from afpose_ros.nodes.subscriptions import MatchedSubscription
-from afpose_ros.transforms import Transforms
+from afpose_ros.nodes.tf_input import TfInput
 
 DEPTH = 200
 
@@ -32,7 +31,8 @@ class LiveScoring:
                 "set `bag`, or `estimate_topic` with one `truth_topic` or `truth_frame`"
             )
         self._known = scored_object(job)
-        self._transforms, self._tolerance = Transforms(set()), round(sources.tolerance * SECOND)
+        self._tf = TfInput(node, history=None)
+        self._transforms, self._tolerance = self._tf.transforms, round(sources.tolerance * SECOND)
         self._reader = CameraReader(sources.image_topic or "", sources.camera)
         self._truth = frame_name(sources.truth_frames[0]) if sources.truth_frames else "/truth"
         self._transforms.want(self._truth)
@@ -46,18 +46,12 @@ class LiveScoring:
         ]
         for topic in sources.truth_topics:
             self._subscriptions.append(subscribe(PoseStamped, topic, self._on_truth))
-        if sources.truth_frames or find_spec("tf2_msgs"):
-            kind, add = (
-                optional_messages("tf2_msgs", "truth_frame").TFMessage,
-                self._transforms.add_tf,
-            )
-            self._subscriptions += [
-                subscribe(kind, "/tf", partial(add, static=False)),
-                subscribe(kind, "/tf_static", partial(add, static=True), latched=True),
-            ]
+        if sources.truth_frames:
+            optional_messages("tf2_msgs", "truth_frame")
         self.refresh()
 
     def refresh(self) -> None:
+        self._tf.refresh()
         for subscription in self._subscriptions:
             subscription.refresh()
 
@@ -73,7 +67,7 @@ class LiveScoring:
                 sample = Sample(f"{stamp} ns", 0, number, camera, truths, None, stamp)
                 scored.append((sample, frame, Pose.identity()))
         if not scored:
-            topics = ", ".join(subscription.topic for subscription in self._subscriptions)
+            topics = ", ".join(one.topic for one in self._subscriptions + self._tf.subscriptions)
             raise BagError(f"none of {len(stamps)} frames had a true pose; listened to {topics}")
         recorded = stamps, self._estimates, self._transforms
         evaluation = score_recorded(scored, *recorded, self._known, self._tolerance)

@@ -77,7 +77,7 @@ class PoseOutputs:
         for one in result.detections:
             if targets.get(one.object) != one.instance:
                 continue
-            message = PoseStamped(header=header, pose=outgoing.pose_message(one.pose))
+            message = outgoing.BUILDER.pose_stamped(header, one.pose)
             if one.object == main:
                 topics["~/pose"].publish(message)
             if one.object == main and one.covariance is not None:
@@ -120,7 +120,7 @@ class PoseOutputs:
                 self._vision.Detection3DArray(header=header, detections=entries)
             )
         if topics["~/markers"].get_subscription_count():
-            topics["~/markers"].publish(outgoing.rviz_shapes(header, detections, self._model))
+            topics["~/markers"].publish(outgoing.rviz_markers(header, detections, self._model))
 
     def close(self) -> None:
         for publisher in (*self._publishers.values(), *self._objects.values()):

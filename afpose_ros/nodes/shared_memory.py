@@ -19,7 +19,7 @@ from afpose_core.files.claims import abandoned, claim, unused
 
 FOLDER = Path("/dev/shm")
 LOCK_NAME = re.compile(r"(fast(?:rtps|dds)_\w+)_[es]l")
-FIRST_LOOK_SECONDS, LATER_LOOK_SECONDS = 0.02, 1.0
+FIRST_POLL_SECONDS, LATER_POLL_SECONDS = 0.02, 1.0
 
 
 @cache
@@ -71,15 +71,15 @@ def _held_locks() -> set[str]:
 
 def _keep_list(listing: BinaryIO) -> None:
     listed: set[str] = set()
-    # Look often until the first node is up, but not for ever: the middleware may be another.
+    # Poll often until the first node is up, but not for ever: the middleware may be another.
     hurry_until = time.monotonic() + 30
     with suppress(OSError, ValueError):
         while True:
             if new := _held_locks() - listed:
                 listing.write("".join(f"{line}\n" for line in new).encode())
                 listed |= new
-                hurry_until = time.monotonic() + LATER_LOOK_SECONDS
-            time.sleep(FIRST_LOOK_SECONDS if time.monotonic() < hurry_until else LATER_LOOK_SECONDS)
+                hurry_until = time.monotonic() + LATER_POLL_SECONDS
+            time.sleep(FIRST_POLL_SECONDS if time.monotonic() < hurry_until else LATER_POLL_SECONDS)
 
 
 def _finish(path: Path, stack: ExitStack) -> None:

@@ -29,20 +29,20 @@ def test_a_chain_is_interpolated_and_only_within_the_tolerance():
 
 
 def test_a_cameras_motion_is_interpolated_but_never_guessed_and_restarts_with_the_clock():
-    tree = Transforms({"camera"}, horizon=10 * SECOND)
+    tree = Transforms({"camera"}, history=10 * SECOND)
     for time, x in ((5000, 0), (5100, 1), (7000, 9)):
         tree.add_tf(
             tf_message(time * MS, "base", "camera", pose_of(position=(x, 0, 0))), static=False
         )
-    assert tree.locate("base", "camera", 5030 * MS).translation[0] == pytest.approx(0.3)
-    assert tree.locate("base", "camera", 6000 * MS) is None
-    assert tree.locate("base", "camera", 7010 * MS) is None
+    assert tree.lookup("base", "camera", 5030 * MS).translation[0] == pytest.approx(0.3)
+    assert tree.lookup("base", "camera", 6000 * MS) is None
+    assert tree.lookup("base", "camera", 7010 * MS) is None
     tree.add_tf(tf_message(100 * MS, "base", "camera", pose_of()), static=False)
-    assert tree.locate("base", "camera", 5030 * MS) is None
+    assert tree.lookup("base", "camera", 5030 * MS) is None
 
 
 def test_unrelated_and_old_transforms_take_no_memory():
-    tree, messages = Transforms({"camera"}, horizon=SECOND), []
+    tree, messages = Transforms({"camera"}, history=SECOND), []
     for index in range(1000):
         messages += [tf_message(index * SECOND, "base", f, pose_of()) for f in ("wheel", "camera")]
     tracemalloc.start()

@@ -13,7 +13,7 @@ from rosbags.interfaces import (
 )
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from afpose_ros.bags.writing import TYPES, header_message, message, pose_message
+from afpose_ros.bags.writing import BUILDER, TYPES, header_message, message
 from support.encodings import raw_fields
 
 NEVER = QosTime(0, 0)
@@ -30,11 +30,7 @@ def raw_image(stamp, image, encoding="rgb8", **options):
 
 
 def tf_message(stamp, parent, child, pose):
-    shift = message("geometry_msgs/Vector3", *pose.translation)
-    transform = message("geometry_msgs/Transform", shift, pose_message(None, pose).pose.orientation)
-    stamped = message(
-        "geometry_msgs/TransformStamped", header_message(stamp, parent), child, transform
-    )
+    stamped = BUILDER.transform_stamped(header_message(stamp, parent), child, pose)
     return message("tf2_msgs/TFMessage", [stamped])
 
 
