@@ -13,9 +13,9 @@ from afpose_core.drawing.heatmaps import coloured, full_range
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.board import Board
 from afpose_core.inference.detection import Detection
-from afpose_core.markers.masks import REGIONS, regions
-from afpose_core.markers.sheets import Sheet
-from afpose_core.markers.survey import Posed
+from afpose_core.markers.boards.survey import Posed
+from afpose_core.markers.detection.sheets import Sheet
+from afpose_core.markers.removal.masks import REGIONS, regions
 from afpose_core.saliency.explainer import Explainer
 from afpose_core.saliency.regions import region_scores
 

@@ -25,11 +25,11 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.board import Board
 from afpose_core.inference.detection import best_detection
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.markers.cleaning import MarkedFrame, clean_frame
-from afpose_core.markers.local import LocalInpainter
-from afpose_core.markers.masks import REGIONS
-from afpose_core.markers.sheets import Sheet
-from afpose_core.markers.survey import find_board, marker_density, posed_frames
+from afpose_core.markers.boards.survey import find_board, marker_density, posed_frames
+from afpose_core.markers.detection.sheets import Sheet
+from afpose_core.markers.inpainters.local import LocalInpainter
+from afpose_core.markers.removal.cleaning import MarkedFrame, clean_frame
+from afpose_core.markers.removal.masks import REGIONS
 from afpose_core.progress import progress_bar
 from afpose_core.render.scenery import Scenery
 from afpose_core.saliency import TASKS

@@ -5,7 +5,7 @@ import numpy as np
 
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_from_axis_angle
-from afpose_core.markers.printed import PrintedBoard
+from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_core.observation import Observation
 
 MIN_MARKERS = 4

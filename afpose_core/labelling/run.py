@@ -25,8 +25,8 @@ from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.labelling.boards import board_from_camera
 from afpose_core.labelling.deciding import Decider
 from afpose_core.labelling.survey import Surveyed, Surveyor
-from afpose_core.markers.cleaning import Inpainter, MarkedFrame, clean_frame
-from afpose_core.markers.printed import PrintedBoard
+from afpose_core.markers.boards.printed import PrintedBoard
+from afpose_core.markers.removal.cleaning import Inpainter, MarkedFrame, clean_frame
 from afpose_core.observation import Observation
 from afpose_core.progress import progress_bar
 from afpose_core.render.rasteriser import rasterise

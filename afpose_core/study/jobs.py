@@ -16,7 +16,7 @@ from afpose_core.files.outputs import staged_output
 from afpose_core.geometry.board import Board
 from afpose_core.inference.detection import best_detection
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.markers.survey import posed_frames
+from afpose_core.markers.boards.survey import posed_frames
 from afpose_core.saliency import POSE_TASKS
 from afpose_core.saliency.explainer import Explainer
 from afpose_core.training.settings import Settings

@@ -16,11 +16,11 @@ from afpose_core.errors import SettingsError
 from afpose_core.files.documents import write_json
 from afpose_core.files.images import read_image, write_image
 from afpose_core.files.outputs import move_into_place, resumable_work
-from afpose_core.markers.board_file import read_board
-from afpose_core.markers.cleaning import Inpainter
-from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
-from afpose_core.markers.reports import board_name, report_path
-from afpose_core.markers.survey import marker_density, posed_frames
+from afpose_core.markers.batch.datasets import MarkedDataset, inpaint_dataset
+from afpose_core.markers.batch.reports import board_name, report_path
+from afpose_core.markers.boards.board_file import read_board
+from afpose_core.markers.boards.survey import marker_density, posed_frames
+from afpose_core.markers.removal.cleaning import Inpainter
 from afpose_core.models.storage import SavedModel
 from afpose_core.study.cluster import connect, run_all
 from afpose_core.study.folds import stratified_folds, viewpoint

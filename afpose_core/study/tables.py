@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from afpose_core.files.tables import figure_text, markdown_table
-from afpose_core.markers.masks import REGIONS
+from afpose_core.markers.removal.masks import REGIONS
 from afpose_core.saliency import POSE_TASKS
 
 TESTS = ("original", "marker-free")

@@ -11,7 +11,7 @@ from afpose_core.datasets import Dataset, Frame, Instance
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.rotations import rotation_from_axis_angle, rotation_towards
 from afpose_core.geometry.warping import reproject
-from afpose_core.markers.fills import Refiller
+from afpose_core.markers.removal.fills import Refiller
 from afpose_core.training.settings import Augmentation
 
 CACHE_BYTES = 2**30

@@ -13,10 +13,10 @@ from afpose_core.arrays import image_size
 from afpose_core.errors import OutputError
 from afpose_core.geometry import Mesh
 from afpose_core.geometry.board import Board
-from afpose_core.markers.cleaning import Inpainter, MarkedFrame, Outcome
-from afpose_core.markers.conversion import Task, converting
-from afpose_core.markers.printed import PrintedBoard
-from afpose_core.markers.sheets import Sheet
+from afpose_core.markers.batch.conversion import Task, converting
+from afpose_core.markers.boards.printed import PrintedBoard
+from afpose_core.markers.detection.sheets import Sheet
+from afpose_core.markers.removal.cleaning import Inpainter, MarkedFrame, Outcome
 from afpose_core.render.rasteriser import rasterise
 from afpose_ros.bags.reading import Bag
 from afpose_ros.bags.recording import Recording

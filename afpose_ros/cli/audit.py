@@ -8,7 +8,7 @@ from afpose_core.evaluation.audit import audit_model, write_audit
 from afpose_core.evaluation.naming import dataset_for_model
 from afpose_core.extras import require_extra
 from afpose_core.files.outputs import staged_output
-from afpose_core.markers.board_file import read_board
+from afpose_core.markers.boards.board_file import read_board
 from afpose_core.models.storage import SavedModel
 from afpose_ros.bags.extraction import extract_dataset
 from afpose_ros.bags.reading import is_bag, open_bag

@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from afpose_core.markers.backends import BACKENDS
-from afpose_core.markers.options import GeminiOptions
+from afpose_core.markers.inpainters.backends import BACKENDS
+from afpose_core.markers.inpainters.options import GeminiOptions
 from afpose_ros.cli.options import number
 
 

@@ -9,8 +9,8 @@ from afpose_core.drawing.heatmaps import coloured, full_range
 from afpose_core.errors import SettingsError
 from afpose_core.files.images import write_image
 from afpose_core.files.outputs import staged_output
-from afpose_core.markers.board_file import write_board
-from afpose_core.markers.survey import find_board, marker_density, posed_frames, top_down
+from afpose_core.markers.boards.board_file import write_board
+from afpose_core.markers.boards.survey import find_board, marker_density, posed_frames, top_down
 from afpose_ros.cli import options
 
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from afpose_core.errors import BoardError, SettingsError
-from afpose_core.markers.board_file import read_any_board
-from afpose_core.markers.printed import PrintedBoard
+from afpose_core.markers.boards.board_file import read_any_board
+from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_ros.cli import bag_options, options
 from afpose_ros.jobs.label import LabelJob, run_label
 

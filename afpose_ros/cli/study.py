@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from afpose_core.extras import require_extra
-from afpose_core.markers.backends import make_inpainter
+from afpose_core.markers.inpainters.backends import make_inpainter
 from afpose_ros.cli import backend_options, options
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from afpose_core.datasets.parts import load_part
 from afpose_core.errors import SettingsError
 from afpose_core.geometry.board import Board
-from afpose_core.markers.backends import make_inpainter
-from afpose_core.markers.board_file import read_any_board
-from afpose_core.markers.cleaning import Inpainter
-from afpose_core.markers.conversion import dry_run
-from afpose_core.markers.datasets import MarkedDataset, inpaint_dataset
-from afpose_core.markers.options import GeminiOptions
-from afpose_core.markers.printed import PrintedBoard
-from afpose_core.markers.reports import report_path
+from afpose_core.markers.batch.conversion import dry_run
+from afpose_core.markers.batch.datasets import MarkedDataset, inpaint_dataset
+from afpose_core.markers.batch.reports import report_path
+from afpose_core.markers.boards.board_file import read_any_board
+from afpose_core.markers.boards.printed import PrintedBoard
+from afpose_core.markers.inpainters.backends import make_inpainter
+from afpose_core.markers.inpainters.options import GeminiOptions
+from afpose_core.markers.removal.cleaning import Inpainter
 from afpose_ros.bags.inpainting import Labels, MarkedBag, inpaint_bag
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording

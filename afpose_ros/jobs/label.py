@@ -13,8 +13,8 @@ from afpose_core.errors import CameraError, ImageError, SettingsError, Transform
 from afpose_core.files.outputs import check_output, move_into_place, resumable_work
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.labelling.run import WRITES, Labeller
-from afpose_core.markers.local import LocalInpainter
-from afpose_core.markers.printed import PrintedBoard
+from afpose_core.markers.boards.printed import PrintedBoard
+from afpose_core.markers.inpainters.local import LocalInpainter
 from afpose_core.observation import Observation
 from afpose_ros.bags.playback import Playback, Played
 from afpose_ros.bags.reading import open_bag

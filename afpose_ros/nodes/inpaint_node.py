@@ -7,7 +7,7 @@ from typing import Literal
 from rclpy.node import Node
 
 from afpose_core.errors import SettingsError
-from afpose_core.markers.options import GeminiOptions
+from afpose_core.markers.inpainters.options import GeminiOptions
 from afpose_ros.bags.selection import Wishes
 from afpose_ros.jobs.inpaint import InpaintJob, describe, run_inpaint
 from afpose_ros.nodes.parameters import declare_parameters, parameter

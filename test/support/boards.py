@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from afpose_core.markers.codes import dictionary
+from afpose_core.markers.detection.codes import dictionary
 
 SIZE = (640, 480)
 

@@ -10,7 +10,7 @@ from afpose_core.evaluation.causal import MOTIONS, scene_following
 from afpose_core.evaluation.intervals import bootstrap_interval
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_about_z, rotation_towards
-from afpose_core.markers.survey import find_board, posed_frames
+from afpose_core.markers.boards.survey import find_board, posed_frames
 from afpose_core.render.rasteriser import rasterise
 from support.pages import Page
 from support.synthetic import BOARD, CAMERA, PART, board_frame, view_of

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import yaml
 
-from afpose_core.markers.board_file import write_board
-from afpose_core.markers.squares import find_squares
+from afpose_core.markers.boards.board_file import write_board
+from afpose_core.markers.detection.squares import find_squares
 from afpose_core.render.rasteriser import rasterise
 from afpose_ros.bags.writing import header_message, message
 from afpose_ros.encodings import decode_image

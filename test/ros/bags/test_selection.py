@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from afpose_core.markers.board_file import write_board
+from afpose_core.markers.boards.board_file import write_board
 from afpose_ros.bags.writing import header_message, message
 from afpose_ros.encodings import decode_image
 from support import boards

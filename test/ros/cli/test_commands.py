@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from afpose_core.files.images import write_image
 from afpose_core.geometry import Pose
-from afpose_core.markers.board_file import read_board
+from afpose_core.markers.boards.board_file import read_board
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 from afpose_ros.cli.main import COMMANDS, main

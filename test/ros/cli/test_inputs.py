@@ -8,8 +8,8 @@ import pytest
 import trimesh
 
 from afpose_core.files.images import write_image
-from afpose_core.markers.board_file import write_board
-from afpose_core.markers.conversion import Conversion
+from afpose_core.markers.batch.conversion import Conversion
+from afpose_core.markers.boards.board_file import write_board
 from afpose_ros.cli.main import INTERRUPTED, main
 from support import DEMO_MODEL, TINY_SETTINGS
 from support.synthetic import BOARD, board_frame, view_of

@@ -6,7 +6,7 @@ import pytest
 from geometry_msgs.msg import PoseStamped
 
 from afpose_core.geometry import Pose
-from afpose_core.markers.squares import find_squares
+from afpose_core.markers.detection.squares import find_squares
 from afpose_ros.encodings import decode_image
 from afpose_ros.harness.peer import Peer, header_message, info_message, node_process
 from afpose_ros.messages import SECOND

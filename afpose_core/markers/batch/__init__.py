@@ -1,0 +1,1 @@
+"""Cleaning a whole dataset or recording, resumably and with a report."""

@@ -1,0 +1,1 @@
+"""Boards of known geometry: their files, and measuring one from labelled frames."""

@@ -1,0 +1,62 @@
+"""Searching a finished frame for markers, at other scales and exposures than the finder's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afpose_core.arrays import Array, Image, Mask
+from afpose_core.markers.detection.chessboards import chess_squares
+from afpose_core.markers.detection.codes import read_codes
+from afpose_core.markers.detection.outlines import Look, dark_squares, outlined
+from afpose_core.markers.detection.patterns import PATCH
+from afpose_core.markers.detection.quads import as_grey, outermost, patches, sampled, side_lengths
+from afpose_core.markers.detection.squares import CERTAIN, MIN_SIDE, markers_among
+
+# The first is how OpenCV looks unless it is told otherwise.
+LOOKS = (
+    Look(),
+    Look(2, 0.6, (13, 13, 1)),
+    Look(1, 1.5, (33, 33, 1), thinned=True),
+    Look(0.4, 1.0, (5, 15, 10)),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Remains:
+    """The corners (n, 4, 2) of markers, and of a chessboard's black squares."""
+
+    markers: Array
+    solids: Array
+
+    def __len__(self) -> int:
+        return len(self.markers) + len(self.solids)
+
+
+def inspect(image: Image, band: Mask | None = None, painted: Mask | None = None) -> Remains:
+    """Run OpenCV's decoders in every dictionary, and look for other markers and for a chessboard.
+
+    Ordinary things read as the short codes now and then. In the `painted` pixels any reading
+    counts. In the rest of a board's `band` it must be of a dark square, and elsewhere of one that
+    looks printed.
+    """
+    grey = as_grey(image)
+    outlines = np.concatenate([look.outlines(grey) for look in LOOKS])
+    squares = dark_squares(grey, outlines)
+    # Whatever lies in the paint is read just as it was outlined, as OpenCV would.
+    raw = outlines[:0] if painted is None else outlines[_on(painted, outlines)]
+    quads = np.concatenate([squares, raw, outlines[outlined(grey, outlines, 0.6)]])
+    large = side_lengths(quads).min(axis=1) >= MIN_SIDE
+    quads, dark = quads[large], np.flatnonzero(large) < len(squares)
+    readings = read_codes(patches(grey, quads, PATCH))
+    chances = np.array([one.chance if one else np.inf for one in readings])
+    sound = np.array([one is not None and not one.doubtful for one in readings], bool)
+    decoded = chances < CERTAIN
+    for mask, counted in ((band, sound & dark), (painted, np.isfinite(chances))):
+        if mask is not None:
+            decoded |= counted & _on(mask, quads)
+    markers = np.concatenate([markers_among(grey, squares), quads[decoded]])
+    return Remains(markers[outermost(markers)], chess_squares(grey, squares))
+
+
+def _on(mask: Mask, quads: Array) -> Mask:
+    return sampled(mask.view(np.uint8), quads.mean(axis=1)) > 0

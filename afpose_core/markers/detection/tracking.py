@@ -1,0 +1,97 @@
+"""Carrying a board from one frame of a video to its neighbours."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Generic, TypeVar
+
+import cv2
+import numpy as np
+
+from afpose_core.arrays import Array, image_size
+from afpose_core.geometry.board import grown, mean_side
+from afpose_core.markers.detection.patterns import correlations
+from afpose_core.markers.detection.quads import patches, polygon_mask, snapped
+from afpose_core.markers.detection.sheets import Sheet, fit_plane, merged
+
+# A board reaches at least this many frames back from where it is first seen, and any number on.
+LOOK_AHEAD = 8
+MIN_POINTS = 8
+MIN_LIKENESS = 0.6
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Still(Generic[T]):
+    """A frame of a `stream`. One with no `grey` neither gives nor takes."""
+
+    item: T
+    stream: str
+    grey: Array | None = None
+    sheets: list[Sheet] = field(default_factory=list)
+
+
+def with_neighbours(stills: Iterable[Still[T]]) -> Iterator[Still[T]]:
+    """Yield the stills in order, each with what the frames before and after it showed."""
+    window: list[Still[T]] = []
+    for still in stills:
+        if window:
+            _carry(window[-1], still)
+        window.append(still)
+        if len(window) == 2 * LOOK_AHEAD:
+            _carry_back(window)
+            yield from window[:LOOK_AHEAD]
+            del window[:LOOK_AHEAD]
+    _carry_back(window)
+    yield from window
+
+
+def _carry_back(window: list[Still[T]]) -> None:
+    for later, earlier in pairwise(reversed(window)):
+        _carry(later, earlier)
+
+
+def _carry(source: Still[T], target: Still[T]) -> None:
+    if source.grey is None or target.grey is None or source.stream != target.stream:
+        return
+    known, lacking = (sum(len(one.inked) for one in x.sheets) for x in (source, target))
+    if known > lacking and source.grey.shape == target.grey.shape:
+        for sheet in source.sheets:
+            if moved := _followed(sheet, source.grey, target.grey):
+                target.sheets = merged(target.sheets, moved)
+
+
+def _followed(sheet: Sheet, before: Array, after: Array) -> Sheet | None:
+    """Return a sheet where it has moved to, without the markers that no longer look the same."""
+    region = polygon_mask(sheet.in_image(sheet.with_margins()), image_size(before))
+    left, top, width, height = cv2.boundingRect(region.view(np.uint8))
+    window = np.s_[top : top + height, left : left + width]
+    if min(width, height) < 8:
+        return None
+    # Softening both makes a sharp frame and a blurred one alike.
+    soft = [cv2.blur(grey, (7, 7)) for grey in (before, after)]
+    points = cv2.goodFeaturesToTrack(soft[0][window], 60, 0.05, 4, mask=region[window].view("u1"))
+    if points is None or len(points) < MIN_POINTS:
+        return None
+    points = np.add(points, (left, top), dtype=np.float32)
+    tracked = cv2.calcOpticalFlowPyrLK(soft[0], soft[1], points, points.copy(), winSize=(31, 31))[0]
+    if (motion := fit_plane(points, tracked, tolerance=3)) is None:
+        return None
+    moved = replace(sheet, image_from_plane=motion @ sheet.image_from_plane)
+    chequered = len(sheet.solids) and mean_side(sheet.solids) > mean_side(sheet.squares)
+    squares = sheet.solids if chequered else sheet.squares
+    old, new = (
+        np.nan_to_num(patches(grey, one.in_image(grown(squares, 0.2)), 16))
+        for grey, one in zip(soft, (sheet, moved), strict=True)
+    )
+    alike = correlations(old, new) > MIN_LIKENESS
+    if alike.sum() < max(1, 0.25 * len(alike)):
+        return None
+    # Its own edges keep it from drifting, however long it goes unread.
+    seen = moved.in_image(squares[alike])
+    edges = snapped(after, seen, 0.1)
+    plane = fit_plane(squares[alike], edges, tolerance=0.1 * mean_side(seen))
+    if plane is not None and alike.sum() > 2:
+        moved = replace(moved, image_from_plane=plane)
+    return moved if len(sheet.solids) else replace(moved, squares=squares[alike])

@@ -1,0 +1,1 @@
+"""The backends that paint the replacement pixels."""
