@@ -14,6 +14,8 @@ from afpose_core.geometry.mesh import Texture
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 MAX_MEGABYTES = 500
+# The property of a PLY file's vertices that holds `Mesh.guessed`, as 0 or 1.
+GUESSED_PROPERTY = "guessed"
 
 
 def read_mesh(path: Path, *, units: str | None) -> Mesh:
@@ -38,9 +40,10 @@ def read_mesh(path: Path, *, units: str | None) -> Mesh:
     if used[0] < 0 or used[-1] >= len(vertices) or not np.isfinite(vertices[used]).all():
         raise FileFormatError(f"the mesh {path} is broken: a vertex is missing or not finite")
     with reading(path):
-        appearance = _appearance(loaded.visual, used)
+        colours, texture = _appearance(loaded.visual, used)
+        guessed = _guessed(loaded, used)
     scaled = vertices[used] * _unit(path, units, stated)
-    mesh = Mesh(scaled, inverse.reshape(faces.shape), *appearance)
+    mesh = Mesh(scaled, inverse.reshape(faces.shape), colours, texture, guessed)
     if len(used) < 4 or not mesh.face_normals.any():
         raise FileFormatError(f"the mesh {path} has no surface")
     return mesh
@@ -78,8 +81,21 @@ def _appearance(visual: Any, used: Array) -> tuple[Array | None, Texture | None]
     return (colours, texture) if (palette != palette[0]).any() else (None, None)
 
 
+def _guessed(loaded: Any, used: Array) -> Array | None:
+    vertex = loaded.metadata.get("_ply_raw", {}).get("vertex", {})
+    # trimesh splits the vertices along a texture's seams, and they then match the file's no more.
+    if GUESSED_PROPERTY in vertex.get("properties", ()) and vertex["length"] == len(
+        loaded.vertices
+    ):
+        return np.asarray(np.ravel(vertex["data"][GUESSED_PROPERTY])[used] != 0)
+    return None
+
+
 def write_mesh(path: Path, mesh: Mesh, *, units: str) -> None:
     import trimesh
 
     vertices = mesh.vertices / METRES_PER_UNIT[units]
-    trimesh.Trimesh(vertices, mesh.faces, vertex_colors=mesh.colours, process=False).export(path)
+    surface = trimesh.Trimesh(vertices, mesh.faces, vertex_colors=mesh.colours, process=False)
+    if mesh.guessed is not None:
+        surface.vertex_attributes[GUESSED_PROPERTY] = mesh.guessed.astype(np.uint8)
+    surface.export(path)

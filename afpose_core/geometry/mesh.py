@@ -35,12 +35,15 @@ class Mesh:
     """Vertices (n, 3) in metres and triangles (m, 3).
 
     A mesh that has colour has RGB `uint8` `colours` (n, 3), and may have a finer `texture` too.
+    In a scan, `guessed` (n,) is true for the vertices that no camera saw, such as the underside's.
+    They only close the surface, and are no evidence for or against a pose.
     """
 
     vertices: Array
     faces: Array
     colours: Array | None = None
     texture: Texture | None = None
+    guessed: Array | None = None
 
     @cached_property
     def bounds(self) -> Array:
@@ -73,6 +76,13 @@ class Mesh:
     @cached_property
     def mean_colour(self) -> Array | None:
         return None if self.colours is None else np.asarray(self.colours.mean(axis=0))
+
+    @cached_property
+    def guessed_faces(self) -> Array:
+        """Which triangles (m,) have mostly `guessed` corners. None do, unless this is a scan."""
+        if self.guessed is None:
+            return np.zeros(len(self.faces), bool)
+        return np.asarray(self.guessed[self.faces].sum(axis=1) >= 2)
 
     @cached_property
     def face_normals(self) -> Array:

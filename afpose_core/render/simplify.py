@@ -21,10 +21,13 @@ def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
         (welded - mesh.centre) / scale, inverse.reshape(-1)[mesh.faces], target_count=triangles
     )
     vertices = vertices * scale + mesh.centre
-    if mesh.colours is None:
+    if mesh.colours is None and mesh.guessed is None:
         return Mesh(vertices, faces.astype(np.int64))
     _, nearest = KDTree(mesh.vertices).query(vertices)
-    return Mesh(vertices, faces.astype(np.int64), mesh.colours[nearest])
+    colours, guessed = (
+        None if one is None else one[nearest] for one in (mesh.colours, mesh.guessed)
+    )
+    return Mesh(vertices, faces.astype(np.int64), colours, guessed=guessed)
 
 
 def baked(mesh: Mesh) -> Mesh:
@@ -33,7 +36,9 @@ def baked(mesh: Mesh) -> Mesh:
         return mesh
     import trimesh
 
-    places, faces = np.hstack([mesh.vertices, mesh.texture.coordinates]), mesh.faces
+    flags = np.zeros(len(mesh.vertices)) if mesh.guessed is None else mesh.guessed
+    places, faces = np.column_stack([mesh.vertices, mesh.texture.coordinates, flags]), mesh.faces
     while 4 * len(faces) <= 2 * MAX_TRIANGLES:
         places, faces = trimesh.remesh.subdivide(places, faces)
-    return Mesh(places[:, :3], faces, mesh.texture.sample(places[:, 3:]))
+    guessed = None if mesh.guessed is None else places[:, 5] > 0.5
+    return Mesh(places[:, :3], faces, mesh.texture.sample(places[:, 3:5]), guessed=guessed)
