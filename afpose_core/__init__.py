@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from afpose_core.geometry import Camera
     from afpose_core.inference.estimator import PoseEstimator
-    from afpose_core.inference.tracker import Tracker
+    from afpose_core.tracking.tracker import Tracker
 
 __all__ = ["Camera", "PoseEstimator", "Tracker"]
 _HOMES = {
     "Camera": "geometry",
     "PoseEstimator": "inference.estimator",
-    "Tracker": "inference.tracker",
+    "Tracker": "tracking.tracker",
 }
 
 

@@ -12,9 +12,9 @@ from afpose_core.evaluation.metrics import add
 from afpose_core.files.tables import markdown_table
 from afpose_core.geometry import Pose
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.tracker import Tracker
 from afpose_core.observation import Observation
 from afpose_core.solving.covariances import ELLIPSOID_95, mahalanobis_squared
+from afpose_core.tracking.tracker import Tracker
 
 TF_ERROR = [0.001] * 3 + [np.radians(0.1)] * 3
 RUN, STILL_FRAMES, SENSOR_NOISE = 5, 12, 3

@@ -1,4 +1,4 @@
-"""Print afpose_core/models/general_scores.json: the odds for a model that has none of its own.
+"""Print afpose_core/models/general_scores.json: the weights for a model that has none of its own.
 
 Each model must have been trained from a mesh. Its hard cases are renders of that mesh.
 """
@@ -9,12 +9,13 @@ from collections import defaultdict
 from pathlib import Path
 
 from afpose_core.datasets.parts import load_part
+from afpose_core.evaluation.scoring import judged_points
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.models.error_model import general_scores
+from afpose_core.models.error_model import general_weights
 from afpose_core.models.storage import SavedModel
-from afpose_core.training.error_fitting import fit_odds
-from afpose_core.training.error_measuring import cue_rows, look_at
+from afpose_core.training.error_fitting import fit_weights
+from afpose_core.training.error_measuring import feature_rows, match_cases
 from afpose_core.training.hard_cases import HardCases
 from afpose_core.training.subjects import Subject
 from afpose_core.training.trials import Trials
@@ -35,12 +36,13 @@ def main() -> None:
         subject = Subject(part, ViewRange(**manifest.training["views"][record.name]))
         trials = Trials.from_subjects([subject], manifest.camera.as_camera())
         cases = HardCases(subject, trials).cases(arguments.cases)
-        looked = look_at(refiner, cases, total=arguments.cases)
-        errors = record.errors.model_copy(update={"sides": None})
-        for route, found in cue_rows(looked, refiner.body, errors).items():
-            rows[route] += found
-    odds = general_scores() | {route: fit_odds(rows[route], None) for route in sorted(rows)}
-    print(json.dumps({route: one.model_dump() for route, one in odds.items()}, indent=2))
+        matched = match_cases(refiner, cases, total=arguments.cases)
+        errors = record.errors.model_copy(update={"viewpoints": None})
+        for needs, found in feature_rows(matched, refiner, errors, judged_points(part)).items():
+            rows[needs] += found
+    weights = {frozenset(one.needs): one for one in general_weights()}
+    weights |= {needs: fit_weights(found, None, needs=needs) for needs, found in rows.items()}
+    print(json.dumps([one.model_dump() for one in weights.values()], indent=2))
 
 
 if __name__ == "__main__":

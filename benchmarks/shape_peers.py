@@ -14,12 +14,13 @@ import numpy as np
 
 from afpose_core.datasets import load_dataset
 from afpose_core.evaluation.metrics import add
-from afpose_core.geometry import Mesh, Pose, Symmetries
+from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.clouds import Cloud
 from afpose_core.geometry.depth import DepthImage
-from afpose_core.inference.shapes.matching import ShapeMatcher
-from afpose_core.inference.shapes.surface import SPACING, Surface
+from afpose_core.inference.modalities.surface import SurfaceModality
+from afpose_core.inference.proposers.point_pairs import _hypothesis
+from afpose_core.matching.surface import SPACING, Surface
 from afpose_core.observation import Observation
 from afpose_core.render.simplify import simplified
 
@@ -87,8 +88,8 @@ def main() -> None:
         Mesh(mesh.vertices - known.mesh.centre, mesh.faces), known.diameter
     ).cloud
     search = peers[arguments.peer](Cloud(cloud.points + known.mesh.centre, cloud.normals), spacing)
-    body = Body(known.name, known.mesh.centre, known.diameter)
-    matcher = ShapeMatcher(body, known.mesh, Symmetries(), contours=True)
+    body = Body(known.name, known.mesh.centre, known.diameter, mesh=known.mesh)
+    modality = SurfaceModality(body, contours=True)
     passes, seconds = [], []
     for frame in dataset.frames[:: arguments.step]:
         scene = Cloud.from_depth(
@@ -102,9 +103,12 @@ def main() -> None:
         found = search(scene)
         seconds.append(time.process_time() - started)
         seen = Observation.from_image(frame.read_image(), frame.camera, depth=frame.read_depth())
-        fitted = (matcher.match(seen, seen.depth, body.centred(Pose.from_matrix(x))) for x in found)
+        fitted = (
+            modality.update(seen, _hypothesis(body, body.centred(Pose.from_matrix(x))))
+            for x in found
+        )
         truth = frame.instances[0].pose
-        errors = [add(body.uncentred(x.pose), truth, mesh.vertices) for x in fitted if x]
+        errors = [add(body.uncentred(x.pose), truth, mesh.vertices) for x in fitted if not x.reason]
         passes.append(min(errors, default=np.inf) < 0.1 * known.diameter)
     print(f"{sum(passes)} of {len(passes)} pass ADD, in {np.median(seconds):.2f} s of one core")
 

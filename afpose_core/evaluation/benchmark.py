@@ -13,7 +13,6 @@ from afpose_core.datasets import Dataset, Frame
 from afpose_core.evaluation.staging import RATE, StagedFrame
 from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.tracker import Tracker
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
@@ -21,6 +20,7 @@ from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.inputs import network_input
 from afpose_core.saliency import POSE_TASKS, Method
 from afpose_core.saliency.explainer import Explainer
+from afpose_core.tracking.tracker import Tracker
 
 ROUNDS = 4
 WIDE_SIZE, MANY = (1280, 720), 10

@@ -10,8 +10,9 @@ from afpose_core.evaluation import metrics
 from afpose_core.evaluation.scoring import ADD_THRESHOLD_DIAMETERS, Sample, Truth, judged_points
 from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.estimator import FAINT_SCORE, PoseEstimator
-from afpose_core.inference.refining import BodyRefiner
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.neural.refiner import BodyRefiner
+from afpose_core.inference.proposers.locator import FAINT_SCORE, as_hypothesis
 from afpose_core.observation import Observation
 
 STAGES = (
@@ -41,7 +42,10 @@ def breakdown(
             true, total = [Detection(truth.name, 1.0, truth.pose)], total + 1
             near = (one for one in proposals if estimator.is_among(one, true))
             counts["proposed"] += (proposal := next(near, None)) is not None
-            if proposal and (found := estimator.examine(observation, proposal)):
+            start = proposal and as_hypothesis(proposal, refiner.body)
+            fitted = start and estimator.pipeline.examine(observation, start, estimator.threshold)
+            if fitted and not fitted.reason:
+                found = fitted.as_detection()
                 facts = judged_points(known), known.symmetries, known.diameter
                 counts["handed over"] += not metrics.is_wrong(found.pose, truth.pose, *facts)
                 counts["refined"] += passes_add(found.pose, truth, known)
@@ -61,8 +65,8 @@ def follow_from(
     """Tell whether the refiner alone passes ADD, from a start as good as a good proposal."""
     sideways, along = START_ERRORS
     centre = truth.pose.apply(refiner.body.centre) * np.exp(rng.normal(0, along))
-    look = refiner.follow(observation, centre + rng.normal(0, sideways * known.diameter, 3))
-    return look is not None and passes_add(refiner.body.uncentred(look.belief.pose), truth, known)
+    crop = refiner.follow(observation, centre + rng.normal(0, sideways * known.diameter, 3))
+    return crop is not None and passes_add(refiner.body.uncentred(crop.belief.pose), truth, known)
 
 
 def passes_add(pose: Pose, truth: Truth, known: KnownObject) -> bool:

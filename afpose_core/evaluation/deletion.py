@@ -10,9 +10,10 @@ from afpose_core.arrays import Array
 from afpose_core.evaluation.intervals import ratio_interval
 from afpose_core.geometry import Pose
 from afpose_core.geometry.view import View
-from afpose_core.inference.decoding import Decoder
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.neural.decoding import Decoder
 from afpose_core.networks.inputs import IMAGENET_MEAN
 from afpose_core.observation import Observation
 from afpose_core.saliency import POSE_TASKS
@@ -86,8 +87,9 @@ def _rerun(
         view = refiner.view(detection.pose.apply(body.centre), detection.pose.rotation)
 
         def refined(seen: Observation) -> Pose | None:
-            look = refiner.look(seen, view)
-            return estimator.verifiers[name].verdict(seen, [look]).fit.belief.pose if look else None
+            if (crop := refiner.match(seen, view)) is None:
+                return None
+            return estimator.pipeline.fit(seen, Hypothesis(body, crop.belief, crops=(crop,))).pose
 
         return view, refined
     detector, origin = estimator.detector, detector_origin(estimator, observation, detection)

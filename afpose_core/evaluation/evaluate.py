@@ -16,9 +16,9 @@ from afpose_core.evaluation.streams import Moment, Steadiness
 from afpose_core.evaluation.tally import Evaluation
 from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.tracker import Tracker
 from afpose_core.observation import Observation
 from afpose_core.progress import progress_bar
+from afpose_core.tracking.tracker import Tracker
 
 Estimate = Callable[[Observation], list[Detection]]
 

@@ -10,10 +10,13 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry.mesh import Mesh
 from afpose_core.geometry.pose import Pose
+from afpose_core.geometry.rotations import angle_between
 from afpose_core.geometry.symmetry import Symmetries
 
 # Two estimates whose centres line up to this share of a diameter are of the same instance.
 SAME_INSTANCE = 0.25
+# Poses that are closer than this, in diameters and in radians, are the same.
+SAME_POSE = 0.1, 0.35
 # Imported weights do not tell an object's size.
 UNKNOWN_DIAMETER = 0.1
 
@@ -44,6 +47,15 @@ class Body:
         if not self.symmetries:
             return centred
         return self.centred(self.symmetries.closest(self.uncentred(centred), reference))
+
+    def is_same_pose(self, first: Pose, second: Pose, share: float = 1.0) -> bool:
+        """Tell whether two centred poses agree up to symmetry, within a share of `SAME_POSE`."""
+        if np.linalg.norm(first.translation - second.translation) > self.diameter / 2:
+            return False
+        equivalent = self.closest_twin(first, second)
+        distance = np.linalg.norm(equivalent.translation - second.translation) / self.diameter
+        angle = angle_between(equivalent.rotation, second.rotation)
+        return bool(distance < share * SAME_POSE[0] and angle < share * SAME_POSE[1])
 
     def is_same_instance(self, first: Array, second: Array) -> bool:
         """Tell whether two centres in a camera's frame line up. Their distances are less sure."""

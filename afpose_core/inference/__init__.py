@@ -1,1 +1,1 @@
-"""From an observation to detections and tracks."""
+"""From an observation to detections: proposers, fit, score and selection."""

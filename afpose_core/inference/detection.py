@@ -33,7 +33,8 @@ class Detection:
     that is only the detector's has none. `instance` tells objects of the same name apart, and a
     tracker keeps it from frame to frame. A tracked pose has no `origin`. `evidence` names what made
     the pose, and `depth_fault` says why depth that was given is not among it. `influence`, 6 × 6,
-    is how much of a change in the network's centred pose would reach this one.
+    is how much of a change in the network's centred pose would reach this one. A candidate that
+    was withheld has a `reason`.
     """
 
     object: str
@@ -45,6 +46,7 @@ class Detection:
     evidence: tuple[str, ...] = ()
     depth_fault: str = ""
     influence: Array | None = None
+    reason: str = ""
 
     @property
     def label(self) -> str:
@@ -67,6 +69,15 @@ class Detection:
         )
         return replace(self, pose=pose, covariance=covariance, influence=influence)
 
+    def nearest_equivalent(self, body: Body, reference: Pose) -> Detection:
+        """Return the symmetric equivalent whose rotation is closest to a reference pose."""
+        if not body.symmetries:
+            return self
+        pose, covariance = body.symmetries.closest(self.pose, reference), self.covariance
+        if covariance is not None:
+            covariance = moved(covariance, pose.translation - self.pose.translation)
+        return replace(self, pose=pose, covariance=covariance)
+
     def as_json(self) -> dict[str, Any]:
         document = {
             "object": self.object,
@@ -78,6 +89,8 @@ class Detection:
         }
         if self.depth_fault:
             document["depth_unused"] = self.depth_fault
+        if self.reason:
+            document["reason"] = self.reason
         if self.covariance is not None:
             document["covariance"] = self.covariance.ravel().tolist()
         return document

@@ -9,10 +9,10 @@ import numpy as np
 
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
-from afpose_core.inference.fusion import from_views
 from afpose_core.labelling.survey import Find, Surveyed
 from afpose_core.solving.covariances import both_turned
 from afpose_core.solving.solver import Belief
+from afpose_core.tracking.fusion import from_views
 
 MIN_FRAMES = 3
 # Without depth, views must be this far apart to tell a distance.

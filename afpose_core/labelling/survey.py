@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from afpose_core.errors import NoDepthError
 from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
-from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.estimator import Expected, PoseEstimator
 from afpose_core.observation import Observation
 from afpose_core.solving.solver import Belief
 
@@ -64,13 +63,12 @@ class Surveyor:
 
     def __init__(self, estimator: PoseEstimator, name: str) -> None:
         self.body, self._sure = estimator.body(name), estimator.threshold
-        self._estimator = copy(estimator)
-        self._estimator.min_score = min(DOUBTFUL, self._sure)
+        self._estimator, self._min_score = estimator, min(DOUBTFUL, self._sure)
 
     def survey(self, number: int, seen: Observation, before: Surveyed | None) -> Surveyed:
         """Search a frame, and also look where the frame before it showed something."""
         try:
-            found = self._estimator.search(seen)
+            found = self._estimator.locate(seen, min_score=self._min_score).detections
         except NoDepthError:
             found = []
         finds = [self._as_find(one) for one in found if one.object == self.body.name]
@@ -89,10 +87,13 @@ class Surveyor:
         if not seen.camera.contains(seen.camera.project(centred.translation)):
             return None
         try:
-            found = self._estimator.follow(seen, self.body.name, self.body.uncentred(centred))
+            expected = [Expected(self.body.name, self.body.uncentred(centred))]
+            found = self._estimator.locate(
+                seen, expected=expected, search=False, min_score=self._min_score
+            ).detections
         except NoDepthError:
             return None
-        return self._as_find(found) if found else None
+        return self._as_find(found[0]) if found else None
 
     def overlap(self, first: Pose, second: Pose) -> bool:
         return self.body.is_same_instance(first.translation, second.translation)

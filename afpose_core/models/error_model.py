@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, TypeAdapter
 
 from afpose_core.arrays import Array
+from afpose_core.errors import ModelError
 from afpose_core.files.documents import Record
 from afpose_core.geometry.viewpoints import sphere_directions
 
@@ -20,33 +21,39 @@ GENERAL_SCORES = Path(__file__).with_name("general_scores.json")
 PER_AXIS_GROUP = Field(min_length=4, max_length=4)
 
 
-class Odds(Record):
-    """The log odds that a pose is not wrong: `best`, less each cue times its penalty."""
+class LogisticWeights(Record):
+    """The log odds that a pose is not wrong: the `intercept`, less each feature times its penalty.
 
-    best: float
+    They apply to a pose that was made from all that `needs` names.
+    """
+
+    needs: tuple[str, ...] = ()
+    intercept: float
     penalties: dict[str, NonNegativeFloat]
 
-    def log_odds(self, cues: Mapping[str, float]) -> float:
-        return self.best - sum(cues.get(name, 0) * each for name, each in self.penalties.items())
+    def log_odds(self, features: Mapping[str, float]) -> float:
+        if missing := self.penalties.keys() - features.keys():
+            raise ModelError(f"the score needs features that are not measured: {sorted(missing)}")
+        return self.intercept - sum(features[name] * x for name, x in self.penalties.items())
 
 
-class Spread(Record):
-    """How the refiner's errors are spread. Each four are sideways, in depth, in tilt and in roll.
+class CovarianceModel(Record):
+    """The covariance of the refiner's errors. Each four are sideways, in depth, tilt and roll.
 
-    `scales` widen the solver's deviations. `independent` are deviations that the solver cannot
-    see, in diameters, shares of the distance and radians. Both grow with a look's doubt and with
-    its surprise, to the powers given.
+    `scales` widen the solver's standard deviations. `independent` are standard deviations that
+    the solver cannot see, in diameters, shares of the distance and radians. Both grow with a
+    crop's residual and with its normalised residual, to the powers given.
     """
 
     distance_scale: PositiveFloat = 1.0
     scales: Annotated[tuple[PositiveFloat, ...], PER_AXIS_GROUP]
     independent: Annotated[tuple[NonNegativeFloat, ...], PER_AXIS_GROUP] = (0.0, 0.0, 0.0, 0.0)
-    doubt_power: NonNegativeFloat = 0.0
-    surprise_power: NonNegativeFloat = 0.0
+    residual_power: NonNegativeFloat = 0.0
+    normalised_residual_power: NonNegativeFloat = 0.0
 
 
-class Sides(Record):
-    """The object from each of `DIRECTIONS`, in its own frame, and how far it leant in training.
+class ViewpointTable(Record):
+    """The object from each of `DIRECTIONS`, in its own frame, and its largest roll in training.
 
     `areas` are its silhouette's, in square diameters. `trained` has a 1 for a direction that
     training showed.
@@ -54,7 +61,7 @@ class Sides(Record):
 
     areas: Annotated[str, Field(pattern=rf"^\d*\.?\d+( \d*\.?\d+){{{len(DIRECTIONS) - 1}}}$")]
     trained: Annotated[str, Field(pattern=rf"^[01]{{{len(DIRECTIONS)}}}$")]
-    lean: NonNegativeFloat
+    roll: NonNegativeFloat
 
     def as_arrays(self) -> tuple[Array, Array]:
         return np.array(self.areas.split(), float), np.array(list(self.trained)) == "1"
@@ -63,17 +70,16 @@ class Sides(Record):
 class ErrorModel(Record):
     """Fitted to cases from `frames` distinct frames of `source`, which training did not use.
 
-    `scores` has the odds for each route, a kind of evidence and of look. Any that is missing takes
-    the general odds, which were fitted to several objects.
+    Where none of `scores` applies, the general weights do, which were fitted to several objects.
     """
 
-    spread: Spread
-    scores: dict[str, Odds] = Field(default_factory=dict)
-    sides: Sides | None = None
+    covariance: CovarianceModel
+    scores: tuple[LogisticWeights, ...] = ()
+    viewpoints: ViewpointTable | None = None
     frames: PositiveInt
     source: str
 
 
 @cache
-def general_scores() -> dict[str, Odds]:
-    return TypeAdapter(dict[str, Odds]).validate_json(GENERAL_SCORES.read_bytes())
+def general_weights() -> tuple[LogisticWeights, ...]:
+    return TypeAdapter(tuple[LogisticWeights, ...]).validate_json(GENERAL_SCORES.read_bytes())

@@ -21,7 +21,7 @@ from afpose_core.networks.refiner import Refiner
 if TYPE_CHECKING:
     from afpose_core.datasets import KnownObject
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # A mesh whose bounds are off by this share of the diameter is another shape, or in another frame.
 MESH_TOLERANCE = 0.04
 
@@ -134,7 +134,7 @@ class Manifest(Record):
     `bfloat16_checked` says that the networks gave float32's poses in that precision.
     """
 
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     objects: Annotated[tuple[ObjectRecord, ...], Field(min_length=1)]
     camera: CameraRecord | None = None
     detector: EfficientPose | Locator | None = None

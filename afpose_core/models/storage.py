@@ -16,7 +16,7 @@ from afpose_core.files.meshes import read_mesh, write_mesh
 from afpose_core.geometry import Mesh
 from afpose_core.geometry.body import Body
 from afpose_core.models.manifest import FORMAT_VERSION, Manifest
-from afpose_core.models.migrations import from_format_1
+from afpose_core.models.migrations import migrated
 
 MANIFEST_NAME = "model.json"
 
@@ -35,15 +35,14 @@ class SavedModel:
             raise ModelError(f"{folder} is not a model folder: it has no {MANIFEST_NAME}{hint}")
         document = read_json(path)
         version = document.get("format_version")
-        if version not in (1, FORMAT_VERSION):
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ModelError(
                 f"{path} has format version {version}, and this afpose reads up to "
                 f"{FORMAT_VERSION}: upgrade afpose"
             )
         try:
             with reading(path):
-                current = from_format_1(document) if version == 1 else document
-                return cls(folder, Manifest.model_validate(current))
+                return cls(folder, Manifest.model_validate(migrated(document)))
         except SettingsError as error:
             raise ModelError(f"{path}: {error}") from error
 

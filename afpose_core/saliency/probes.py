@@ -12,10 +12,10 @@ from afpose_core.arrays import Array, image_size
 from afpose_core.geometry import Camera
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
-from afpose_core.inference.decoding import Decoder
 from afpose_core.inference.detection import Detection, Origin
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.views import covering_views
+from afpose_core.inference.neural.decoding import Decoder
+from afpose_core.inference.neural.views import covering_views
 from afpose_core.networks import locator, refiner
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.heads import feature_name
@@ -85,7 +85,7 @@ def detector_origin(
         return detection.origin
     centre = estimator.body(detection.object).centred(detection.pose).translation
     view = views[0] if len(views) == 1 else View(detector.decoder.camera, rotation_towards(centre))
-    proposals = (one.detection for one in detector.look(observation, view, ANY_SCORE))
+    proposals = (one.detection for one in detector.run_view(observation, view, ANY_SCORE))
     return next((one.origin for one in proposals if estimator.is_among(one, [detection])), None)
 
 
@@ -117,9 +117,9 @@ def pose_probe(
     """Read the published pose, as the solver makes it from the refiner's coordinates."""
     own = estimator.refiners[detection.object]
     view = own.view(detection.pose.apply(own.body.centre), detection.pose.rotation)
-    if (look := own.look(observation, view)) is None:
+    if (crop := own.match(observation, view)) is None:
         return None
-    slopes = look.points.sensitivity(look.belief.pose) * (
+    slopes = crop.points.sensitivity(crop.belief.pose) * (
         refiner.COORDINATE_UNIT * own.body.diameter
     )
     if detection.influence is not None:
@@ -128,9 +128,9 @@ def pose_probe(
     weights[:, :, own.kind, refiner.COORDINATES] = slopes
     # A turn counts by how far it moves a typical point, a third of a diameter from the centre.
     weights[3:] *= own.body.diameter / 3
-    weights, cells = weights.reshape(6, slopes.shape[1], -1), np.flatnonzero(look.mask > 0.5)
+    weights, cells = weights.reshape(6, slopes.shape[1], -1), np.flatnonzero(crop.mask > 0.5)
     parts = {"rotation": weights[3:], "translation": weights[:3], "refiner": weights}
     readouts = {
         task: Readout("dense", cells, x, refiner.FEATURE_NAMES) for task, x in parts.items()
     }
-    return Probe("refiner", own.run, standardise(look.crop), view, readouts)
+    return Probe("refiner", own.run, standardise(crop.crop), view, readouts)

@@ -9,6 +9,7 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.depth import DepthImage
+from afpose_core.solving.covariances import along_the_ray
 from afpose_core.solving.solver import Quadratic
 
 # A point that misses by this many times the noise is no longer on the measured surface.
@@ -18,6 +19,19 @@ GATE = 8.0
 
 # In metres: the noise up close, and what it grows by at one metre.
 LEAST_NOISE, NOISE_GROWTH = 0.0015, 0.002
+# What a depth camera gets wrong as a whole: sideways and in depth as shares of the distance, from
+# its registration, timing and scale, and then in tilt and roll.
+SHARED_ERROR = np.array([0.005, 0.004, 0.025, 0.02])
+# Things may move this fast, in metres a second, between the colour image and the depth image.
+USUAL_SPEED = 0.1
+
+
+def shared_error(depth: DepthImage, centre: Array) -> Array:
+    """Return the covariance of what a depth image gets wrong as a whole, for an object there."""
+    distance = np.linalg.norm(centre)
+    sensor = SHARED_ERROR * (distance, distance, 1, 1)
+    motion = USUAL_SPEED * depth.age * np.array([1, 1, 0, 0])
+    return along_the_ray(centre, sensor**2 + motion**2)
 
 
 def sensor_noise(distance: float) -> float:

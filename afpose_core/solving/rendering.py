@@ -63,9 +63,15 @@ class Rendering:
 
     def covers(self, points: Array) -> Array:
         """Tell which points (n, 3) of the camera's frame are in line with the mesh."""
-        pixels = self.view.camera.project(points @ self.view.camera_from_view)
+        return np.asarray(np.isfinite(self.ranges(points)))
+
+    def ranges(self, points: Array) -> Array:
+        """Return how far from the camera the mesh is, in line with each point (n, 3), or NaN."""
+        in_view = points @ self.view.camera_from_view
+        pixels = self.view.camera.project(in_view)
         columns, rows = np.nan_to_num(pixels + 0.5).clip(0, len(self.raster.mask) - 1).astype(int).T
-        return np.asarray(self.raster.mask[rows, columns])
+        depths = np.where(self.raster.mask[rows, columns], self.raster.depth[rows, columns], np.nan)
+        return np.asarray(depths * np.linalg.norm(in_view, axis=1) / in_view[:, 2])
 
     def _points(self, pixels: Array, depths: Array) -> Array:
         camera = self.view.camera

@@ -1,6 +1,6 @@
-"""Fitting a spread and the odds of a score to cases whose truth is known."""
+"""Fitting a covariance and the weights of a score to cases whose truth is known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,52 +10,54 @@ from scipy.special import expit, log_expit
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_towards
-from afpose_core.models.error_model import Odds, Spread
+from afpose_core.models.error_model import CovarianceModel, LogisticWeights
 from afpose_core.solving.covariances import AXIS_GROUPS, ELLIPSOID_95, both_turned
 from afpose_core.solving.solver import Belief
 
 # Real errors are about this many times those on renders and drawn occluders, which are of the very
 # kind that the model was trained on.
 SYNTHETIC_WIDENING = 2.0
-# Errors have heavy tails, so the spread is fitted as Student's t with these degrees of freedom.
+# Errors have heavy tails, so they are fitted as Student's t with these degrees of freedom.
 TAIL_DEGREES = 4.0
-# The best odds and each penalty are expected within about this much of the general ones.
-BEST_DEVIATION, PENALTY_DEVIATION = 4.0, 1.0
+# The intercept and each penalty are expected within about this much of the general ones.
+INTERCEPT_DEVIATION, PENALTY_DEVIATION = 4.0, 1.0
 
 
-class Outcome(NamedTuple):
-    """The refiner's belief, doubt and surprise, the true centred pose, and if the frame is real."""
+class RefinerResult(NamedTuple):
+    """The refiner's belief and residuals, the true centred pose, and if the frame is real."""
 
     belief: Belief
-    doubt: float
-    surprise: float
+    residual: float
+    normalised_residual: float
     truth: Pose
     natural: bool
 
 
-def fit_spread(outcomes: Sequence[Outcome], *, diameter: float, frames: int) -> Spread:
-    """Measure the bias in distance and the spread, on outcomes from `frames` distinct frames."""
-    distance_scale = _distance_scale([one for one in outcomes if one.natural] or outcomes, frames)
+def fit_covariance(
+    results: Sequence[RefinerResult], *, diameter: float, frames: int
+) -> CovarianceModel:
+    """Measure the bias in distance and the covariance, on results from `frames` distinct frames."""
+    distance_scale = _distance_scale([one for one in results if one.natural] or results, frames)
     errors, covariances, units = [], [], []
-    for belief, _, surprise, truth, natural in outcomes:
+    for belief, _, normalised_residual, truth, natural in results:
         centre = belief.pose.translation * distance_scale
         axes, error = (
             both_turned(rotation_towards(centre)),
             Pose(belief.pose.rotation, centre).change_from(truth),
         )
-        # As in any least squares, deviations are in proportion to the misses that remain.
-        errors.append(error @ axes / surprise * (1 if natural else SYNTHETIC_WIDENING))
+        # As in any least squares, deviations are in proportion to the residuals that remain.
+        errors.append(error @ axes / normalised_residual * (1 if natural else SYNTHETIC_WIDENING))
         covariances.append(axes.T @ belief.covariance @ axes)
         units.append(np.array([diameter, np.linalg.norm(centre), 1, 1])[AXIS_GROUPS])
     scaled = np.divide(errors, units)
     solver = np.divide(covariances, np.einsum("ni,nj->nij", units, units))
-    doubts = np.log([one.doubt for one in outcomes])
+    residuals = np.log([one.residual for one in results])
 
     def distances(logs: Array) -> tuple[Array, Array]:
         """Return squared Mahalanobis distances, and the covariances' log determinants."""
         scales, independent = np.exp(logs[:4])[AXIS_GROUPS], np.exp(logs[4:8])[AXIS_GROUPS]
         covariance = solver * np.outer(scales, scales) + np.diag(independent**2)
-        covariance *= np.exp(2 * logs[8] * doubts)[:, None, None]
+        covariance *= np.exp(2 * logs[8] * residuals)[:, None, None]
         squares = (scaled * np.linalg.solve(covariance, scaled[..., None])[..., 0]).sum(axis=1)
         return squares, np.linalg.slogdet(covariance)[1]
 
@@ -65,38 +67,41 @@ def fit_spread(outcomes: Sequence[Outcome], *, diameter: float, frames: int) -> 
 
     bounds = [(-3, 12)] * 4 + [(-9, 0)] * 4 + [(0, 2)]
     logs = minimize(cost, [1.0] * 4 + [-5.0] * 4 + [0.0], method="L-BFGS-B", bounds=bounds).x
-    # A new error is one of n + 1, so few outcomes need a higher point to cover it as often.
-    level = min(1.0, 0.95 * (len(outcomes) + 1) / len(outcomes))
+    # A new error is one of n + 1, so few results need a higher point to cover it as often.
+    level = min(1.0, 0.95 * (len(results) + 1) / len(results))
     excess = np.log(distances(logs)[0] / ELLIPSOID_95) / 2
-    widening, growth = _quantile_line(doubts, excess, level)
+    widening, growth = _quantile_line(residuals, excess, level)
     sizes = np.exp(logs[:8] + widening)
-    return Spread(
+    return CovarianceModel(
         distance_scale=distance_scale,
         scales=_rounded(sizes[:4]),
         independent=_rounded(sizes[4:]),
-        doubt_power=round(max(0, logs[8] + growth), 3),
-        surprise_power=1,
+        residual_power=round(max(0, logs[8] + growth), 3),
+        normalised_residual_power=1,
     )
 
 
-def fit_odds(
+def fit_weights(
     rows: Sequence[tuple[Mapping[str, float], bool | Array]],
-    general: Odds | None,
+    general: LogisticWeights | None,
     *,
+    needs: Iterable[str] = (),
     slack: float = 1.0,
-) -> Odds:
-    """Fit a logistic regression that stays near the general odds, and in which no cue can help.
+) -> LogisticWeights:
+    """Fit a logistic regression that stays near the general weights, and has no negative penalty.
 
-    A row is a pose's cues, and whether it was not wrong. Whether it met tighter bounds may follow,
-    which teaches the same penalties from many more failures. `slack` loosens the pull.
+    A row is a pose's features, and whether it was not wrong. Whether it met tighter bounds may
+    follow, which teaches the same penalties from many more failures. `slack` loosens the pull.
     """
-    cues, right = zip(*rows, strict=True)
-    names, signs = sorted(cues[0]), np.where(right, 1, -1).reshape(len(rows), -1)
-    design, levels = np.array([[one[name] for name in names] for one in cues]), signs.shape[1]
-    counts, general = [levels, len(names)], general or Odds(best=0, penalties={})
-    usual = np.array([general.best] * levels + [general.penalties.get(name, 0) for name in names])
-    stiffness = (np.repeat([BEST_DEVIATION, PENALTY_DEVIATION], counts) * slack) ** -2
-    # One pose's outcomes are not independent.
+    features, right = zip(*rows, strict=True)
+    names, signs = sorted(features[0]), np.where(right, 1, -1).reshape(len(rows), -1)
+    design, levels = np.array([[one[name] for name in names] for one in features]), signs.shape[1]
+    counts, general = [levels, len(names)], general or LogisticWeights(intercept=0, penalties={})
+    usual = np.array(
+        [general.intercept] * levels + [general.penalties.get(name, 0) for name in names]
+    )
+    stiffness = (np.repeat([INTERCEPT_DEVIATION, PENALTY_DEVIATION], counts) * slack) ** -2
+    # One pose's results are not independent.
     share = levels**-0.5
 
     def cost(weights: Array) -> tuple[float, Array]:
@@ -108,14 +113,14 @@ def fit_odds(
     bounds = [(None, None)] * levels + [(0, None)] * len(names)
     weights = minimize(cost, usual, jac=True, method="L-BFGS-B", bounds=bounds).x.round(3)
     penalties = {name: each for name, each in zip(names, weights[levels:], strict=True) if each}
-    return Odds(best=weights[0], penalties=penalties)
+    return LogisticWeights(needs=tuple(sorted(needs)), intercept=weights[0], penalties=penalties)
 
 
-def _distance_scale(outcomes: Sequence[Outcome], frames: int) -> float:
+def _distance_scale(results: Sequence[RefinerResult], frames: int) -> float:
     ratios = np.log(
         [
             np.linalg.norm(o.truth.translation) / np.linalg.norm(o.belief.pose.translation)
-            for o in outcomes
+            for o in results
         ]
     )
     bias, noise = np.median(ratios), 1.48 * np.median(np.abs(ratios - np.median(ratios)))

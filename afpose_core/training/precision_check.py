@@ -26,7 +26,9 @@ def survives_bfloat16(model: SavedModel, observations: Iterable[Observation]) ->
         for wanted in exact.detect(observation)[:1]:
             limits = MAX_SHIFT * np.linalg.norm(wanted.pose.translation), MAX_TURN
             changes = (
-                rounded.turned_like(one, wanted.pose).pose.change_from(wanted.pose)
+                one.nearest_equivalent(rounded.body(one.object), wanted.pose).pose.change_from(
+                    wanted.pose
+                )
                 for one in rounded.detect(observation)[:3]
             )
             sizes = (np.linalg.norm(change.reshape(2, 3), axis=1) for change in changes)

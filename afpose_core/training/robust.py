@@ -24,7 +24,7 @@ from afpose_core.render.scenery import (
 )
 from afpose_core.training.contact_sheet import contact_sheet
 from afpose_core.training.crops import Crops
-from afpose_core.training.error_measuring import look_at, measure_errors
+from afpose_core.training.error_measuring import match_cases, measure_errors
 from afpose_core.training.hard_cases import HardCases
 from afpose_core.training.locator import locator_stage
 from afpose_core.training.patches import Patches, sized_locators
@@ -152,7 +152,7 @@ def with_errors(
             HardCases(subject, trials, held_out).cases(count),
             estimator.refiners[record.name],
         )
-        errors = measure_errors(look_at(refiner, cases, total=count), subject, refiner.body)
+        errors = measure_errors(match_cases(refiner, cases, total=count), subject, refiner)
         if errors is None:
             logger.warning(
                 "%s was found too rarely to measure its errors: train for longer", record.name

@@ -14,8 +14,8 @@ from afpose_core.evaluation.breakdown import follow_from
 from afpose_core.evaluation.scoring import Sample, Truth
 from afpose_core.geometry import Camera
 from afpose_core.geometry.body import Body
-from afpose_core.inference.decoding import CentreDecoder, Find
-from afpose_core.inference.refining import BodyRefiner
+from afpose_core.inference.neural.decoding import CentreDecoder, Peak
+from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.inputs import standardise
 from afpose_core.networks.refiner import Refiner
@@ -76,7 +76,7 @@ class Trials:
             image, scene = trial.draw(np.random.default_rng([number, 1, PROGRESS]))
             if scene.instances:
                 decoder = CentreDecoder(patches.locator, scene.camera, self._bodies)
-                finds = decoder.finds(run(standardise(image)), 0.05)
+                finds = decoder.peaks(run(standardise(image)), 0.05)
                 right.append(bool(finds) and self._is_one_of(finds[0], scene))
         return float(np.mean(right))
 
@@ -92,7 +92,7 @@ class Trials:
         ]
         return float(np.mean(passes))
 
-    def _is_one_of(self, find: Find, scene: Scene) -> bool:
+    def _is_one_of(self, find: Peak, scene: Scene) -> bool:
         body = self._bodies[find.kind]
         return any(
             body.is_same_instance(find.pose.apply(body.centre), one.pose.apply(body.centre))

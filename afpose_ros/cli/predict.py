@@ -11,7 +11,7 @@ from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import SettingsError
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.tracker import Tracker
+from afpose_core.tracking.tracker import Tracker
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.cli import bag_options, options
 from afpose_ros.cli.image_batches import each_image, picture_folder
@@ -54,10 +54,14 @@ def run(arguments: Namespace) -> None:
 
 
 def _on_images(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
-    estimate = Tracker(estimator).observe if arguments.track else estimator.detect
+    tracker = Tracker(estimator)
     for path, seen in each_image(arguments, arguments.depth if arguments.use_depth else None):
-        found = estimate(seen)
-        _print(arguments, str(path), {"image": path.name}, found)
+        if arguments.track:
+            found, notes = tracker.observe(seen), _notes(tracker.reason, tracker.warnings)
+        else:
+            findings = estimator.locate(seen)
+            found, notes = findings.detections, _notes(findings.reason, [])
+        _print(arguments, str(path), {"image": path.name} | notes, found)
         if arguments.out:
             save(path, draw_detections(seen.image, seen.camera, found, estimator.model.manifest))
 
@@ -76,11 +80,16 @@ def _on_bag(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
                 about |= {"frame_id": arguments.fixed_frame, "error": str(result)}
                 _print(arguments, played.name, about, [])
                 continue
-            _print(arguments, played.name, about | {"frame_id": result.frame_id}, result.detections)
+            about |= {"frame_id": result.frame_id} | _notes(result.reason, result.warnings)
+            _print(arguments, played.name, about, result.detections)
             if arguments.out:
                 seen, manifest = result.observation, estimator.model.manifest
                 picture = draw_detections(seen.image, seen.camera, result.in_camera, manifest)
                 save(Path(f"{number:06}"), picture)
+
+
+def _notes(reason: str, warnings: list[str]) -> dict[str, Any]:
+    return {key: value for key, value in (("reason", reason), ("warnings", warnings)) if value}
 
 
 def _print(arguments: Namespace, name: str, about: dict[str, Any], found: list[Detection]) -> None:
@@ -93,4 +102,6 @@ def _print(arguments: Namespace, name: str, about: dict[str, Any], found: list[D
         + (f" (depth not used: {one.depth_fault})" if one.depth_fault else "")
         for one in found
     )
-    print(f"{name}: {'; '.join(texts) or about.get('error', 'nothing detected')}")
+    notes = dict.fromkeys(filter(None, [about.get("reason"), *about.get("warnings", ())]))
+    line = "; ".join(texts) or about.get("error", "nothing detected")
+    print(f"{name}: {line}" + "".join(f" ({note})" for note in notes))

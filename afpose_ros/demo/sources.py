@@ -14,8 +14,8 @@ from afpose_core.errors import AfposeError
 from afpose_core.extras import has_extra
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.tracker import Tracker
 from afpose_core.saliency.explainer import Explainer
+from afpose_core.tracking.tracker import Tracker
 from afpose_ros.encodings import decode_image
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 

@@ -25,9 +25,9 @@ from afpose_core.files.outputs import check_output, staged_output
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.tracker import Tracker
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
+from afpose_core.tracking.tracker import Tracker
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording, truth_candidates
 from afpose_ros.bags.topics import Sources

@@ -46,9 +46,11 @@ def run_label(job: LabelJob, estimator: PoseEstimator) -> dict[str, int]:
         playback = Playback(bag, [job.sources], frames=[fixed_frame])
         playback.require_placed(fixed_frame)
         has_depth = any(one.depth for one in playback.cameras.values())
-        if not has_depth and (estimator.shapes or not (fixed_frame or job.board)):
+        if not has_depth and (estimator.needs_depth or not (fixed_frame or job.board)):
             need = (
-                "" if estimator.shapes else ", or the camera's motion from --fixed-frame or --board"
+                ""
+                if estimator.needs_depth
+                else ", or the camera's motion from --fixed-frame or --board"
             )
             raise bag.error(f"has no depth images, and this model's labels need depth{need}")
         frames = _Frames(playback, fixed_frame, job.every)

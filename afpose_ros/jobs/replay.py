@@ -11,7 +11,7 @@ from afpose_core.errors import (
     TransformError,
 )
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.tracker import Tracker
+from afpose_core.tracking.tracker import Tracker
 from afpose_ros.bags.playback import Playback, Played
 from afpose_ros.bags.reading import Bag
 from afpose_ros.bags.topics import Sources

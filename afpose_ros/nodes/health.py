@@ -2,14 +2,14 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from afpose_core.inference.detection import Detection
 from afpose_ros.nodes.camera_input import Received
+from afpose_ros.streaming import Result
 
 REPEAT_SECONDS = 10.0
 
@@ -25,10 +25,12 @@ class Health:
         self._said: dict[str, float] = {}
         self._held: list[str] = []
         self._faults: dict[str, str] = {}
-        self._evidence, self._depth = "", ""
+        self._warnings: dict[str, list[str]] = {}
+        self._evidence, self._depth, self._reason = "", "", ""
         self.dropped = self.refused = 0
 
-    def processed(self, frame: Received, detections: Sequence[Detection]) -> None:
+    def processed(self, frame: Received, result: Result) -> None:
+        detections = result.detections
         evidence = dict.fromkeys(kind for one in detections for kind in one.evidence)
         fault = next((one.depth_fault for one in detections if one.depth_fault), "")
         depth = "none" if frame.messages.depth is None else "received"
@@ -36,7 +38,8 @@ class Health:
             self._latencies.append(time.monotonic() - frame.at)
             self._faults.pop(frame.messages.source, None)
             self._held = [f"{one.object}_{one.instance}" for one in detections]
-            self._evidence = " ".join(evidence)
+            self._evidence, self._reason = " ".join(evidence), result.reason
+            self._warnings[frame.messages.source] = result.warnings
             self._depth = (
                 "used" if "depth" in evidence else f"not used: {fault}" if fault else depth
             )
@@ -60,11 +63,19 @@ class Health:
         with self._lock:
             latencies, self._latencies, faults = self._latencies, [], dict(self._faults)
             works = any(not lack and source not in faults for source, lack in waiting.items())
-            held, evidence, depth = (
-                (self._held, self._evidence, self._depth) if works else ([], "", "")
+            last = self._held, self._evidence, self._depth, self._reason
+            held, evidence, depth, reason = last if works else ([], "", "", "")
+            warnings = dict.fromkeys(
+                text
+                for source, texts in self._warnings.items()
+                for text in texts
+                if not waiting.get(source)
             )
         fault = "; ".join(text for source, text in faults.items() if not waiting.get(source))
         level, text = DiagnosticStatus.OK, f"Tracking {', '.join(held)}" if held else "Searching"
+        if warnings:
+            level, text = DiagnosticStatus.WARN, "; ".join(warnings)
+            self.note(text)
         if waiting_for:
             level, text = DiagnosticStatus.WARN, f"Waiting for {waiting_for}"
             self.note(text)
@@ -84,6 +95,7 @@ class Health:
             "instances": " ".join(held),
             "evidence": evidence,
             "depth": depth,
+            "reason": reason,
             "waiting_for": waiting_for,
         }
         self._since, name = now, self._node.get_fully_qualified_name()

@@ -6,8 +6,8 @@ from typing import Any
 
 from afpose_core.errors import AfposeError
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.tracker import Tracker
 from afpose_core.saliency.process import Request
+from afpose_core.tracking.tracker import Tracker
 from afpose_ros.nodes.camera_input import Received
 from afpose_ros.nodes.health import Health
 from afpose_ros.nodes.pose_outputs import PoseOutputs
@@ -84,7 +84,7 @@ class PosePipeline:
         if parameters.instance >= 0:
             targets[main] = parameters.instance
         self._outputs.publish(result, header.stamp, targets, main)
-        self._health.processed(frame, result.detections)
+        self._health.processed(frame, result)
         if parameters.publish_tf and not result.frame_id:
             self._health.note("The images have no frame_id, so no TF is published")
         if frame.messages.source == parameters.camera_prefixes[0]:
@@ -94,7 +94,7 @@ class PosePipeline:
     def _explain(self, result: Result, header: Any, name: str, instance: int | None) -> None:
         if not (tasks := self._saliency.wanted_tasks()):
             return
-        if self.estimator.shapes:
+        if not self.estimator.model.manifest.networks:
             self._health.note("No saliency map: a model from import-mesh has no networks")
             return
         parameters, seen, folder = self._parameters, result.observation, self.estimator.model.folder

@@ -14,7 +14,7 @@ from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.warping import reproject
 from afpose_core.hardware import has_fast_bfloat16
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.views import covering_views, whole_field
+from afpose_core.inference.neural.views import covering_views, whole_field
 from afpose_core.models.conversions import LINEMOD_CAMERA
 from afpose_core.models.runtimes import Runtime
 from support import CAT_MODEL, DRILLER_MODEL, MESH_MODEL

@@ -7,8 +7,9 @@ import pytest
 
 from afpose_core import PoseEstimator
 from afpose_core.geometry import Camera
-from afpose_core.inference.steps import advanced
+from afpose_core.inference.proposers.locator import as_hypothesis
 from afpose_core.observation import Observation
+from afpose_core.steps import advanced
 from support import DEMO_MODEL
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
@@ -43,7 +44,8 @@ def test_only_a_clear_pose_with_contours_goes_without_further_crops(
     image[y - 2 * cover : y + 2 * cover, x - 2 * cover : x + cover // 2] = 90, 140, 60
     reframed = refiner.reframed
     monkeypatch.setattr(refiner, "reframed", lambda *both: calls.append(1) or reframed(*both))
-    estimator.examine(Observation(image, CAMERA), proposal)
+    start = as_hypothesis(proposal, refiner.body)
+    estimator.pipeline.examine(Observation(image, CAMERA), start, estimator.threshold)
     assert bool(calls) == reframes
 
 
@@ -51,8 +53,8 @@ def test_a_streams_first_step_does_not_wait_for_the_detector(monkeypatch):
     estimator, may_run = PoseEstimator.load(DEMO_MODEL), threading.Event()
     run, seen = estimator.detector.run, Observation(photograph(FRONT, [PART])[0], CAMERA)
     monkeypatch.setattr(estimator.detector, "run", lambda image: may_run.wait(20) and run(image))
-    steps = estimator.search_in_steps(seen, [])
+    steps = estimator.locate_in_steps(seen)
     assert advanced(steps, 1) is None
     may_run.set()
-    (found,) = advanced(steps, 1)
+    (found,) = advanced(steps, 1).detections
     assert_near(found.pose, FRONT @ PART, mm=6, degrees=2)

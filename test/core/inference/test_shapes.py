@@ -18,8 +18,8 @@ from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.clouds import Cloud
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.geometry.mesh import Texture
-from afpose_core.inference.shapes.point_pairs import PairTable
-from afpose_core.inference.shapes.surface import Surface
+from afpose_core.matching.point_pairs import PairTable
+from afpose_core.matching.surface import Surface
 from afpose_core.models.conversions import import_meshes
 from afpose_core.observation import Observation
 from support.poses import assert_near, pose_of, poses

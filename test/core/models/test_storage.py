@@ -9,8 +9,8 @@ import pytest
 
 from afpose_core import PoseEstimator
 from afpose_core.errors import AfposeError
-from afpose_core.inference.fitting import Fit
-from afpose_core.inference.verification import as_detection, widened
+from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.modalities.correspondences import calibrated
 from afpose_core.models.conversions import LINEMOD_CAMERA, import_weights
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
@@ -18,7 +18,7 @@ from afpose_core.observation import Observation
 from afpose_core.solving.solver import Belief
 from afpose_core.training.precision_check import survives_bfloat16
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
-from support.poses import pose_of
+from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
 
@@ -35,7 +35,7 @@ def test_shipped_models_are_small_and_whole(folder):
 @pytest.mark.parametrize(
     ("change", "fault"),
     [
-        (lambda d: d.update(format_version=3), "upgrade afpose"),
+        (lambda d: d.update(format_version=4), "upgrade afpose"),
         (lambda d: d.pop("camera"), "camera"),
         (lambda d: d["detector"].update(phi=9), "phi"),
         (lambda d: d["detector"].update(phi=1), "do not fit"),
@@ -62,20 +62,39 @@ def test_a_model_of_format_1_opens_whole(tmp_path):
         image = np.sin(np.arange(np.prod(shape)) * 0.01).reshape(shape).astype(np.float32)
         for key, values in Runtime().load(model, name)(image).items():
             assert np.allclose(values[::97], expected[key], atol=2e-3)
-    (body,), spread = model.bodies({}).values(), model.manifest.objects[0].errors.spread
+    (body,), errors = model.bodies({}).values(), model.manifest.objects[0].errors.covariance
     assert len(body.mesh.faces) == len(PART.mesh.faces)
     solved = Belief.from_covariance(
         pose_of(position=(0.1, -0.05, 0.5)), np.diag([1, 2, 30, 40, 50, 60]) * 1e-7
     )
-    found = as_detection(Fit(widened(solved, spread, 1.7, 0.6, diameter=body.diameter)), body, 1.0)
+    found = Hypothesis(
+        body, calibrated(solved, errors, 1.7, 0.6, diameter=body.diameter)
+    ).as_detection()
     assert np.allclose(found.pose.translation, expected["position"])
     assert np.allclose(found.covariance, expected["covariance"], rtol=0.01, atol=1e-8)
 
 
-def test_a_model_with_no_odds_of_its_own_still_tells_right_from_absent(tmp_path):
+def test_a_model_of_format_2_opens_whole(tmp_path):
+    """The fixture is the demo's `model.json`, as release 0.2.0 wrote it."""
+    folder = shutil.copytree(DEMO_MODEL, tmp_path / "model")
+    shutil.copy(REPOSITORY / "test" / "fixtures" / "model_format_2.json", folder / "model.json")
+    old = json.loads((folder / "model.json").read_text())["objects"][0]["errors"]
+    errors = SavedModel.load(folder).manifest.objects[0].errors
+    assert [(one.intercept, list(one.penalties.values())) for one in errors.scores] == [
+        (one["best"], list(one["penalties"].values())) for one in old["scores"].values()
+    ]
+    assert errors.covariance.residual_power == old["spread"]["doubt_power"]
+    assert errors.viewpoints.roll == old["sides"]["lean"]
+    image, depth = photograph(eye(), [on_table()])
+    for given in (None, depth):
+        (found,) = PoseEstimator.load(folder).estimate(image, CAMERA, given)
+        assert_near(found.pose, eye(), mm=3, degrees=1.5)
+
+
+def test_a_model_with_no_weights_of_its_own_still_tells_right_from_absent(tmp_path):
     folder = shutil.copytree(DEMO_MODEL, tmp_path / "model")
     document = json.loads((folder / "model.json").read_text())
-    document["objects"][0]["errors"] |= {"scores": {}, "sides": None}
+    document["objects"][0]["errors"] |= {"scores": [], "viewpoints": None}
     (folder / "model.json").write_text(json.dumps(document))
     estimator, (image, depth) = PoseEstimator.load(folder), photograph(eye(), [on_table()])
     assert [len(estimator.estimate(image, CAMERA, one)) for one in (None, depth)] == [1, 1]

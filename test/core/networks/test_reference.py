@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from afpose_core.errors import AfposeError, ModelError
 from afpose_core.files.images import read_image
-from afpose_core.inference.decoding import Decoder
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.neural.decoding import Decoder
 from afpose_core.models.conversions import LINEMOD_CAMERA, import_weights
 from afpose_core.models.runtimes import Runtime
 from afpose_core.networks.authors_weights import read_authors_weights

@@ -12,7 +12,7 @@ from afpose_core.geometry import Camera
 from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.view import View
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.inference.refining import BodyRefiner
+from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.networks.backend import keras
 from afpose_core.networks.inputs import network_input
 from afpose_core.observation import Observation
@@ -150,7 +150,7 @@ def test_the_readout_is_how_the_solved_pose_changes_with_the_networks_output(exp
     nudged[:, :3] += 0.03 * dense[:, [0, 2, 1]]
     before, after = (
         BodyRefiner(refiner.architecture, lambda _, x=one: {"dense": x}, refiner.body, 0)
-        .look(seen, probe.view)
+        .match(seen, probe.view)
         .belief.pose
         for one in (dense, nudged)
     )

@@ -11,8 +11,8 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import axis_angle_from_rotation
 from afpose_core.geometry.symmetry_search import parse_symmetries
 from afpose_core.geometry.viewpoints import ViewRange
-from afpose_core.inference.decoding import CentreDecoder, Decoder
-from afpose_core.inference.refining import BodyRefiner
+from afpose_core.inference.neural.decoding import CentreDecoder, Decoder
+from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.models.manifest import ObjectRecord
 from afpose_core.networks import locator, refiner
 from afpose_core.networks.backend import tf
@@ -147,7 +147,7 @@ def test_the_locators_labels_decode_to_each_part_of_a_heap(seed):
     decoder = CentreDecoder(
         patches.locator, scene.camera, [ObjectRecord.from_known(PART).as_body(None)]
     )
-    found = np.array([one.pose.apply(PART.mesh.centre) for one in decoder.finds(outputs, 0.6)])
+    found = np.array([one.pose.apply(PART.mesh.centre) for one in decoder.peaks(outputs, 0.6)])
     centres = np.array([one.pose.apply(PART.mesh.centre) for one in scene.instances])
     gaps = np.linalg.norm(found[:, None] - centres, axis=2) / PART.diameter
     assert gaps.min(axis=1).max() < 0.1

@@ -56,7 +56,7 @@ def test_depth_is_used_while_it_comes_late_and_never_holds_a_pose_back(start):
         raw.publish(depth_message(header_message(stamp), DEPTH[::2, ::2] * factor))
 
     stream(rig, late, depth="used", evidence="points depth")
-    stream(rig, lambda stamp: late(stamp, 0.1), depth="not used: it is nowhere near")
+    stream(rig, lambda stamp: late(stamp, 0.1), depth="not used: depth is 0.1 times")
     rig.node.destroy_publisher(raw)
     stream(
         rig, lambda stamp: rig.send(IMAGE, CAMERA, stamp), depth="none", evidence="points contours"
@@ -150,6 +150,17 @@ def test_two_cameras_are_fused_in_a_fixed_frame_from_late_tf_and_one_may_fail(st
     assert {one.header.frame_id for one in rig.poses} == {"base"}
     for stamp in map(stamp_ns, rig.poses):
         assert_near(rig.pose_at(stamp), BASE_FROM_TABLE, mm=3, degrees=1.5)
+
+
+def test_diagnostics_give_the_reason_for_a_pose_that_depth_disproves(start):
+    rig = start()
+    depths = rig.node.create_publisher(Image, "depth", 5)
+
+    def send(stamp):
+        depths.publish(depth_message(header_message(stamp), DEPTH * 1.5))
+        rig.send(IMAGE, CAMERA, stamp)
+
+    stream(rig, send, reason="bracket was withheld: depth puts it 1.5", tracking_state="searching")
 
 
 def test_the_pose_keeps_to_one_part_until_another_is_chosen_or_all_are_forgotten(start):

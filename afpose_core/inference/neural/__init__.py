@@ -1,0 +1,1 @@
+"""Running the detector and the refiner, and decoding what they give."""

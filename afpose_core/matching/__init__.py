@@ -1,0 +1,1 @@
+"""Rough poses of a mesh in a depth image."""

@@ -1,0 +1,1 @@
+"""Instances over time: association, keyframes, smoothing, and fusion in a fixed frame."""

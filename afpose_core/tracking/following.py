@@ -1,0 +1,107 @@
+"""Finding one camera's instances again in its next frame, with few passes of the refiner."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry import Pose
+from afpose_core.geometry.rotations import nearest_rotation
+from afpose_core.inference.detection import Detection
+from afpose_core.inference.estimator import Expected, PoseEstimator
+from afpose_core.observation import Observation
+from afpose_core.tracking.keyframes import Keyframe
+from afpose_core.tracking.smoothing import MIN_POSES
+from afpose_core.tracking.track import Track
+
+# The instance whose last fit is oldest is fitted again once that fit is this old.
+REFRESH_SECONDS = 0.15
+# Such refits are at least this far apart, so that a frame with many instances stays quick.
+MIN_REFIT_INTERVAL = 0.05
+# No pose is carried for longer than this without a refit.
+MAX_CARRY_SECONDS = 0.8
+# This many hidden instances are looked for in a frame, in turn.
+HIDDEN_PER_FRAME = 2
+
+
+class Follower:
+    def __init__(self, estimator: PoseEstimator) -> None:
+        self._estimator = estimator
+        self._keyframes: dict[Track, Keyframe] = {}
+        self._fitted_at: dict[Track, float] = {}
+        self._fits = Counter[Track]()
+
+    def follow(
+        self,
+        observation: Observation,
+        tracks: Sequence[Track],
+        before: Sequence[Track],
+    ) -> list[Detection]:
+        """Look where each instance should be: first those seen `before`, then the hidden ones."""
+        self._keyframes = {t: key for t, key in self._keyframes.items() if t in before}
+        self._fitted_at = {t: self._fitted_at.get(t, -np.inf) for t in tracks}
+        self._fits = Counter({t: self._fits[t] for t in tracks})
+        waiting = sorted(tracks, key=self._fitted_at.__getitem__)
+        visible = [track for track in waiting if track in before]
+        may_refit = (
+            visible and observation.stamp - self._fitted_at[visible[-1]] > MIN_REFIT_INTERVAL
+        )
+        due = visible[0] if may_refit else None
+        estimator, camera, spare = self._estimator, observation.camera, HIDDEN_PER_FRAME
+        camera_from_frame = (observation.fixed_from_camera or Pose.identity()).inverse()
+        found: list[Detection] = []
+        rays = {track: keyframe.ray for track, keyframe in self._keyframes.items()}
+        moves: list[Array] = []
+        for track in [*before, *(one for one in waiting if one not in before)]:
+            carried = self._carried(track, observation, moves)
+            if carried and estimator.is_among(carried, found):
+                continue
+            max_age = REFRESH_SECONDS if track is due else MAX_CARRY_SECONDS
+            detection = carried if observation.stamp - self._fitted_at[track] < max_age else None
+            if detection is None and (track in before or spare):
+                # Carrying costs less than the second pass that a badly aimed crop needs.
+                expected = carried or track.expected_by(observation.source).seen_from(
+                    camera_from_frame
+                )
+                pixel = camera.project(expected.pose.apply(track.body.centre))
+                in_view = np.isfinite(pixel).all() if track in before else camera.contains(pixel)
+                if in_view and (track in before or not estimator.is_among(expected, found)):
+                    spare -= track not in before
+                    detection = self._fitted(track, observation, expected.pose, found)
+            if detection:
+                found.append(detection)
+                if track in rays and track in self._keyframes:
+                    moves.append(np.outer(self._keyframes[track].ray, rays[track]))
+        return found
+
+    def _carried(
+        self, track: Track, observation: Observation, moves: Sequence[Array]
+    ) -> Detection | None:
+        """A new instance is not carried, until it has been seen enough to smooth its pose.
+
+        `moves` tell how other instances' rays have turned. Without that hint, dropped frames would
+        leave too long a way to carry, and looking at every instance would drop yet more frames.
+        """
+        if (keyframe := self._keyframes.get(track)) is None or self._fits[track] < MIN_POSES:
+            return None
+        if observation.stamp <= self._fitted_at[track]:
+            return None
+        detection = keyframe.carried(observation)
+        if detection is None and len(moves) > 1:
+            detection = keyframe.carried(observation, nearest_rotation(np.sum(moves, axis=0)))
+        return detection if detection and detection.score >= self._estimator.threshold else None
+
+    def _fitted(
+        self, track: Track, observation: Observation, pose: Pose, found: Sequence[Detection]
+    ) -> Detection | None:
+        earlier, self._fitted_at[track] = self._keyframes.pop(track, None), observation.stamp
+        expected = [Expected(track.body.name, pose)]
+        findings = self._estimator.locate(observation, expected=expected, known=found, search=False)
+        if not findings.accepted:
+            return None
+        if crops := findings.accepted[0].crops:
+            self._fits[track] += 1
+            keyframe = Keyframe(track.body, observation, findings.detections[0], crops[0], earlier)
+            self._keyframes[track] = keyframe
+        return findings.detections[0]

@@ -1,0 +1,187 @@
+"""Following objects through the streams of one or more cameras."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import numpy as np
+
+from afpose_core.arrays import Array, Image
+from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.depth import DepthImage
+from afpose_core.inference.detection import CARRIED, Detection
+from afpose_core.inference.estimator import Expected, PoseEstimator
+from afpose_core.inference.findings import Findings
+from afpose_core.observation import Observation
+from afpose_core.steps import Steps, advanced
+from afpose_core.tracking.association import associate
+from afpose_core.tracking.clock import FRAME_SECONDS, Clock
+from afpose_core.tracking.following import Follower
+from afpose_core.tracking.frozen_depth import FROZEN, FrozenDepthMonitor
+from afpose_core.tracking.thumbnails import thumbnail
+from afpose_core.tracking.track import Track
+
+# An instance that has not been seen for this long is gone, and its number is free.
+MEMORY_SECONDS = 5.0
+# After a longer pause between two frames, the last poses are not followed.
+MAX_PAUSE_SECONDS = 1.0
+# A search is due after this long, or a frame sooner if the refiner has had nothing to do in that.
+SEARCH_SECONDS, IDLE_SEARCH_SECONDS = 0.5, 0.45
+
+
+@dataclass
+class _Stream:
+    follower: Follower
+    depth: FrozenDepthMonitor = field(default_factory=FrozenDepthMonitor)
+    searched_at: float = -np.inf
+    search: tuple[Steps[Findings], Observation] | None = None
+    reason: str = ""
+
+
+class Tracker:
+    """Refines each instance from its last pose, and searches only for new or lost ones.
+
+    An instance keeps its number while it is hidden, and has no pose meanwhile. Observations with
+    a `fixed_from_camera` are fused, and their poses are in that frame. If `independent`, each
+    frame is estimated by itself, and only the numbers last. `targets` has one instance for each
+    object, which stays the same until it is gone.
+
+    After each frame, `warnings` names any fault of the cameras that it shows, and `reason` says
+    why a candidate was withheld if there is no pose.
+    """
+
+    def __init__(self, estimator: PoseEstimator, *, independent: bool = False) -> None:
+        self.estimator, self.independent = estimator, independent
+        self.reset()
+
+    def reset(self) -> None:
+        self.tracks: list[Track] = []
+        self.targets: dict[str, int] = {}
+        self.warnings: list[str] = []
+        self.reason = ""
+        self._streams: dict[str, _Stream] = {}
+        self._clock = Clock()
+
+    def update(
+        self, image: Image, camera: Camera, stamp: float, depth: Array | DepthImage | None = None
+    ) -> list[Detection]:
+        """Return the instances in a frame, best first. `stamp` is its time in seconds."""
+        return self.observe(Observation.from_image(image, camera, stamp=stamp, depth=depth))
+
+    def observe(self, observation: Observation) -> list[Detection]:
+        """Return the instances that this frame or another camera's fresh one shows, best first."""
+        self.estimator.check(observation)
+        source = observation.source
+        if (pause := self._clock.since_last_frame(source, observation.stamp)) < 0:
+            self.reset()
+        self._clock.advance(source, observation.stamp)
+        if source not in self._streams:
+            self._streams[source] = _Stream(Follower(self.estimator))
+        stream = self._streams[source]
+        observation, before = stream.depth.checked(observation), self._expire(source)
+        found = self._find(stream, observation, before, pause)
+        if stream.depth.is_frozen:
+            found = [replace(one, depth_fault=FROZEN) for one in found]
+        for name in dict.fromkeys(one.object for one in found):
+            self._assign([one for one in found if one.object == name], observation, before)
+        shown = [
+            track.detection if source in track.seen_by else replace(track.detection, origin=None)
+            for track in self.tracks
+            if track.seen_by and not track.is_withheld
+        ]
+        shown.sort(key=lambda detection: -detection.score)
+        for detection in shown:
+            self.targets.setdefault(detection.object, detection.instance)
+        self.warnings = self._warnings(source)
+        self.reason = "" if shown else next(iter(self.warnings), stream.reason)
+        return shown
+
+    def _expire(self, source: str) -> list[Track]:
+        """Forget what is too old, and return the tracks that this camera's last frame showed."""
+        clock = self._clock
+        self.tracks = [one for one in self.tracks if clock.now - one.seen_at <= MEMORY_SECONDS]
+        known = {(track.body.name, track.detection.instance) for track in self.tracks}
+        self.targets = dict(known & self.targets.items())
+        before = [track for track in self.tracks if source in track.seen_by]
+        fresh = {one for one in self._streams if one != source and clock.is_fresh(one, source)}
+        for track in self.tracks:
+            track.seen_by &= fresh
+        return before
+
+    def _find(
+        self, stream: _Stream, observation: Observation, before: Sequence[Track], pause: float
+    ) -> list[Detection]:
+        """Follow the tracks, and search at once, in steps or not at all, as the result asks."""
+        estimator, now = self.estimator, self._clock.now
+        follows = pause <= MAX_PAUSE_SECONDS and not self.independent and estimator.can_follow
+        found = stream.follower.follow(observation, self.tracks, before) if follows else []
+        has_changed = len(found) != len(before)
+        is_idle = all(CARRIED in one.evidence for one in found)
+        wait = IDLE_SEARCH_SECONDS if is_idle else SEARCH_SECONDS
+        is_due = has_changed or now - stream.searched_at >= wait
+        if found and (estimator.search_is_slow or not has_changed):
+            if is_due and stream.search is None:
+                stream.search = estimator.locate_in_steps(observation, known=[*found]), observation
+            return found + self._search_on(stream, observation, found, pause)
+        stream.searched_at, stream.search = now, None
+        findings = estimator.locate(observation, known=found)
+        stream.reason = findings.reason
+        return found + findings.detections
+
+    def _search_on(
+        self, stream: _Stream, observation: Observation, found: Sequence[Detection], pause: float
+    ) -> list[Detection]:
+        """Go on with the search of an earlier frame, and look in this one for what it has found."""
+        if stream.search is None:
+            return []
+        steps, searched = stream.search
+        if (earlier := advanced(steps, max(1, round(pause / FRAME_SECONDS)))) is None:
+            return []
+        stream.searched_at, stream.search = self._clock.now, None
+        if searched is observation:
+            return earlier.detections
+        here, there = (x.fixed_from_camera or Pose.identity() for x in (observation, searched))
+        expected = [Expected(x.object, here.inverse() @ there @ x.pose) for x in earlier.detections]
+        again = self.estimator.locate(observation, expected=expected, known=found, search=False)
+        return again.detections
+
+    def _assign(
+        self, found: Sequence[Detection], observation: Observation, before: Sequence[Track]
+    ) -> None:
+        """Give one object's detections to its tracks, or to new ones."""
+        body, now = self.estimator.body(found[0].object), self._clock.now
+        tracks = [track for track in self.tracks if track.body.name == body.name]
+        pairs = associate(found, tracks, observation, now, in_last_frame=before)
+        taken = {track.detection.instance for track in tracks}
+        free = (number for number in count() if number not in taken)
+        place, background = observation.fixed_from_camera, thumbnail(observation.image)
+        for index, detection in enumerate(one.seen_from(place) if place else one for one in found):
+            if index in pairs:
+                track = tracks[pairs[index]]
+            else:
+                self.tracks.append(track := Track(body, detection, next(free)))
+            if self.independent:
+                track.forget_poses()
+            track.background = background
+            track.update(detection, observation, now)
+
+    def _warnings(self, source: str) -> list[str]:
+        warnings = [FROZEN] * self._streams[source].depth.is_frozen
+        for other, seconds in self._clock.offsets(source).items():
+            warnings.append(
+                f"the stamps of {_named(other)} are {seconds:.0f} s ahead of those of "
+                f"{_named(source)}, so their views are not combined: synchronise their clocks"
+            )
+        apart: dict[tuple[str, str], float] = {}
+        for track in self.tracks:
+            apart |= track.disagreement.distances(lasting=not track.is_withheld)
+        for (first, second), metres in apart.items():
+            warnings.append(
+                f"{_named(first)} and {_named(second)} see the same object about "
+                f"{float(f'{1000 * metres:.1g}'):.0f} mm apart: check their extrinsic calibration"
+            )
+        return warnings
+
+
+def _named(source: str) -> str:
+    return f"the camera {source}" if source else "the default camera"
