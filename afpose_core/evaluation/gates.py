@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from afpose_core.errors import SettingsError
-from afpose_core.files.documents import read_json, reading
+from afpose_core.evaluation.baselines import Baseline
 
 COMPARISONS = {
     ">=": operator.ge, "<=": operator.le, "==": operator.eq, "!=": operator.ne,
     ">": operator.gt, "<": operator.lt,
 }  # fmt: skip
-# A change is beyond the noise at this many standard deviations: 5%, one-sided.
-NOISE = 1.645
+MIN_JUDGED_SHARE, MIN_FOUND_SHARE = 0.75, 0.25
+# The figures that a missed instance makes worse.
+RECALL_FIGURES = frozenset({
+    "add", "add_s", "missed", "published", "share_with_pose", "projection_5px", "within_5cm_5deg",
+    "mssd_recall", "mspd_recall", "vsd_recall", "average_recall",
+})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -43,64 +43,72 @@ class Requirement:
             )
         return cls(found[1], found[2], float(found[3]))
 
-    def failure(self, summary: Mapping[str, Any]) -> str | None:
+    def failure(self, summary: Mapping[str, Any], *, lenient: bool = False) -> str | None:
+        """A figure that the summary lacks is an error, or if `lenient` one that is not known."""
         figures = dict(_figures(summary))
-        if self.key not in figures:
+        if self.key not in figures and not lenient:
             keys = ", ".join(key for key in figures if "." not in key)
             raise SettingsError(
                 f"--require names {self.key!r}, which is no figure here. These are: {keys}"
             )
-        value = figures[self.key]
+        value = figures.get(self.key)
         if value is not None and COMPARISONS[self.sign](value, self.limit):
             return None
         shown = "not known" if value is None else f"{value:.4g}"
         return f"{self.key} is {shown}, and must be {self.sign} {self.limit:g}"
 
 
-class Baseline(BaseModel):
-    """What is compared of an earlier summary. `by_frame` is each frame's share of good poses."""
-
-    by_frame: dict[str, float]
-    wrong: int | None = None
-
-    @classmethod
-    def from_file(cls, path: Path) -> Baseline:
-        document = read_json(path)
-        with reading(path):
-            return cls.model_validate(document)
-
-    def compare(self, summary: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-        """Return the failures, and the frames that got worse. Frames are compared in pairs."""
-        now: Mapping[str, float] = summary["by_frame"]
-        if not self.by_frame.keys() & now.keys() or (self.wrong is None) != (
-            "wrong" not in summary
-        ):
-            raise SettingsError("the baseline is of other frames, or differs in having a truth")
-        # A frame that can no longer be scored has got worse too.
-        drops = {name: before - now.get(name, 0) for name, before in self.by_frame.items()}
-        worse, failures = [name for name, drop in drops.items() if drop > 0], []
-        if sum(drops.values()) > NOISE * math.hypot(*drops.values()):
-            better = sum(drop < 0 for drop in drops.values())
-            failures.append(
-                f"{len(worse)} frames got worse than in the baseline, and {better} better"
-            )
-        if self.wrong is not None:
-            wrong = summary["wrong"]
-            if wrong - self.wrong > NOISE * math.sqrt(wrong + self.wrong):
-                failures.append(f"wrong poses rose from {self.wrong} to {wrong}")
-        return failures, worse
-
-
 def judge(
     summary: Mapping[str, Any], requirements: Sequence[Requirement], baseline: Baseline | None
 ) -> dict[str, Any]:
-    failures, worse = baseline.compare(summary) if baseline else ([], [])
-    failures += filter(None, (requirement.failure(summary) for requirement in requirements))
+    """Return the `gate` of a summary. A bag that could not be scored fails any gate."""
+    failures = [
+        f"{name} could not be scored: {why}" for name, why in summary.get("failed_bags", {}).items()
+    ]
+    named = {requirement.key.rpartition(".")[2] for requirement in requirements}
+    shortfalls = [*_too_few_frames(summary, named)] if requirements or baseline else []
+    if requirements and not baseline:
+        shortfalls += _too_few_poses(summary, named)
+    failures += [f"too little to judge: {shortfall}" for shortfall in shortfalls]
+    regressions, worse = baseline.compare(summary) if baseline else ([], [])
+    failures += regressions
+    # A figure may be absent because its bag failed, which is no mistake in the command.
+    lenient = bool(failures)
+    failures += filter(None, (one.failure(summary, lenient=lenient) for one in requirements))
     return {"passed": not failures, "failures": failures, "worse_frames": worse}
+
+
+def _too_few_frames(summary: Mapping[str, Any], named: Collection[str]) -> Iterator[str]:
+    for name, bag in (summary.get("bags") or {"the bag": summary}).items():
+        if "add" in summary and "add" not in bag:
+            yield f"{name} has no true poses, and the other bags have"
+        elif bag.get("judged_share", 1) < MIN_JUDGED_SHARE and "judged_share" not in named:
+            yield (
+                f"only {bag['frames_judged']} of {bag['frames_recorded']} frames of {name} could "
+                "be read and had every true pose and transform. To accept that, --require a "
+                f"judged_share below {MIN_JUDGED_SHARE}"
+            )
+
+
+def _too_few_poses(summary: Mapping[str, Any], named: Collection[str]) -> Iterator[str]:
+    """A model that publishes next to nothing has no wrong poses, no errors and no jumps."""
+    if not RECALL_FIGURES.isdisjoint(named):
+        return
+    for name, bag in (summary.get("bags") or {"the run": summary}).items():
+        share = bag.get("share_with_pose", 1) if "add" not in bag else 1
+        if bag.get("instances"):
+            share = 1 - bag["missed"] / bag["instances"]
+        if share < MIN_FOUND_SHARE:
+            yield (
+                f"{name} has a pose for only {share:.0%} of what there is to find. To accept that, "
+                "--require a limit on add or share_with_pose too"
+            )
 
 
 def _figures(part: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float | None]]:
     for key, value in part.items():
+        if key == "frame_records":
+            continue
         if isinstance(value, Mapping):
             yield from _figures(value, f"{prefix}{key}.")
         elif value is None or isinstance(value, int | float):

@@ -106,6 +106,8 @@ def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
     if used := ", ".join(f"{kind} {count}" for kind, count in summary["evidence"].items()):
         yield f"Poses made with: {used}."
     yield from (text.format(summary[key]) for key, text in NOTES.items() if summary.get(key))
+    for name, why in summary.get("failed_bags", {}).items():
+        yield f"{name} was not scored: {why}"
     if worse := summary.get("gate", {}).get("worse_frames"):
         more = f", and {len(worse) - LISTED_FRAMES} more" * (len(worse) > LISTED_FRAMES)
         yield f"Worse than in the baseline: {', '.join(worse[:LISTED_FRAMES])}{more}."

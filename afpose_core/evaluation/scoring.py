@@ -38,8 +38,9 @@ class Truth(NamedTuple):
 class Sample:
     """A frame to score, with its `stamp` in ns.
 
-    Every instance in view is taken to have a true pose, unless `is_complete` is `False`. A frame
-    with no `truths` is then one that shows no instance. `read_depth` serves only the scoring.
+    `is_complete` says whether every instance in view has a true pose, and is `None` if the user did
+    not say. A pose that matches no truth is false unless it is `False`. The depth of `read_depth`
+    serves only the scoring. A dataset has no stamps of its own, so they are made up for it.
     """
 
     name: str
@@ -99,13 +100,13 @@ def score_sample(
 ) -> Iterator[Row]:
     """Yield a row for each true instance that counts.
 
-    As in BOP, a frame with n truths that are all there is takes the n best detections. Otherwise an
-    instance takes the best detection that lines up with it.
+    As in BOP, a frame that is known to hold n instances takes the n best detections. Otherwise each
+    instance takes the best detection that is near it.
     """
     for name, known in objects.items():
         truths = [truth for truth in sample.truths if truth.name == name and truth.counts]
         own, gap = [one for one in detections if one.object == name], MAX_GAP
-        if sample.is_complete is not False:
+        if sample.is_complete:
             own, gap = own[: len(truths)], np.inf
         pairs = match([one.pose for one in own], [truth.pose for truth in truths], known, gap=gap)
         found = {index: own[estimate] for estimate, index in pairs.items()}

@@ -16,6 +16,7 @@ from afpose_core.drawing.overlay import ESTIMATE_COLOUR, TRUTH_COLOUR, draw_outl
 from afpose_core.evaluation.bop import recalled
 from afpose_core.evaluation.matching import match
 from afpose_core.evaluation.metrics import is_wrong
+from afpose_core.evaluation.records import FrameRecord
 from afpose_core.evaluation.scoring import Row, Sample, judged_points, score_sample, summarise
 from afpose_core.evaluation.streams import Steadiness
 from afpose_core.evaluation.worst import WorstFrames
@@ -24,6 +25,7 @@ from afpose_core.inference.detection import Detection
 from afpose_core.observation import Observation
 
 CLOSE_UP_PIXELS = 360
+PER_FRAME_KEYS = ("by_frame", "frame_records")
 
 
 class JudgedPose(NamedTuple):
@@ -45,10 +47,12 @@ class Evaluation:
 
     objects: Mapping[str, KnownObject]
     rows: list[Row] = field(default_factory=list)
-    frames: set[str] = field(default_factory=set)
+    records: dict[str, FrameRecord] = field(default_factory=dict)
     verdicts: list[JudgedPose] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
+    frames_scored: int = 0
+    complete_truth: bool = True
     truth: str | None = None
     split_rule: str | None = None
     evidence: Counter[str] = field(default_factory=Counter)
@@ -57,13 +61,14 @@ class Evaluation:
     worst: WorstFrames = field(default_factory=WorstFrames)
     worst_moments: WorstFrames = field(default_factory=WorstFrames)
     parts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    failed_bags: dict[str, str] = field(default_factory=dict)
 
     def add(self, sample: Sample, detections: Sequence[Detection]) -> list[Row]:
         """Score a frame's detections, which are in the camera's frame and best first."""
         self.evidence.update(kind for one in detections for kind in one.evidence)
+        self.frames_scored += bool(self.objects)
         rows = list(score_sample(sample, detections, self.objects))
-        if self.objects:
-            self.frames.add(sample.name)
+        self.records[sample.name] = FrameRecord.from_sample(sample, rows)
         for known in self.objects.values():
             self._judge(sample, [one for one in detections if one.object == known.name], known)
             self._recall(sample, [row for row in rows if row.known is known], known)
@@ -81,11 +86,13 @@ class Evaluation:
 
     def merge(self, other: Evaluation, name: str) -> None:
         prefix, scene = f"{name}: ", len(self.parts)
-        self.parts[name] = {key: x for key, x in other.summary().items() if key != "by_frame"}
+        self.parts[name] = {k: x for k, x in other.summary().items() if k not in PER_FRAME_KEYS}
         self.rows += [replace(row, frame=prefix + row.frame, scene=scene) for row in other.rows]
         self.seconds |= {prefix + frame: seconds for frame, seconds in other.seconds.items()}
         self.verdicts += other.verdicts
-        self.frames |= {prefix + frame for frame in other.frames}
+        self.frames_scored += other.frames_scored
+        for frame, record in other.records.items():
+            self.records[prefix + frame] = record.model_copy(update={"bag": name})
         self.counts.update(other.counts)
         self.evidence.update(other.evidence)
         for key, pair in other.recalls.items():
@@ -104,12 +111,20 @@ class Evaluation:
         summary = self._accuracy(self.objects) if self.objects else {}
         summary |= self.steadiness.summary() if self.steadiness else {}
         summary |= {**self.counts, "evidence": dict(self.evidence)}
+        if recorded := self.counts["frames_recorded"]:
+            summary["judged_share"] = self.counts["frames_judged"] / recorded
+        summary |= {"complete_truth": self.complete_truth} if self.objects else {}
         summary |= {"truth": self.truth} if self.truth else {}
         summary |= {"split_rule": self.split_rule} if self.split_rule else {}
         summary |= {"objects": {name: self._accuracy([name]) for name in self.objects}}
         summary |= {"bags": self.parts} if self.parts else {}
-        by_frame = self._by_frame()
-        return {"frames": len(by_frame)} | summary | {"by_frame": by_frame}
+        summary |= {"failed_bags": self.failed_bags} if self.failed_bags else {}
+        summary["by_frame"] = self._by_frame()
+        summary["frame_records"] = {
+            frame: record.model_dump(mode="json", exclude_defaults=True)
+            for frame, record in self.records.items()
+        }
+        return {"frames": len(summary["by_frame"])} | summary
 
     def _accuracy(self, names: Collection[str]) -> dict[str, Any]:
         verdicts = [one for one in self.verdicts if one.object in names]
@@ -122,7 +137,7 @@ class Evaluation:
             recalls[f"{error}_recall"] = float(found / total) if total else None
         known = [value for value in recalls.values() if value is not None]
         return summarise([row for row in self.rows if row.known.name in names]) | {
-            "frames": len(self.frames),
+            "frames": self.frames_scored,
             **recalls,
             "average_recall": float(np.mean(known)) if len(known) == len(recalls) else None,
             "published": len(judged),
@@ -150,11 +165,14 @@ class Evaluation:
         )
         for index, one in enumerate(detections):
             is_right = index in pairs and not is_wrong(one.pose, truths[pairs[index]], *facts)
+            is_complete, record = sample.is_complete is not False, self.records[sample.name]
             self.verdicts.append(
-                JudgedPose(
-                    known.name, one.score, index in pairs, is_right, sample.is_complete is not False
-                )
+                JudgedPose(known.name, one.score, index in pairs, is_right, is_complete)
             )
+            if not is_right:
+                (record.wrong if is_complete or index in pairs else record.unjudged).append(
+                    known.name
+                )
 
     def _recall(self, sample: Sample, rows: Sequence[Row], known: KnownObject) -> None:
         found = sorted((row.detection for row in rows if row.detection), key=lambda x: -x.score)

@@ -5,7 +5,8 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from itertools import chain
 from pathlib import Path
 
-from afpose_core.evaluation.gates import Baseline, Requirement
+from afpose_core.evaluation.baselines import Baseline
+from afpose_core.evaluation.gates import Requirement
 from afpose_core.evaluation.reports import summary_table
 from afpose_ros.bags.reading import is_bag
 from afpose_ros.cli import bag_options, options
@@ -44,7 +45,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--complete-truth",
         action=BooleanOptionalAction,
-        default=True,
         help="whether every instance in view has a true pose (default: it has)",
     )
     group.add_argument("--targets", type=Path, metavar="FILE", help="BOP's list of what to find")

@@ -3,7 +3,8 @@
 import multiprocessing
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,9 +13,18 @@ from typing import Any
 
 from afpose_core.datasets import KnownObject
 from afpose_core.datasets.parts import load_part
-from afpose_core.errors import BagError, SettingsError
+from afpose_core.errors import (
+    AfposeError,
+    BagError,
+    CameraError,
+    ImageError,
+    SettingsError,
+    TransformError,
+)
+from afpose_core.evaluation.baselines import Baseline
 from afpose_core.evaluation.evaluate import evaluate_samples, evaluate_stream
-from afpose_core.evaluation.gates import Baseline, Requirement, judge
+from afpose_core.evaluation.gates import Requirement, judge
+from afpose_core.evaluation.matching import match
 from afpose_core.evaluation.naming import dataset_for_model
 from afpose_core.evaluation.protocol import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.reports import write_report
@@ -31,6 +41,7 @@ from afpose_core.tracking.tracker import Tracker
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording, truth_candidates
 from afpose_ros.bags.topics import Sources
+from afpose_ros.cameras import Optics
 from afpose_ros.jobs.meshes import given_mesh
 from afpose_ros.messages import frame_name, pose_from_parts
 from afpose_ros.transforms import Transforms
@@ -103,9 +114,10 @@ def run_evaluate(job: EvaluateJob) -> dict[str, Any]:
 
 def finish(job: EvaluateJob, evaluation: Evaluation) -> dict[str, Any]:
     """Judge an evaluation, and write its report even if the gate cannot be judged."""
+    evaluation.complete_truth = job.sources.complete_truth is not False
     summary = evaluation.summary()
     try:
-        if job.requirements or job.baseline:
+        if job.requirements or job.baseline or evaluation.failed_bags:
             summary["gate"] = judge(summary, job.requirements, job.baseline)
     finally:
         if job.out is not None:
@@ -166,19 +178,21 @@ def score_recorded(
 ) -> Evaluation:
     """Score `PoseStamped` messages. Each belongs to the nearest of all frames' sorted `times`.
 
-    A frame comes with the name of a TF frame, and the camera's place in that.
+    A frame comes with the name of a TF frame, and the camera's pose in that. It takes the messages
+    whose stamp is nearest to its own. Several under one stamp are several instances, but a later
+    pose of the same instance replaces an earlier one.
     """
-    by_frame: dict[int, tuple[int, Any]] = {}
+    by_frame: dict[int, list[tuple[int, Any]]] = defaultdict(list)
     for time, estimate in estimates if times else ():
         index = bisect_left(times, time)
         gap, nearest = min((abs(one - time), one) for one in times[max(index - 1, 0) : index + 1])
-        if gap <= by_frame.get(nearest, (tolerance, None))[0]:
-            by_frame[nearest] = gap, estimate
+        if gap <= tolerance:
+            by_frame[nearest].append((time, estimate))
     evaluation = Evaluation({known.name: known})
     for sample, frame, frame_from_camera in frames:
-        detections = []
-        if sample.stamp in by_frame:
-            estimate = by_frame[sample.stamp][1]
+        latest_first, poses = by_frame[sample.stamp][::-1], list[Pose]()
+        nearest, _ = min(latest_first, key=lambda x: abs(x[0] - sample.stamp), default=(0, None))
+        for estimate in (message for time, message in latest_first if time == nearest):
             parent = frame_name(estimate.header.frame_id) or frame
             if (link := transforms.lookup(frame, parent, sample.stamp, tolerance)) is None:
                 transforms.require_link(frame, parent)
@@ -186,10 +200,10 @@ def score_recorded(
                 # An estimate that is no pose at all is a miss.
                 with suppress(BagError):
                     pose = pose_from_parts(estimate.pose.position, estimate.pose.orientation)
-                    detections.append(
-                        Detection(known.name, 1.0, frame_from_camera.inverse() @ link @ pose)
-                    )
-        evaluation.add(sample, detections)
+                    pose = frame_from_camera.inverse() @ link @ pose
+                    if not match([pose], poses, known):
+                        poses.append(pose)
+        evaluation.add(sample, [Detection(known.name, 1.0, pose) for pose in poses])
     return evaluation
 
 
@@ -228,15 +242,25 @@ def _evaluate_bag(job: EvaluateJob) -> Evaluation:
             evaluation = _score_topic(job, recording, recording.estimate_topic, known)
         else:
             estimator = _estimator(job, SavedModel.load(job.model or ""), [known] if known else [])
-            pairs = recording.samples(every_frame=job.track or bool(sources.fixed_frame))
+            pairs = _counted(recording, every_frame=job.track or bool(sources.fixed_frame))
             samples, objects = (sample for sample, _ in pairs), {known.name: known} if known else {}
             evaluation = _run(job, estimator, samples, objects, playback.total)
     evaluation.counts.update(recording.counts)
+    evaluation.complete_truth = sources.complete_truth is not False
     evaluation.truth = ", ".join(recording.truths) or None
     # Drawing the worst frames now lets the result travel from a worker.
     evaluation.worst.pictures()
     evaluation.worst_moments.pictures()
     return evaluation
+
+
+def _counted(recording: Recording, *, every_frame: bool = False) -> Iterator[tuple[Sample, Optics]]:
+    """Yield a recording's samples, and count those that have their image, TF and every truth."""
+    recording.counts.update(frames_recorded=recording.playback.total, frames_judged=0)
+    for sample, optics in recording.samples(every_frame=every_frame):
+        has_every_truth = len(sample.truths) == len(recording.truths)
+        recording.counts["frames_judged"] += has_every_truth and sample.observe is not None
+        yield sample, optics
 
 
 def _score_topic(
@@ -249,36 +273,54 @@ def _score_topic(
     playback = recording.playback
     frames = (
         (sample, frame_name(optics.frame_id), optics.frame_from_camera)
-        for sample, optics in recording.samples()
+        for sample, optics in _counted(recording)
     )
     times = sorted(entry.time for entry in playback.entries[recording.image_topic])
     recorded = playback.poses[topic], playback.transforms
     return score_recorded(frames, times, *recorded, known, recording.tolerance)
 
 
-def _scored_apart(jobs: Sequence[EvaluateJob], whole: EvaluateJob) -> list[Evaluation]:
+def _evaluation_or_fault(job: EvaluateJob) -> Evaluation | AfposeError:
+    """Return, and do not raise, a fault of this one bag, so that the others are still scored."""
+    try:
+        return _evaluate_bag(job)
+    except (BagError, CameraError, ImageError, TransformError) as error:
+        return error
+
+
+def _scored_apart(
+    jobs: Sequence[EvaluateJob], whole: EvaluateJob
+) -> list[Evaluation | AfposeError]:
     if whole.scheduler:
         require_extra("study", "--scheduler")
         from afpose_core.study.cluster import connect, run_all
 
         with connect(whole.scheduler, whole.workers) as client:
-            return run_all(client, _evaluate_bag, jobs, "bags are scored")
+            return run_all(client, _evaluation_or_fault, jobs, "bags are scored")
+    if whole.workers == 1:
+        return [_evaluation_or_fault(job) for job in jobs]
     with ProcessPoolExecutor(whole.workers, multiprocessing.get_context("spawn")) as pool:
-        return list(pool.map(_evaluate_bag, jobs))
+        return list(pool.map(_evaluation_or_fault, jobs))
 
 
 def _evaluate_bags(job: EvaluateJob) -> Evaluation:
-    """Score each bag on a worker of its own. A bag that cannot be opened stops them all at once."""
+    """Score each bag on a worker of its own. Raise a fault only if no bag can be scored."""
     paths = list(dict.fromkeys(path.resolve() for path in job.data))
-    for path in paths:
-        with open_bag(path):
-            pass
+    if missing := next((path for path in paths if not path.exists()), None):
+        raise BagError(f"the bag {missing} does not exist")
     shared = Path(os.path.commonpath([path.parent for path in paths]))
     whole = replace(
         job, model=job.model and job.model.resolve(), mesh=job.mesh and job.mesh.resolve()
     )
     results = _scored_apart([replace(whole, data=[path]) for path in paths], job)
-    evaluation = Evaluation(next((one.objects for one in results if one.objects), {}))
+    scored = [one for one in results if isinstance(one, Evaluation)]
+    evaluation = Evaluation(next((one.objects for one in scored if one.objects), {}))
     for path, result in zip(paths, results, strict=True):
-        evaluation.merge(result, path.relative_to(shared).as_posix())
+        name = path.relative_to(shared).as_posix()
+        if isinstance(result, Evaluation):
+            evaluation.merge(result, name)
+        elif scored:
+            evaluation.failed_bags[name] = " ".join(str(result).split())
+        else:
+            raise result
     return evaluation

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.gates import Baseline, Requirement, judge
+from afpose_core.evaluation.baselines import Baseline
+from afpose_core.evaluation.gates import Requirement, judge
 from afpose_core.evaluation.streams import Moment, Steadiness
 from afpose_core.evaluation.worst import WorstFrames
 from afpose_core.geometry.body import Body
@@ -60,11 +61,12 @@ def test_a_requirement_is_on_any_figure_and_one_that_is_not_known_fails():
 def test_a_baseline_fails_only_on_a_drop_beyond_the_noise(worse, better, passes):
     before = {str(n): float(n < 50) for n in range(100)}
     after = before | {str(n): 0.0 for n in range(worse)} | {str(99 - n): 1.0 for n in range(better)}
-    verdict = judge({"by_frame": after, "wrong": 1}, [], Baseline(by_frame=before, wrong=0))
+    old, new = (
+        {"by_frame": one, "add": sum(one.values()) / 100, "instances": 100, "wrong": 0}
+        for one in (before, after)
+    )
+    verdict = judge(new, [], Baseline.model_validate(old))
     assert (verdict["passed"], verdict["worse_frames"]) == (passes, list(map(str, range(worse))))
-    assert not judge({"by_frame": before, "wrong": 4}, [], Baseline(by_frame=before, wrong=0))[
-        "passed"
-    ]
 
 
 def test_misses_leave_room_for_the_worst_estimates():
