@@ -13,7 +13,7 @@ from afpose_core.datasets import Dataset, load_dataset
 from afpose_core.evaluation.evaluate import evaluate_dataset, evaluate_samples
 from afpose_core.evaluation.scene_edits import erased
 from afpose_core.evaluation.scoring import Sample, Truth
-from afpose_core.evaluation.tally import Evaluation
+from afpose_core.evaluation.scoring.results import Evaluation
 from afpose_core.files.tables import figure_text, markdown_table
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_about_z

@@ -9,9 +9,9 @@ import numpy as np
 
 from afpose_core.datasets import KnownObject
 from afpose_core.evaluation.breakdown import STAGES, breakdown
+from afpose_core.evaluation.datasets.naming import dataset_for_model
+from afpose_core.evaluation.datasets.samples import dataset_samples
 from afpose_core.evaluation.evaluate import evaluate_samples
-from afpose_core.evaluation.naming import dataset_for_model
-from afpose_core.evaluation.protocol import dataset_samples
 from afpose_core.evaluation.scoring import Sample
 from afpose_core.files.tables import markdown_table
 from afpose_core.geometry.viewpoints import ViewRange

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from afpose_core.datasets import Dataset
-from afpose_core.evaluation.naming import dataset_for_model
+from afpose_core.evaluation.datasets.naming import dataset_for_model
 from afpose_core.files.tables import markdown_table
 from afpose_core.models.storage import SavedModel
 

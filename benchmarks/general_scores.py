@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from afpose_core.datasets.parts import load_part
-from afpose_core.evaluation.scoring import judged_points
+from afpose_core.evaluation.scoring.instances import judged_points
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.error_model import general_weights

@@ -7,7 +7,8 @@ import numpy as np
 
 from afpose_core.datasets import KnownObject
 from afpose_core.evaluation import metrics
-from afpose_core.evaluation.scoring import ADD_THRESHOLD_DIAMETERS, Sample, Truth, judged_points
+from afpose_core.evaluation.scoring import Sample, Truth
+from afpose_core.evaluation.scoring.instances import ADD_THRESHOLD_DIAMETERS, judged_points
 from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator

@@ -10,10 +10,10 @@ from functools import partial
 from afpose_core.datasets import Dataset, KnownObject
 from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import NoDepthError
-from afpose_core.evaluation.protocol import dataset_samples, read_targets, scored_objects
+from afpose_core.evaluation.datasets.samples import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.scoring import Sample
-from afpose_core.evaluation.streams import Moment, Steadiness
-from afpose_core.evaluation.tally import Evaluation
+from afpose_core.evaluation.scoring.results import Evaluation
+from afpose_core.evaluation.scoring.stability import Stability, TrajectoryPoint
 from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.observation import Observation
@@ -48,7 +48,7 @@ def evaluate_stream(
     main: str = "",
 ) -> Evaluation:
     """Track through the frames, as the node does. With no `objects`, follow `main` alone."""
-    evaluation = Evaluation(objects, steadiness=(steadiness := Steadiness()))
+    evaluation = Evaluation(objects, steadiness=(steadiness := Stability()))
     estimator = tracker.estimator
     with progress_bar("evaluate", total=total) as bar:
         for sample in samples:
@@ -71,7 +71,10 @@ def evaluate_stream(
                 )
                 threads = [(main, main, next(chosen, None), place)]
             for thread, name, one, frame in threads:
-                body, moment = estimator.body(name), Moment(sample.name, sample.stamp / 1e9)
+                body, moment = (
+                    estimator.body(name),
+                    TrajectoryPoint(sample.name, sample.stamp / 1e9),
+                )
                 if one is not None:
                     moment = replace(
                         moment, instance=one.instance, pose=body.centred(frame @ one.pose)

@@ -8,7 +8,7 @@ from afpose_core.datasets import Dataset
 from afpose_core.datasets.loading import load_every_split
 from afpose_core.drawing.figures import figure
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.attention import Attention, earliest_maps, evenly, frame_regions
+from afpose_core.evaluation.audit.attention import Attention, earliest_maps, evenly, frame_regions
 from afpose_core.evaluation.evaluate import evaluate_dataset
 from afpose_core.files.documents import read_json, write_json
 from afpose_core.files.images import write_image

@@ -9,7 +9,7 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.evaluation.metrics import wrongness
-from afpose_core.evaluation.scoring import judged_points
+from afpose_core.evaluation.scoring.instances import judged_points
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.rotations import rotation_towards

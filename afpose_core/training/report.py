@@ -9,7 +9,7 @@ from afpose_core.errors import TrainingError
 from afpose_core.evaluation.breakdown import breakdown
 from afpose_core.evaluation.evaluate import evaluate_samples
 from afpose_core.evaluation.metrics import WRONG_DIAMETERS
-from afpose_core.evaluation.reports import summary_table
+from afpose_core.evaluation.reports.writing import summary_table
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
 from afpose_core.training.trials import Trials

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from afpose_core.datasets import Dataset
-from afpose_core.evaluation.audit import audit_model, write_audit
-from afpose_core.evaluation.naming import dataset_for_model
+from afpose_core.evaluation.audit.run import audit_model, write_audit
+from afpose_core.evaluation.datasets.naming import dataset_for_model
 from afpose_core.extras import require_extra
 from afpose_core.files.outputs import staged_output
 from afpose_core.markers.boards.board_file import read_board

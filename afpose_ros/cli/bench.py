@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.benchmark import WIDE_SIZE, benchmark
-from afpose_core.evaluation.naming import dataset_for_model
+from afpose_core.evaluation.datasets.naming import dataset_for_model
+from afpose_core.evaluation.timing.benchmark import WIDE_SIZE, benchmark
 from afpose_core.extras import require_extra
 from afpose_core.files.tables import markdown_table
 from afpose_core.models.storage import SavedModel

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from afpose_core.errors import MissingExtraError
-from afpose_core.evaluation.reports import summary_table
+from afpose_core.evaluation.reports.writing import summary_table
 from afpose_core.extras import require_extra
 from afpose_core.files.outputs import staged_output
 from afpose_ros.cli import options

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from itertools import chain
 from pathlib import Path
 
-from afpose_core.evaluation.baselines import Baseline
-from afpose_core.evaluation.gates import Requirement
-from afpose_core.evaluation.reports import summary_table
+from afpose_core.evaluation.gates.baselines import Baseline
+from afpose_core.evaluation.gates.requirements import Requirement
+from afpose_core.evaluation.reports.writing import summary_table
 from afpose_ros.bags.reading import is_bag
 from afpose_ros.cli import bag_options, options
 from afpose_ros.jobs.evaluate import EvaluateJob, run_evaluate

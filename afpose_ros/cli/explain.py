@@ -8,7 +8,7 @@ from pathlib import Path
 
 from afpose_core.drawing.sheets import saliency_sheet
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.deletion import Deletion, deletion_row
+from afpose_core.evaluation.audit.deletion import Deletion, deletion_row
 from afpose_core.files.tables import markdown_table
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator

@@ -10,8 +10,9 @@ import numpy as np
 from afpose_core.arrays import Image
 from afpose_core.datasets import KnownObject
 from afpose_core.drawing.figures import captioned, figure, write_animation
-from afpose_core.evaluation.scoring import Row, Sample, Truth
-from afpose_core.evaluation.tally import Evaluation
+from afpose_core.evaluation.scoring import Sample, Truth
+from afpose_core.evaluation.scoring.instances import InstanceResult
+from afpose_core.evaluation.scoring.results import Evaluation
 from afpose_core.geometry.view import View
 from afpose_core.inference.detection import Detection
 from afpose_core.progress import progress_bar
@@ -48,7 +49,7 @@ def run_demo(animation: Path, *, frames: int, over_dds: bool) -> dict[str, Any]:
     return evaluation.summary()
 
 
-def _picture(image: Image, answer: Answer, rows: Sequence[Row]) -> Image:
+def _picture(image: Image, answer: Answer, rows: Sequence[InstanceResult]) -> Image:
     """Put the overlay beside close-ups of the first bracket's maps."""
     errors, part = [row.errors for row in rows if row.errors], rows[0].known
     caption = f"{len(errors)} of {len(rows)} brackets"

@@ -16,7 +16,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from afpose_core.arrays import Size
 from afpose_core.datasets import Dataset
 from afpose_core.errors import AfposeError, SettingsError
-from afpose_core.evaluation.staging import LOOP_FRAMES, RATE, StagedFrame, sway
+from afpose_core.evaluation.timing.staging import LOOP_FRAMES, RATE, StagedFrame, sway
 from afpose_core.geometry import Pose
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel

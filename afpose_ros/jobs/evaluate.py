@@ -21,15 +21,15 @@ from afpose_core.errors import (
     SettingsError,
     TransformError,
 )
-from afpose_core.evaluation.baselines import Baseline
+from afpose_core.evaluation.datasets.naming import dataset_for_model
+from afpose_core.evaluation.datasets.samples import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.evaluate import evaluate_samples, evaluate_stream
-from afpose_core.evaluation.gates import Requirement, judge
-from afpose_core.evaluation.matching import match
-from afpose_core.evaluation.naming import dataset_for_model
-from afpose_core.evaluation.protocol import dataset_samples, read_targets, scored_objects
-from afpose_core.evaluation.reports import write_report
+from afpose_core.evaluation.gates.baselines import Baseline
+from afpose_core.evaluation.gates.requirements import Requirement, judge
+from afpose_core.evaluation.reports.writing import write_report
 from afpose_core.evaluation.scoring import Sample
-from afpose_core.evaluation.tally import Evaluation
+from afpose_core.evaluation.scoring.matching import match
+from afpose_core.evaluation.scoring.results import Evaluation
 from afpose_core.extras import require_extra
 from afpose_core.files.outputs import check_output, staged_output
 from afpose_core.geometry import Mesh, Pose

@@ -8,7 +8,7 @@ import rclpy
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
-from afpose_core.evaluation.reports import summary_table
+from afpose_core.evaluation.reports.writing import summary_table
 from afpose_core.files.outputs import check_output
 from afpose_ros.jobs.evaluate import EvaluateJob, finish, run_evaluate
 from afpose_ros.nodes.live_scoring import LiveScoring

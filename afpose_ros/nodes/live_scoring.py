@@ -9,7 +9,7 @@ from sensor_msgs.msg import CameraInfo
 
 from afpose_core.errors import BagError, CameraError, SettingsError
 from afpose_core.evaluation.scoring import Sample, Truth
-from afpose_core.evaluation.tally import Evaluation
+from afpose_core.evaluation.scoring.results import Evaluation
 from afpose_core.geometry import Camera, Pose
 from afpose_ros.cameras import CameraReader
 from afpose_ros.jobs.evaluate import EvaluateJob, score_recorded, scored_object

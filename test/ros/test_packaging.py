@@ -40,7 +40,7 @@ def test_the_demo_runs_from_an_installed_wheel(source, tmp_path):
         [sys.executable, "-c", "import afpose_ros as a; print(a.__file__)"], **options
     )
     assert where.decode().startswith(str(tmp_path / "site"))
-    assert (tmp_path / "site" / "afpose_core" / "evaluation" / "templates" / "audit.html").exists()
+    assert (tmp_path / "site" / "afpose_core" / "evaluation/reports/templates/audit.html").exists()
     assert (tmp_path / "site" / "afpose_ros" / "nodes" / "fastdds.xml").read_text()
     summary = json.loads(
         subprocess.check_output(

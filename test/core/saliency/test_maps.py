@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 
 from afpose_core.drawing.heatmaps import full_range
-from afpose_core.evaluation.deletion import Deletion
+from afpose_core.evaluation.audit.deletion import Deletion
 from afpose_core.geometry import Camera
 from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.view import View

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from afpose_core.datasets import Dataset, Frame
-from afpose_core.evaluation.staging import RATE, StagedFrame
+from afpose_core.evaluation.timing.staging import RATE, StagedFrame
 from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord

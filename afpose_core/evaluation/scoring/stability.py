@@ -16,7 +16,7 @@ from afpose_core.geometry.body import Body
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
+class TrajectoryPoint:
     """One frame of one thread. It has no `instance` and no centred `pose` if there was no pose."""
 
     frame: str
@@ -26,16 +26,16 @@ class Moment:
 
 
 @dataclass
-class Steadiness:
+class Stability:
     """Follows threads: each true instance, or else the instance that `~/pose` would be of.
 
     Where there is a truth, a thread's poses are relative to it, so real motion does not count.
     """
 
-    threads: dict[str, list[Moment]] = field(default_factory=dict)
+    threads: dict[str, list[TrajectoryPoint]] = field(default_factory=dict)
     bodies: dict[str, Body] = field(default_factory=dict)
 
-    def add(self, thread: str, body: Body, moment: Moment) -> tuple[float, str]:
+    def add(self, thread: str, body: Body, moment: TrajectoryPoint) -> tuple[float, str]:
         """Note a moment, and return how bad it was and why, or zero."""
         earlier, self.bodies[thread] = self.threads.setdefault(thread, []), body
         earlier.append(moment)
@@ -51,7 +51,7 @@ class Steadiness:
         badness = max(shift / body.diameter / WRONG_DIAMETERS, turn / WRONG_ANGLE)
         return badness, f"moved {shift * 1000:.1f} mm, {np.degrees(turn):.1f} deg"
 
-    def merge(self, other: Steadiness, prefix: str) -> None:
+    def merge(self, other: Stability, prefix: str) -> None:
         for name, moments in other.threads.items():
             self.threads[prefix + name] = [replace(x, frame=prefix + x.frame) for x in moments]
         self.bodies |= {f"{prefix}{name}": body for name, body in other.bodies.items()}
@@ -75,7 +75,7 @@ class Steadiness:
         }
 
 
-def _figures(moments: Sequence[Moment], body: Body) -> Mapping[str, Any]:
+def _figures(moments: Sequence[TrajectoryPoint], body: Body) -> Mapping[str, Any]:
     held = [index for index, one in enumerate(moments) if one.pose is not None]
     # A gap lasts from the last pose to the next one, or to the end.
     gaps = [
@@ -104,7 +104,7 @@ def _figures(moments: Sequence[Moment], body: Body) -> Mapping[str, Any]:
     }
 
 
-def _step(first: Moment, second: Moment, body: Body) -> Array | None:
+def _step(first: TrajectoryPoint, second: TrajectoryPoint, body: Body) -> Array | None:
     if first.pose is None or second.pose is None or first.instance != second.instance:
         return None
     return body.closest_twin(second.pose, first.pose).change_from(first.pose)

@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from afpose_core.evaluation.metrics import WRONG_ANGLE, WRONG_DIAMETERS
-from afpose_core.evaluation.scoring import Row, Sample
+from afpose_core.evaluation.scoring import Sample
+from afpose_core.evaluation.scoring.instances import InstanceResult
 
 # Two runs on one recording agree to these limits, which allow for rounding and library versions.
 SAME_METRES, SAME_QUATERNION, SAME_GREY_LEVELS = 1e-4, 1e-3, 1
@@ -26,7 +27,7 @@ class InstanceRecord(BaseModel):
     rotation_deg: float | None = None
 
     @classmethod
-    def from_row(cls, row: Row) -> InstanceRecord:
+    def from_row(cls, row: InstanceResult) -> InstanceRecord:
         record = cls(
             object=row.known.name,
             position_m=row.truth.pose.translation.round(6).tolist(),
@@ -60,7 +61,7 @@ class FrameRecord(BaseModel):
     unjudged: list[str] = []
 
     @classmethod
-    def from_sample(cls, sample: Sample, rows: Sequence[Row]) -> FrameRecord:
+    def from_sample(cls, sample: Sample, rows: Sequence[InstanceResult]) -> FrameRecord:
         record = cls(
             stamp_ns=sample.stamp if sample.is_stamp_recorded else None,
             instances=sorted(map(InstanceRecord.from_row, rows), key=lambda one: one.position_m),

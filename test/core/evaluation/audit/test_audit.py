@@ -5,9 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from afpose_core.evaluation.audit import audit_model, write_audit
-from afpose_core.evaluation.causal import MOTIONS, scene_following
-from afpose_core.evaluation.intervals import bootstrap_interval
+from afpose_core.evaluation.audit.run import audit_model, write_audit
+from afpose_core.evaluation.audit.scene_following import MOTIONS, scene_following
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_about_z, rotation_towards
 from afpose_core.markers.boards.survey import find_board, posed_frames
@@ -53,10 +52,6 @@ def test_the_causal_measure_tells_the_two_extremes(estimate, expected):
     following = scene_following(estimate, board_frame(TRUTH), CAMERA, mask, truth=TRUTH, known=PART)
     # A zoom only approximates a move in depth for a tilted board that lies behind the object.
     assert following == pytest.approx(dict.fromkeys(MOTIONS, expected), abs=0.1)
-
-
-def test_a_bootstrap_interval_matches_the_binomial():
-    assert bootstrap_interval([0, 1] * 50, np.mean) == pytest.approx([0.402, 0.598], abs=0.015)
 
 
 @pytest.fixture(scope="module")

@@ -4,59 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.datasets import KnownObject
 from afpose_core.evaluation import metrics
-from afpose_core.evaluation.bop import MAX_VERTICES, extreme_points
-from afpose_core.evaluation.matching import MAX_GAP, match
+from afpose_core.evaluation.scoring.bop import MAX_VERTICES, extreme_points
+from afpose_core.evaluation.scoring.matching import MAX_GAP, match
+from afpose_core.evaluation.scoring.samples import Sample, Truth
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.detection import Detection
-from afpose_core.observation import Observation
 from afpose_core.solving.covariances import ELLIPSOID_95, mahalanobis_squared
 
 ADD_THRESHOLD_DIAMETERS = 0.1
 
 
-class Truth(NamedTuple):
-    """One true instance of the object `name`. `key` tells it from others, from frame to frame.
-
-    One that does not count is not missed, and an estimate of it is not false.
-    """
-
-    name: str
-    pose: Pose
-    key: str = ""
-    visible: float | None = None
-    counts: bool = True
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """A frame to score, with its `stamp` in ns.
-
-    `is_complete` says whether every instance in view has a true pose, and is `None` if the user did
-    not say. A pose that matches no truth is false unless it is `False`. The depth of `read_depth`
-    serves only the scoring. A dataset has no stamps of its own, so they are made up for it.
-    """
-
-    name: str
-    scene: int
-    number: int
-    camera: Camera | None
-    truths: tuple[Truth, ...]
-    observe: Callable[[], Observation] | None = None
-    stamp: int = 0
-    is_complete: bool | None = True
-    read_depth: Callable[[], Array | None] | None = None
-    is_stamp_recorded: bool = True
-
-
 @dataclass(frozen=True)
-class Errors:
+class PoseErrors:
     """How far one estimate is off. Errors in pixels need a camera, and the last a covariance."""
 
     add_mm: float
@@ -70,7 +36,7 @@ class Errors:
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class InstanceResult:
     """One true instance, and its estimate unless it was missed."""
 
     frame: str
@@ -80,7 +46,7 @@ class Row:
     truth: Truth
     stamp: int
     detection: Detection | None = None
-    errors: Errors | None = None
+    errors: PoseErrors | None = None
 
     @property
     def distance(self) -> float:
@@ -97,7 +63,7 @@ class Row:
 
 def score_sample(
     sample: Sample, detections: Sequence[Detection], objects: Mapping[str, KnownObject]
-) -> Iterator[Row]:
+) -> Iterator[InstanceResult]:
     """Yield a row for each true instance that counts.
 
     As in BOP, a frame that is known to hold n instances takes the n best detections. Otherwise each
@@ -113,7 +79,7 @@ def score_sample(
         for index, truth in enumerate(truths):
             detection = found.get(index)
             errors = measure(detection, truth.pose, known, sample.camera) if detection else None
-            yield Row(
+            yield InstanceResult(
                 sample.name,
                 sample.scene,
                 sample.number,
@@ -129,11 +95,13 @@ def judged_points(known: KnownObject) -> Array:
     return known.mesh.vertices[:: -(-len(known.mesh.vertices) // MAX_VERTICES)]
 
 
-def measure(detection: Detection, truth: Pose, known: KnownObject, camera: Camera | None) -> Errors:
+def measure(
+    detection: Detection, truth: Pose, known: KnownObject, camera: Camera | None
+) -> PoseErrors:
     estimate, symmetries = detection.pose, known.symmetries
     points, outer = judged_points(known), extreme_points(known)
     twin = symmetries.closest(truth, estimate)
-    return Errors(
+    return PoseErrors(
         add_mm=1000 * metrics.add(estimate, truth, points),
         add_s_mm=1000 * metrics.add_s(estimate, truth, points),
         translation_mm=1000 * metrics.translation_error(estimate, twin),
@@ -147,17 +115,17 @@ def measure(detection: Detection, truth: Pose, known: KnownObject, camera: Camer
     )
 
 
-def summarise(rows: Sequence[Row]) -> dict[str, Any]:
+def summarise(rows: Sequence[InstanceResult]) -> dict[str, Any]:
     """Return shares, in which a miss is wrong, and means over what was found, or `None`."""
     found = [(row, row.errors) for row in rows if row.errors is not None]
 
-    def share(right: Callable[[Row, Errors], Any]) -> float | None:
+    def share(right: Callable[[InstanceResult, PoseErrors], Any]) -> float | None:
         return sum(float(np.mean(right(*pair))) for pair in found) / len(rows) if rows else None
 
     def mean(values: Sequence[float]) -> float | None:
         return float(np.mean(values)) if values else None
 
-    def diameters(row: Row, millimetres: float) -> float:
+    def diameters(row: InstanceResult, millimetres: float) -> float:
         return millimetres / 1000 / row.known.diameter
 
     def within(pixels: float | None, limits: Any) -> Any:

@@ -9,9 +9,9 @@ import numpy as np
 from afpose_core.arrays import Image
 from afpose_core.drawing.plots import Plot, round_ticks
 from afpose_core.evaluation.intervals import share_interval
-from afpose_core.evaluation.scoring import ADD_THRESHOLD_DIAMETERS, Row
-from afpose_core.evaluation.streams import Steadiness
-from afpose_core.evaluation.tally import Evaluation
+from afpose_core.evaluation.scoring.instances import ADD_THRESHOLD_DIAMETERS, InstanceResult
+from afpose_core.evaluation.scoring.results import Evaluation
+from afpose_core.evaluation.scoring.stability import Stability
 
 SCORE_EDGES = (0, 0.2, 0.5, 0.8, 0.9, 0.97, 0.99, 1.001)
 GOOD, BAD, MISSED = "#1a6fb5", "#c2410c", "#6b6b75"
@@ -40,7 +40,7 @@ def charts(evaluation: Evaluation) -> Iterator[tuple[str, Image]]:
         yield "Which instance had a pose, over time", _timeline(evaluation.steadiness)
 
 
-def _errors(rows: Sequence[Row], places: Sequence[Any], label: str) -> Image:
+def _errors(rows: Sequence[InstanceResult], places: Sequence[Any], label: str) -> Image:
     at, limit = np.array(places, float), np.log10(100 * ADD_THRESHOLD_DIAMETERS)
     logs = np.log10(np.maximum([100 * row.distance for row in rows], FLOOR))
     missed = np.isinf(logs)
@@ -71,7 +71,7 @@ def _reliability(judged: Sequence[tuple[float, bool]]) -> Image:
     return plot.image()
 
 
-def _timeline(steadiness: Steadiness) -> Image:
+def _timeline(steadiness: Stability) -> Image:
     threads = [
         np.array(
             [(x.seconds - xs[0].seconds, -1 if x.instance is None else x.instance) for x in xs]

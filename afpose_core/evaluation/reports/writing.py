@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from afpose_core.drawing.figures import figure
-from afpose_core.evaluation.charts import charts
-from afpose_core.evaluation.pages import write_page
-from afpose_core.evaluation.scoring import Errors, Row
-from afpose_core.evaluation.tally import Evaluation
+from afpose_core.evaluation.reports.charts import charts
+from afpose_core.evaluation.reports.pages import write_page
+from afpose_core.evaluation.scoring.instances import InstanceResult, PoseErrors
+from afpose_core.evaluation.scoring.results import Evaluation
 from afpose_core.files.documents import write_json
 from afpose_core.files.images import write_image
 from afpose_core.files.tables import figure_text, markdown_table, write_csv
@@ -72,7 +72,14 @@ def write_report(
     pictures = {"charts": list(charts(evaluation)), "worst": worst, "moments": moments}
     write_page(folder / "report.html", "report.html", title=title, **parts, **pictures)
     if evaluation.objects:
-        header = ["frame", "object", "found", "correct", "score", *(f.name for f in fields(Errors))]
+        header = [
+            "frame",
+            "object",
+            "found",
+            "correct",
+            "score",
+            *(f.name for f in fields(PoseErrors)),
+        ]
         write_csv(folder / "frames.csv", header, map(_frame_row, evaluation.rows))
         (folder / "bop_results.csv").write_text("\n".join(_bop_lines(evaluation)) + "\n")
 
@@ -126,7 +133,7 @@ def _bop_lines(evaluation: Evaluation) -> Iterator[str]:
             )
 
 
-def _frame_row(row: Row) -> list[object]:
-    errors = astuple(row.errors) if row.errors else [None] * len(fields(Errors))
+def _frame_row(row: InstanceResult) -> list[object]:
+    errors = astuple(row.errors) if row.errors else [None] * len(fields(PoseErrors))
     score = row.detection.score if row.detection else None
     return [row.frame, row.known.name, row.detection is not None, row.correct, score, *errors]

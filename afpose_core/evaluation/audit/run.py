@@ -13,13 +13,13 @@ from afpose_core.arrays import Image
 from afpose_core.datasets import Dataset, Frame
 from afpose_core.drawing.heatmaps import coloured, full_range
 from afpose_core.errors import BoardError, SettingsError
-from afpose_core.evaluation.attention import Attention, earliest_maps, evenly, frame_regions
-from afpose_core.evaluation.causal import MOTIONS, scene_following
+from afpose_core.evaluation.audit.attention import Attention, earliest_maps, evenly, frame_regions
+from afpose_core.evaluation.audit.scene_following import MOTIONS, scene_following
+from afpose_core.evaluation.datasets.samples import frame_sample
 from afpose_core.evaluation.intervals import bootstrap_interval, share_interval
-from afpose_core.evaluation.pages import write_page
-from afpose_core.evaluation.protocol import frame_sample
+from afpose_core.evaluation.reports.pages import write_page
 from afpose_core.evaluation.scene_edits import over_background
-from afpose_core.evaluation.scoring import Row, score_sample, summarise
+from afpose_core.evaluation.scoring.instances import InstanceResult, score_sample, summarise
 from afpose_core.files.documents import write_json
 from afpose_core.geometry import Pose
 from afpose_core.geometry.board import Board
@@ -128,7 +128,7 @@ class _Auditor:
         self._explainer = Explainer(estimator)
         # Another seed than training's default, so that no model has seen these backgrounds.
         self._scenery, self._rng = Scenery(2**31, stock=40), np.random.default_rng(0)
-        self.rows: dict[str, list[Row]] = defaultdict(list)
+        self.rows: dict[str, list[InstanceResult]] = defaultdict(list)
         self.following: dict[str, list[float]] = defaultdict(list)
         self.attention = Attention()
         self.examples: list[tuple[str, Image]] = []
@@ -171,7 +171,7 @@ def _estimate(values: Sequence[float], statistic: Callable[..., Any]) -> dict[st
     return {"value": float(statistic(values)), "interval": interval, "frames": len(values)}
 
 
-def _accuracy(rows: Sequence[Row]) -> dict[str, Any]:
+def _accuracy(rows: Sequence[InstanceResult]) -> dict[str, Any]:
     summary, errors = summarise(rows), [row.errors for row in rows if row.errors]
     values: dict[str, Sequence[float]] = {
         "mte_mm": [one.translation_mm for one in errors],

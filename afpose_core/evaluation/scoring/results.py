@@ -13,13 +13,19 @@ import numpy as np
 from afpose_core.arrays import Array, Image
 from afpose_core.datasets import KnownObject
 from afpose_core.drawing.overlay import ESTIMATE_COLOUR, TRUTH_COLOUR, draw_outline
-from afpose_core.evaluation.bop import recalled
-from afpose_core.evaluation.matching import match
 from afpose_core.evaluation.metrics import is_wrong
-from afpose_core.evaluation.records import FrameRecord
-from afpose_core.evaluation.scoring import Row, Sample, judged_points, score_sample, summarise
-from afpose_core.evaluation.streams import Steadiness
-from afpose_core.evaluation.worst import WorstFrames
+from afpose_core.evaluation.scoring import Sample
+from afpose_core.evaluation.scoring.bop import recalled
+from afpose_core.evaluation.scoring.instances import (
+    InstanceResult,
+    judged_points,
+    score_sample,
+    summarise,
+)
+from afpose_core.evaluation.scoring.matching import match
+from afpose_core.evaluation.scoring.records import FrameRecord
+from afpose_core.evaluation.scoring.stability import Stability
+from afpose_core.evaluation.scoring.worst_frames import WorstFrames
 from afpose_core.geometry.view import View
 from afpose_core.inference.detection import Detection
 from afpose_core.observation import Observation
@@ -46,7 +52,7 @@ class Evaluation:
     """
 
     objects: Mapping[str, KnownObject]
-    rows: list[Row] = field(default_factory=list)
+    rows: list[InstanceResult] = field(default_factory=list)
     records: dict[str, FrameRecord] = field(default_factory=dict)
     verdicts: list[JudgedPose] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
@@ -57,13 +63,13 @@ class Evaluation:
     split_rule: str | None = None
     evidence: Counter[str] = field(default_factory=Counter)
     recalls: dict[tuple[str, str], Array] = field(default_factory=dict)
-    steadiness: Steadiness | None = None
+    steadiness: Stability | None = None
     worst: WorstFrames = field(default_factory=WorstFrames)
     worst_moments: WorstFrames = field(default_factory=WorstFrames)
     parts: dict[str, dict[str, Any]] = field(default_factory=dict)
     failed_bags: dict[str, str] = field(default_factory=dict)
 
-    def add(self, sample: Sample, detections: Sequence[Detection]) -> list[Row]:
+    def add(self, sample: Sample, detections: Sequence[Detection]) -> list[InstanceResult]:
         """Score a frame's detections, which are in the camera's frame and best first."""
         self.evidence.update(kind for one in detections for kind in one.evidence)
         self.frames_scored += bool(self.objects)
@@ -100,7 +106,7 @@ class Evaluation:
         self.worst.merge(other.worst, prefix)
         self.worst_moments.merge(other.worst_moments, prefix)
         if other.steadiness:
-            self.steadiness = self.steadiness or Steadiness()
+            self.steadiness = self.steadiness or Stability()
             self.steadiness.merge(other.steadiness, prefix)
 
     def judged(self) -> list[tuple[float, bool]]:
@@ -174,7 +180,7 @@ class Evaluation:
                     known.name
                 )
 
-    def _recall(self, sample: Sample, rows: Sequence[Row], known: KnownObject) -> None:
+    def _recall(self, sample: Sample, rows: Sequence[InstanceResult], known: KnownObject) -> None:
         found = sorted((row.detection for row in rows if row.detection), key=lambda x: -x.score)
         depth = sample.read_depth() if rows and sample.read_depth else None
         truths = [row.truth.pose for row in rows]
@@ -185,7 +191,7 @@ class Evaluation:
             self.recalls[key] = self.recalls.get(key, 0) + np.array([count, len(truths)])
 
 
-def _outlined(sample: Sample, row: Row) -> Image:
+def _outlined(sample: Sample, row: InstanceResult) -> Image:
     """Draw the part of the frame around an instance: its truth in white, its estimate in yellow."""
     seen, mesh = cast("Callable[[], Observation]", sample.observe)(), row.known.mesh
     outlines = [(row.truth.pose, TRUTH_COLOUR)]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from afpose_core.evaluation.records import FrameRecord
+from afpose_core.evaluation.scoring.records import FrameRecord
 from afpose_core.files.documents import read_json, reading
 
 MIN_SHARED_FRAMES = 0.75

@@ -12,7 +12,7 @@ from afpose_core.files.tables import figure_text
 
 def write_page(path: Path, template: str, **values: object) -> None:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("afpose_core.evaluation"),
+        loader=jinja2.PackageLoader("afpose_core.evaluation.reports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )

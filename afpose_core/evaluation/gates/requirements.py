@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.baselines import Baseline
+from afpose_core.evaluation.gates.baselines import Baseline
 
 COMPARISONS = {
     ">=": operator.ge, "<=": operator.le, "==": operator.eq, "!=": operator.ne,

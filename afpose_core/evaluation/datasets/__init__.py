@@ -1,0 +1,1 @@
+"""A dataset as frames to score, under the names that a model has for its objects."""

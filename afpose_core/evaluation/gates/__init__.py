@@ -1,0 +1,1 @@
+"""Passing or failing a model, by required figures and against a baseline."""
