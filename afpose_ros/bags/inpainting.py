@@ -11,27 +11,40 @@ import numpy as np
 
 from afpose_core.arrays import image_size
 from afpose_core.errors import OutputError
+from afpose_core.files.fingerprints import fingerprint
+from afpose_core.files.inputs import named_path
 from afpose_core.geometry import Mesh
 from afpose_core.geometry.board import Board
-from afpose_core.markers.batch.conversion import Task, converting
+from afpose_core.markers.batch.conversion import converting
+from afpose_core.markers.batch.tasks import FrameTask
+from afpose_core.markers.boards.board_file import board_fingerprint
 from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_core.markers.detection.sheets import Sheet
-from afpose_core.markers.removal.cleaning import Inpainter, MarkedFrame, Outcome
+from afpose_core.markers.removal.cleaning import CleaningResult, Inpainter, MarkedFrame
 from afpose_core.render.rasteriser import rasterise
 from afpose_ros.bags.reading import Bag
 from afpose_ros.bags.recording import Recording
 from afpose_ros.bags.rewriting import Edit, rewrite_bag
 from afpose_ros.bags.selection import UNCHECKED, Selection
+from afpose_ros.bags.topics import Sources
 from afpose_ros.encodings import decode_image, repainted_data
 
 
 @dataclass(frozen=True)
-class Labels:
+class BagLabels:
     """A recording's true poses, and what they place: the board, the object's mesh, or both."""
 
     recording: Recording
+    sources: Sources
     board: Board | None
     mesh: Mesh | None
+
+    def fingerprint(self) -> str:
+        mesh = self.mesh and (self.mesh.vertices, self.mesh.faces)
+        poses = self.recording.image_topic, self.recording.truths, self.sources
+        calibration = named_path(self.sources.camera.calibration or "")
+        camera = calibration if calibration.is_file() else None
+        return fingerprint(board_fingerprint(self.board), mesh, poses, camera)
 
 
 class MarkedBag:
@@ -41,20 +54,20 @@ class MarkedBag:
         self,
         bag: Bag,
         selection: Selection,
-        labels: Labels | None = None,
+        labels: BagLabels | None = None,
         printed: PrintedBoard | None = None,
     ) -> None:
         self.bag, self.selection, self.labels, self.printed = bag, selection, labels, printed
         self.total = bag.count(selection.cleaned)
 
-    def tasks(self) -> Iterator[Task]:
+    def tasks(self) -> Iterator[FrameTask]:
         for topic in self.selection.cleaned:
             for _, time, data in self.bag.raw_messages([topic]):
-                load, keep = (
+                load, store = (
                     partial(self._load, topic, data, time),
                     partial(self._encode, topic, data),
                 )
-                yield Task(_key(topic, data), f"{topic} at {time} ns", topic, load, keep)
+                yield FrameTask(_key(topic, data), f"{topic} at {time} ns", topic, load, store)
 
     def _load(self, topic: str, data: bytes, recorded: int) -> MarkedFrame:
         message = self.bag.decode(topic, data)
@@ -71,7 +84,7 @@ class MarkedBag:
             image, sheet, rasterise(labels.mesh, pose, camera).mask if labels.mesh else None
         )
 
-    def _encode(self, topic: str, data: bytes, outcome: Outcome) -> bytes | None:
+    def _encode(self, topic: str, data: bytes, _: Path, outcome: CleaningResult) -> bytes | None:
         if outcome.image is None or not outcome.attempts:
             return None
         message = self.bag.decode(topic, data)
@@ -98,21 +111,24 @@ def inpaint_bag(
             f"the result is of the same kind as {source}, so name it *{source.suffix}"
         )
     job = {
+        "bag": fingerprint(source),
         "topics": selection.cleaned,
-        "printed": repr(marked.printed),
-        "labels": labels and [repr(labels.board), labels.mesh and labels.mesh.diameter],
+        "board": board_fingerprint(marked.printed),
+        "labels": labels and labels.fingerprint(),
     }
-    with converting([source, *inputs], out, inpainter, job, overwrite=overwrite) as conversion:
+    with converting(
+        [source, *inputs], out, inpainter, marked.tasks, job, overwrite=overwrite
+    ) as conversion:
         conversion.run(marked.tasks, marked.total)
 
         def cleaned(topic: str, data: bytes) -> bytes | None:
             if topic in selection.left_out:
                 return None
             key = _key(topic, data)
-            failure = conversion.ledger.failure(key)
+            failure = conversion.failure(key)
             if failure is None:
                 raise marked.bag.error(f"holds more on {topic} than its index lists: reindex it")
-            return None if failure else conversion.ledger.payload(key) or data
+            return None if failure else conversion.journal.payload(key) or data
 
         edit = Edit([*selection.cleaned, *selection.left_out], cleaned)
         rewrite_bag(source, conversion.output, edit, skipped=selection.left_out)

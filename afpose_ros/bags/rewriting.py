@@ -7,8 +7,8 @@ as they were. That is what lets the ROS release that recorded a bag read the res
 import shutil
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Collection
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +22,7 @@ from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1
 
+from afpose_core.errors import OutputError
 from afpose_core.files.documents import read_yaml
 from afpose_ros.bags.damage import naming_damage, read_records
 
@@ -111,14 +112,15 @@ def _rewrite_folder(source: Path, target: Path, edit: Edit) -> None:
 def _rewrite_sqlite(source: Path, target: Path, edit: Edit) -> None:
     address = f"{source.resolve().as_uri()}?mode=ro"
     with (
+        _naming_write_faults(target),
         closing(sqlite3.connect(address, uri=True)) as old,
         closing(sqlite3.connect(target)) as new,
     ):
         with naming_damage(source):
-            old.backup(new)
+            topics = dict(old.execute("SELECT id, name FROM topics"))
+        old.backup(new)
         # Without this, the replaced images would live on in the file's free pages.
         new.executescript("PRAGMA journal_mode=OFF; PRAGMA secure_delete=ON")
-        topics = dict(old.execute("SELECT id, name FROM topics"))
         rows = old.execute("SELECT id, topic_id, data FROM messages")
         for row, topic_id, data in read_records(source, rows):
             replacement = edit(topics[topic_id], data)
@@ -127,6 +129,17 @@ def _rewrite_sqlite(source: Path, target: Path, edit: Edit) -> None:
             elif replacement is not data:
                 new.execute("UPDATE messages SET data = ? WHERE id = ?", (replacement, row))
         new.commit()
+
+
+@contextmanager
+def _naming_write_faults(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise OutputError(
+            f"cannot write {target} ({error}). If the disk is full, free some space and run the "
+            "same command again"
+        ) from error
 
 
 def _rewrite_mcap(source: Path, target: Path, edit: Edit) -> None:

@@ -16,7 +16,7 @@ from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_core.markers.inpainters.backends import make_inpainter
 from afpose_core.markers.inpainters.options import GeminiOptions
 from afpose_core.markers.removal.cleaning import Inpainter
-from afpose_ros.bags.inpainting import Labels, MarkedBag, inpaint_bag
+from afpose_ros.bags.inpainting import BagLabels, MarkedBag, inpaint_bag
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording
 from afpose_ros.bags.selection import Wishes, select
@@ -58,7 +58,7 @@ def run_inpaint(job: InpaintJob) -> dict[str, Any]:
         )
     marked = MarkedDataset(job.source, job.objects, board)
     if job.dry_run:
-        return dry_run(marked.tasks(job.out), marked.total, inpainter)
+        return dry_run(marked.tasks(), marked.total, inpainter)
     return inpaint_dataset(
         marked, job.out, inpainter, overwrite=job.overwrite, inputs=job.other_inputs
     )
@@ -71,7 +71,11 @@ def _bag(
     placed, printed = (board, None) if isinstance(board, Board) else (None, board)
     with open_bag(job.source) as bag:
         selection, name = select(bag, job.wishes), job.objects[0] if job.objects else ""
-        labels = Labels(Recording(bag, job.sources, name), placed, mesh) if placed or mesh else None
+        labels = (
+            BagLabels(Recording(bag, job.sources, name), job.sources, placed, mesh)
+            if placed or mesh
+            else None
+        )
         marked = MarkedBag(bag, selection, labels, printed)
         if job.dry_run:
             return dry_run(marked.tasks(), marked.total, inpainter)

@@ -12,10 +12,10 @@ import numpy as np
 KEY = "test-key-5f3a9c"
 
 
-def picture(image, thought=None):
+def picture(image, thought=None, kind="png"):
     def part(pixels):
-        data = base64.b64encode(cv2.imencode(".png", pixels)[1]).decode()
-        return {"inlineData": {"mimeType": "image/png", "data": data}}
+        data = base64.b64encode(cv2.imencode(f".{kind}", pixels)[1]).decode()
+        return {"inlineData": {"mimeType": f"image/{kind}", "data": data}}
 
     parts = [part(image), *([] if thought is None else [{**part(thought), "thought": True}])]
     return 200, {

@@ -12,16 +12,18 @@ from afpose_core.datasets import Frame
 from afpose_core.datasets.bop import BopLayout
 from afpose_core.datasets.labels import image_folder, numbered_images
 from afpose_core.datasets.loading import find_layout, load_every_split, object_ids
-from afpose_core.errors import BoardError, OutputError, SettingsError
+from afpose_core.errors import BoardError, FileFormatError, OutputError, SettingsError
+from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.images import read_image, write_image
 from afpose_core.geometry.board import Board
-from afpose_core.markers.batch.conversion import Task, converting
+from afpose_core.markers.batch.conversion import converting
 from afpose_core.markers.batch.reports import board_name
-from afpose_core.markers.boards.board_file import write_board
+from afpose_core.markers.batch.tasks import FrameTask
+from afpose_core.markers.boards.board_file import board_fingerprint, write_board
 from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_core.markers.boards.survey import find_board, posed_frames
 from afpose_core.markers.detection.sheets import Sheet
-from afpose_core.markers.removal.cleaning import Inpainter, MarkedFrame, Outcome
+from afpose_core.markers.removal.cleaning import CleaningResult, Inpainter, MarkedFrame
 from afpose_core.markers.removal.fills import FOLDER, write_fill
 
 MEDIA = (
@@ -62,15 +64,31 @@ class MarkedDataset:
         self.boards: dict[Path, tuple[int, Board]] = {}
         self._surveyed: set[Path] = set()
 
-    def tasks(self, output: Path) -> Iterator[Task]:
+    def fingerprints(self) -> dict[str, str]:
+        """Digest all that a cleaned frame depends on, including frames that have no labels."""
+        paths = [path for images in self.images.values() for path in sorted(images.values())]
+        labels = [
+            (frame.scene, frame.number, frame.camera, one.object_id, one.pose.as_matrix())
+            for frame in self.dataset.frames
+            for one in frame.instances
+        ]
+        masks = [one.mask_path for frame in self.dataset.frames for one in frame.instances]
+        meshes = [(one.mesh.vertices, one.mesh.faces) for one in self.dataset.objects.values()]
+        return {
+            "frames": fingerprint([(str(x.relative_to(self.root)), _contents(x)) for x in paths]),
+            "labels": fingerprint(sorted(self._ids), labels, [*map(_contents, masks)], meshes),
+            "board": board_fingerprint(self.given),
+        }
+
+    def tasks(self) -> Iterator[FrameTask]:
         for scene, images in self.images.items():
             if scene not in self._surveyed and not isinstance(self.given, PrintedBoard):
                 self._find_board(scene, self.given)
                 self._surveyed.add(scene)
             for _, path in sorted(images.items()):
                 name = path.relative_to(self.root)
-                keep = partial(_store, (output / name).with_suffix(".png"))
-                yield Task(str(name), str(name), str(scene), partial(self._load, scene, path), keep)
+                load, store = partial(self._load, scene, path), partial(_store, name)
+                yield FrameTask(str(name), str(name), str(scene), load, store)
 
     def _find_board(self, scene: Path, given: Board | None) -> None:
         reason = "it has no labels"
@@ -115,7 +133,9 @@ class MarkedDataset:
                 elif folder in self._folders:
                     strays[name.parent].append(name.name)
                 elif folder.name != FOLDER or not (output / name).exists():
-                    shutil.copyfile(path, output / name)
+                    # A copy that is cut short must not pass for a whole one when the job resumes.
+                    shutil.copyfile(path, staged := output.with_name(f"{output.name}.copy"))
+                    staged.replace(output / name)
         for folder in folders:
             name = folder.relative_to(self.root)
             cleaned = folder in self._folders
@@ -140,21 +160,20 @@ def inpaint_dataset(
     """Write the copy and its report, and return the summary. `inputs` are never replaced."""
     if out.resolve().is_relative_to(marked.root.resolve()):
         raise OutputError(f"{out} is inside the dataset {marked.root}: put it beside it")
-    job = {"dataset": marked.dataset.fingerprint(), "scenes": sorted(map(str, marked.scenes))}
-    job["board"] = repr(marked.given)
     names = {scene: board_name(scene.relative_to(marked.root)) for scene in marked.scenes}
     with converting(
         [marked.root, *inputs],
         out,
         inpainter,
-        job,
+        marked.tasks,
+        marked.fingerprints(),
         overwrite=overwrite,
         report_files=[*names.values()],
     ) as conversion:
-        conversion.run(partial(marked.tasks, conversion.output), marked.total)
+        conversion.run(marked.tasks, marked.total)
         conversion.notes += marked.copy_labels(conversion.output)
         for scene, images in marked.images.items():
-            name, failure = scene.relative_to(marked.root), conversion.ledger.failure
+            name, failure = scene.relative_to(marked.root), conversion.failure
             failed = {
                 n for n, path in images.items() if failure(str(path.relative_to(marked.root)))
             }
@@ -165,7 +184,16 @@ def inpaint_dataset(
     return conversion.summary
 
 
-def _store(path: Path, outcome: Outcome) -> None:
+def _contents(path: Path | None) -> str | None:
+    """A file that cannot be read costs only its own frame, so it must not stop the job here."""
+    try:
+        return fingerprint(path)
+    except FileFormatError:
+        return None
+
+
+def _store(name: Path, output: Path, outcome: CleaningResult) -> None:
+    path = (output / name).with_suffix(".png")
     path.parent.mkdir(parents=True, exist_ok=True)
     if outcome.image is not None:
         write_image(path, outcome.image)

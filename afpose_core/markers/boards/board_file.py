@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat
 
 from afpose_core.errors import BoardError
 from afpose_core.files.documents import Record, read_yaml, reading
+from afpose_core.files.fingerprints import fingerprint
 from afpose_core.geometry import Pose
 from afpose_core.geometry.board import Board, mean_side
 from afpose_core.markers.boards.printed import PrintedBoard
@@ -71,6 +72,12 @@ def _parse_board(document: dict[Any, Any], path: Path) -> Board:
         if (np.abs(corners) > 0.51 * size).any():
             raise BoardError(f"{path}: marker {number} lies outside size_mm, centred on the origin")
     return Board(pose, size / 1000, markers / 1000)
+
+
+def board_fingerprint(board: Board | PrintedBoard | None) -> str:
+    if isinstance(board, Board):
+        return fingerprint(board.object_from_board.as_matrix(), board.size, board.markers)
+    return fingerprint(board)
 
 
 def write_board(path: Path, board: Board) -> None:

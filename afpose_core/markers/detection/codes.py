@@ -23,7 +23,7 @@ MIN_FIT = 0.8
 
 
 @dataclass(frozen=True)
-class Reading:
+class DecodedMarker:
     """`chance` is how often random cells read as well. `fit` correlates the code and the patch."""
 
     dictionary: str
@@ -43,10 +43,10 @@ def dictionary(name: str) -> cv2.aruco.Dictionary:
     return cv2.aruco.getPredefinedDictionary(DICTIONARIES[name])
 
 
-def read_codes(patches: Array) -> list[Reading | None]:
+def read_codes(patches: Array) -> list[DecodedMarker | None]:
     """Return the reading of each patch that is least likely to be an accident."""
     tones = toned(patches)
-    found: list[list[Reading]] = [[] for _ in patches]
+    found: list[list[DecodedMarker]] = [[] for _ in patches]
     for size, frame in LAYOUTS:
         white = cells(tones, size + 2 * frame)
         codes = white[:, frame:-frame, frame:-frame]
@@ -56,7 +56,7 @@ def read_codes(patches: Array) -> list[Reading | None]:
         for index, fit in zip(chosen, cell_fit(tones[chosen], framed[chosen]), strict=True):
             if fit > MIN_FIT:
                 matches = _matches(np.ascontiguousarray(codes[index], np.uint8))
-                found[index] += [Reading(*match, float(fit)) for match in matches]
+                found[index] += [DecodedMarker(*match, float(fit)) for match in matches]
     return [min(some, key=lambda one: (one.doubtful, one.chance), default=None) for some in found]
 
 

@@ -7,22 +7,22 @@ import numpy as np
 from afpose_core.arrays import Array, Image, Mask
 from afpose_core.markers.detection.chessboards import chess_squares
 from afpose_core.markers.detection.codes import read_codes
-from afpose_core.markers.detection.outlines import Look, dark_squares, outlined
+from afpose_core.markers.detection.outlines import OutlineSearch, dark_squares, outlined
 from afpose_core.markers.detection.patterns import PATCH
 from afpose_core.markers.detection.quads import as_grey, outermost, patches, sampled, side_lengths
 from afpose_core.markers.detection.squares import CERTAIN, MIN_SIDE, markers_among
 
 # The first is how OpenCV looks unless it is told otherwise.
-LOOKS = (
-    Look(),
-    Look(2, 0.6, (13, 13, 1)),
-    Look(1, 1.5, (33, 33, 1), thinned=True),
-    Look(0.4, 1.0, (5, 15, 10)),
+SEARCHES = (
+    OutlineSearch(),
+    OutlineSearch(2, 0.6, (13, 13, 1)),
+    OutlineSearch(1, 1.5, (33, 33, 1), thinned=True),
+    OutlineSearch(0.4, 1.0, (5, 15, 10)),
 )
 
 
 @dataclass(frozen=True, eq=False)
-class Remains:
+class RemainingMarkers:
     """The corners (n, 4, 2) of markers, and of a chessboard's black squares."""
 
     markers: Array
@@ -32,7 +32,9 @@ class Remains:
         return len(self.markers) + len(self.solids)
 
 
-def inspect(image: Image, band: Mask | None = None, painted: Mask | None = None) -> Remains:
+def inspect(
+    image: Image, band: Mask | None = None, painted: Mask | None = None
+) -> RemainingMarkers:
     """Run OpenCV's decoders in every dictionary, and look for other markers and for a chessboard.
 
     Ordinary things read as the short codes now and then. In the `painted` pixels any reading
@@ -40,7 +42,7 @@ def inspect(image: Image, band: Mask | None = None, painted: Mask | None = None)
     looks printed.
     """
     grey = as_grey(image)
-    outlines = np.concatenate([look.outlines(grey) for look in LOOKS])
+    outlines = np.concatenate([search.outlines(grey) for search in SEARCHES])
     squares = dark_squares(grey, outlines)
     # Whatever lies in the paint is read just as it was outlined, as OpenCV would.
     raw = outlines[:0] if painted is None else outlines[_on(painted, outlines)]
@@ -55,7 +57,7 @@ def inspect(image: Image, band: Mask | None = None, painted: Mask | None = None)
         if mask is not None:
             decoded |= counted & _on(mask, quads)
     markers = np.concatenate([markers_among(grey, squares), quads[decoded]])
-    return Remains(markers[outermost(markers)], chess_squares(grey, squares))
+    return RemainingMarkers(markers[outermost(markers)], chess_squares(grey, squares))
 
 
 def _on(mask: Mask, quads: Array) -> Mask:

@@ -14,7 +14,7 @@ MIN_CONTRAST = 6
 
 
 @dataclass(frozen=True)
-class Look:
+class OutlineSearch:
     """One way to look at an image.
 
     With a `gamma`, the image is first brightened until its lightest parts are white. `windows` are

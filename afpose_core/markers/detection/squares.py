@@ -7,8 +7,8 @@ import numpy as np
 
 from afpose_core.arrays import Array, Image, Mask
 from afpose_core.geometry.board import UNIT_SQUARE, grown
-from afpose_core.markers.detection.codes import Reading, read_codes
-from afpose_core.markers.detection.outlines import Look, dark_squares
+from afpose_core.markers.detection.codes import DecodedMarker, read_codes
+from afpose_core.markers.detection.outlines import OutlineSearch, dark_squares
 from afpose_core.markers.detection.patterns import INSIDE, PATCH, Patterns
 from afpose_core.markers.detection.quads import (
     as_grey,
@@ -20,10 +20,10 @@ from afpose_core.markers.detection.quads import (
     side_lengths,
 )
 
-LOOKS = (
-    Look(1, 0.8, (15, 15, 1)),
-    Look(2, 1.0, (21, 21, 1), thinned=True),
-    Look(0.5, 0.5, (13, 13, 1)),
+SEARCHES = (
+    OutlineSearch(1, 0.8, (15, 15, 1)),
+    OutlineSearch(2, 1.0, (21, 21, 1), thinned=True),
+    OutlineSearch(0.5, 0.5, (13, 13, 1)),
 )
 MIN_SIDE = 6
 # Random cells read as a code this rarely, or less, only on a real marker.
@@ -39,7 +39,7 @@ def find_squares(image: Image) -> Array:
 
 
 def find_dark_squares(grey: Array) -> Array:
-    return dark_squares(grey, np.concatenate([look.outlines(grey) for look in LOOKS]))
+    return dark_squares(grey, np.concatenate([search.outlines(grey) for search in SEARCHES]))
 
 
 def markers_among(grey: Array, quads: Array) -> Array:
@@ -63,7 +63,7 @@ def markers_among(grey: Array, quads: Array) -> Array:
     cellular &= (sides.min(axis=1) > 14) & (patterns.symmetry < 0.95)
     # Reading takes time, so it is left out where plain cells have nothing more to prove.
     unsure = np.flatnonzero(~cellular | (cellular.mean() < 0.5))
-    readings: list[Reading | None] = [None] * len(quads)
+    readings: list[DecodedMarker | None] = [None] * len(quads)
     for index, one in zip(unsure, read_codes(pictures[unsure]), strict=True):
         readings[index] = None if one is None or one.doubtful else one
     chances = np.array([one.chance if one else 1 for one in readings])
@@ -119,7 +119,7 @@ def lightest_tones(grey: Array, quads: Array, pictures: Array) -> Array:
     return np.asarray((lightest - ink) / np.maximum(paper - ink, 1))
 
 
-def _of_one_dictionary(readings: Sequence[Reading | None], company: Mask) -> Mask:
+def _of_one_dictionary(readings: Sequence[DecodedMarker | None], company: Mask) -> Mask:
     """Mark squares that read as different codes of one dictionary too often for chance."""
     families = defaultdict(list)
     for index, one in enumerate(readings):

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 @dataclass(eq=False)
-class Still(Generic[T]):
+class StreamFrame(Generic[T]):
     """A frame of a `stream`. One with no `grey` neither gives nor takes."""
 
     item: T
@@ -32,13 +32,13 @@ class Still(Generic[T]):
     sheets: list[Sheet] = field(default_factory=list)
 
 
-def with_neighbours(stills: Iterable[Still[T]]) -> Iterator[Still[T]]:
-    """Yield the stills in order, each with what the frames before and after it showed."""
-    window: list[Still[T]] = []
-    for still in stills:
+def with_neighbours(frames: Iterable[StreamFrame[T]]) -> Iterator[StreamFrame[T]]:
+    """Yield the frames in order, each with what the frames before and after it showed."""
+    window: list[StreamFrame[T]] = []
+    for frame in frames:
         if window:
-            _carry(window[-1], still)
-        window.append(still)
+            _carry(window[-1], frame)
+        window.append(frame)
         if len(window) == 2 * LOOK_AHEAD:
             _carry_back(window)
             yield from window[:LOOK_AHEAD]
@@ -47,12 +47,12 @@ def with_neighbours(stills: Iterable[Still[T]]) -> Iterator[Still[T]]:
     yield from window
 
 
-def _carry_back(window: list[Still[T]]) -> None:
+def _carry_back(window: list[StreamFrame[T]]) -> None:
     for later, earlier in pairwise(reversed(window)):
         _carry(later, earlier)
 
 
-def _carry(source: Still[T], target: Still[T]) -> None:
+def _carry(source: StreamFrame[T], target: StreamFrame[T]) -> None:
     if source.grey is None or target.grey is None or source.stream != target.stream:
         return
     known, lacking = (sum(len(one.inked) for one in x.sheets) for x in (source, target))

@@ -4,10 +4,10 @@ import hashlib
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
-import cv2
 import numpy as np
 import tenacity
 from google import genai
@@ -16,7 +16,8 @@ from google.genai import errors, types
 from afpose_core.arrays import Image, Mask
 from afpose_core.errors import FrameRefusedError, ImageError, InpaintError, RequestLimitError
 from afpose_core.files.cache import read_cached, write_cached
-from afpose_core.files.images import decode_pixels, encode_png
+from afpose_core.files.images import AS_RGB, decode_pixels, encode_png
+from afpose_core.files.sensors import as_eight_bits, white_level
 from afpose_core.markers.detection.sheets import Sheet
 from afpose_core.markers.inpainters.options import GeminiOptions
 
@@ -32,11 +33,9 @@ PROMPT = (
 ASPECT_RATIOS = ("1:1", "2:3", "3:2", "3:4", "4:3", "4:5", "5:4", "9:16", "16:9", "21:9")
 KEY_VARIABLES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
 FOREIGN_REPLY = "the reply is not Gemini's JSON: is a proxy in the way?"
-# Earlier releases cached a refusal, as this and its reason.
-OLD_REFUSAL = b"refused: "
 
 
-class _PassingError(InpaintError):
+class _TransientError(InpaintError):
     """The service may answer if it is asked again."""
 
 
@@ -54,46 +53,49 @@ class GeminiInpainter:
         self._frame_locks = [threading.Lock() for _ in range(256)]
 
     def needs_request(self, image: Image) -> bool:
-        return not any(self._cached(image).values())
+        return all(reply is None for reply in self._cached(image).values())
 
     def paint(self, image: Image, sheets: Sequence[Sheet], mask: Mask, rejected: int) -> Image:
         # Identical frames wait for each other, so that the later finds the earlier's answer.
         with self._frame_locks[int(self._cache_key(image, 0)[-2:], 16)]:
             cached = self._cached(image)
-            answers = [answer for answer in cached.values() if answer]
+            answers = [answer for answer in cached.values() if answer is not None]
             if rejected < len(answers):
                 with self._lock:
                     self._cache_hits += 1
-                return _decoded(answers[rejected])
-            picture = _decoded(answer := self._ask_patiently(image))
-            write_cached(next(key for key, held in cached.items() if not held), answer)
+                return answers[rejected]
+            picture = _decoded(answer := self._ask_with_retries(image))
+            write_cached(next(key for key, held in cached.items() if held is None), answer)
             return picture
 
     def summary(self) -> dict[str, object]:
         return {"model": self.options.model, "requests": self._requests, "cached": self._cache_hits}
 
-    def _cached(self, image: Image) -> dict[str, bytes | None]:
-        """Return the places in the cache for a frame's pictures, and any that they hold."""
-        keys = (self._cache_key(image, attempt) for attempt in range(self.attempts))
-        held = {key: read_cached(key) for key in keys}
-        return {k: None if x and x.startswith(OLD_REFUSAL) else x for k, x in held.items()}
+    def _cached(self, image: Image) -> dict[str, Image | None]:
+        """Return the cache key of each attempt at a frame, and the reply that it holds, if any."""
+        keys = [self._cache_key(image, attempt) for attempt in range(self.attempts)]
+        replies: dict[str, Image | None] = dict.fromkeys(keys)
+        for key in keys:
+            with suppress(FrameRefusedError):
+                replies[key] = _decoded(read_cached(key) or b"")
+        return replies
 
     def _cache_key(self, image: Image, attempt: int) -> str:
         facts = repr((self.options.model, PROMPT, attempt, image.shape)).encode()
         return f"gemini/{hashlib.sha256(facts + image.tobytes()).hexdigest()}"
 
-    def _ask_patiently(self, image: Image) -> bytes:
+    def _ask_with_retries(self, image: Image) -> bytes:
         """Retry here and not in the SDK, so that every try counts against `max_requests`."""
         pause = self.options.backoff_seconds
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_PassingError),
+            retry=tenacity.retry_if_exception_type(_TransientError),
             stop=tenacity.stop_after_attempt(self.options.tries),
             wait=tenacity.wait_exponential(pause, max=60) + tenacity.wait_random(0, pause),
             reraise=True,
         )
         try:
             return retrying(self._ask, image)
-        except _PassingError as error:
+        except _TransientError as error:
             raise InpaintError(
                 f"Gemini failed {self.options.tries} times ({error}). Run the same command later "
                 "to go on from here"
@@ -118,13 +120,13 @@ class GeminiInpainter:
         except errors.APIError as error:
             raise self._explain(error) from None
         except (ValueError, TypeError, AttributeError):
-            raise _PassingError(FOREIGN_REPLY) from None
+            raise _TransientError(FOREIGN_REPLY) from None
         except Exception as error:
             if not type(error).__module__.startswith("http"):
                 raise
-            raise _PassingError(f"no answer: {type(error).__name__}") from None
+            raise _TransientError(f"no answer: {type(error).__name__}") from None
         if not (response.candidates or response.prompt_feedback or response.usage_metadata):
-            raise _PassingError(FOREIGN_REPLY)
+            raise _TransientError(FOREIGN_REPLY)
         return _answer(response)
 
     def _admit(self) -> genai.Client:
@@ -147,7 +149,7 @@ class GeminiInpainter:
             error.code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
             or error.code >= 500
         ):
-            return _PassingError(said)
+            return _TransientError(said)
         if error.code == HTTPStatus.NOT_FOUND:
             return InpaintError(
                 f"the model {self.options.model} is retired or unknown: name another with "
@@ -187,6 +189,7 @@ def _answer(response: types.GenerateContentResponse) -> bytes:
 
 def _decoded(answer: bytes) -> Image:
     try:
-        return decode_pixels(answer, "Gemini's image", cv2.IMREAD_COLOR_RGB)
+        pixels = decode_pixels(answer, "Gemini's image", AS_RGB)
     except ImageError as error:
         raise FrameRefusedError(str(error)) from error
+    return as_eight_bits(pixels, white_level(pixels))

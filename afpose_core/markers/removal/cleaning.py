@@ -13,7 +13,7 @@ from afpose_core.geometry.board import grown
 from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_core.markers.detection.chessboards import chess_squares
 from afpose_core.markers.detection.finding import find_sheets
-from afpose_core.markers.detection.inspection import Remains, inspect
+from afpose_core.markers.detection.inspection import RemainingMarkers, inspect
 from afpose_core.markers.detection.quads import as_grey, polygon_mask
 from afpose_core.markers.detection.sheets import Sheet, merged
 from afpose_core.markers.detection.squares import find_dark_squares, markers_among
@@ -72,7 +72,7 @@ class MarkedFrame:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class CleaningResult:
     """A frame that passed inspection and its `painted` pixels, or else why there is none.
 
     A frame with no markers took no attempts.
@@ -87,14 +87,14 @@ class Outcome:
 
 def clean_frame(
     frame: MarkedFrame, inpainter: Inpainter, sheets: Sequence[Sheet] | None = None
-) -> Outcome:
+) -> CleaningResult:
     """Paint over the `sheets`, by default the frame's own, until no marker can be found."""
     canvas = _Canvas(frame, frame.sheets() if sheets is None else sheets)
     if not canvas.mask.any():
         if not (remains := inspect(frame.image)):
-            return Outcome(frame.image)
+            return CleaningResult(frame.image)
         if not canvas.widen(remains):
-            return Outcome(None, failure=_failure(remains))
+            return CleaningResult(None, failure=_failure(remains))
     failure, rejected = "", 0
     for attempt in range(1, inpainter.attempts + 1):
         try:
@@ -107,8 +107,10 @@ def clean_frame(
         except FrameRefusedError as error:
             failure, rejected = str(error), rejected + 1
         else:
-            return Outcome(image, attempt, canvas.measures(image, offset), painted=canvas.mask)
-    return Outcome(None, inpainter.attempts, failure=failure)
+            return CleaningResult(
+                image, attempt, canvas.measures(image, offset), painted=canvas.mask
+            )
+    return CleaningResult(None, inpainter.attempts, failure=failure)
 
 
 class _Canvas:
@@ -145,7 +147,7 @@ class _Canvas:
             if inpainter.exact:
                 painted = self.painted(inpainter, rejected)
 
-    def widen(self, remains: Remains) -> bool:
+    def widen(self, remains: RemainingMarkers) -> bool:
         """Take in the remains that were not painted over, and tell whether there were any."""
 
         def unpainted(quads: Array) -> Array:
@@ -175,6 +177,6 @@ class _Canvas:
         }
 
 
-def _failure(remains: Remains) -> str:
+def _failure(remains: RemainingMarkers) -> str:
     count = len(remains.markers)
     return f"markers remain: {count}" if count else "a chessboard remains"

@@ -10,7 +10,7 @@ from afpose_core.files.images import read_image
 from afpose_core.markers.detection.codes import DICTIONARIES, dictionary
 from afpose_core.markers.detection.inspection import inspect
 from afpose_core.markers.detection.quads import as_grey
-from afpose_core.markers.detection.tracking import Still, with_neighbours
+from afpose_core.markers.detection.tracking import StreamFrame, with_neighbours
 from afpose_core.markers.inpainters.local import LocalInpainter
 from afpose_core.markers.removal.cleaning import MarkedFrame, clean_frame
 from support import boards
@@ -146,7 +146,7 @@ def test_a_board_that_is_blurred_past_finding_is_placed_by_its_neighbours(kind):
     shots = [replace(sharp, shift=(6 * n, 2 * n), roll=15 + n, blur=3, streak=15) for n in range(5)]
     shots[2] = replace(shots[2], blur=0.6, streak=1)
     images = [shot.photograph(picture) for shot in shots] + [sharp.photograph(picture * 0 + 255)]
-    stills = [Still(x, "camera", as_grey(x), MarkedFrame(x).sheets()) for x in images]
+    stills = [StreamFrame(x, "camera", as_grey(x), MarkedFrame(x).sheets()) for x in images]
     assert [bool(one.sheets) for one in stills] == [False, False, True, False, False, False]
     *marked, blank = with_neighbours(stills)
     for shot, one in zip(shots, marked, strict=True):

@@ -1,9 +1,12 @@
 """The real SDK, against a server on the loopback address."""
 
 import json
+import shutil
+import sqlite3
 import threading
 import time
 import traceback
+from contextlib import closing
 
 import cv2
 import numpy as np
@@ -11,6 +14,7 @@ import pytest
 
 from afpose_core.errors import InpaintError
 from afpose_core.files.cache import write_cached
+from afpose_core.files.images import read_image
 from afpose_core.markers.detection.sheets import Sheet
 from afpose_core.markers.inpainters.gemini import GeminiInpainter
 from afpose_core.markers.inpainters.local import LocalInpainter
@@ -125,7 +129,7 @@ def test_a_new_run_asks_again_after_a_refusal_but_not_after_a_picture(server, an
         assert len(server.requests) == 4
 
 
-def test_a_refusal_that_an_earlier_release_cached_is_asked_again(server):
+def test_a_cache_entry_that_is_no_picture_is_asked_again(server):
     write_cached(GeminiInpainter(GeminiOptions())._cache_key(IMAGE, 0), b"refused: NO_IMAGE")
     server.script = [large]
     assert clean().attempts == 1
@@ -213,3 +217,53 @@ def test_a_job_says_what_it_needs_and_a_resumed_one_asks_again_for_a_refused_fra
     out, err = capsys.readouterr()
     assert json.loads(out)["cleaned"] == 2
     assert "needs 2 requests, and more for retries. This run stops at 200" in err
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("jpeg", 1), ("png", 1), ("png", 257), ("webp", 1)])
+def test_a_reply_keeps_its_colours_in_any_format(server, afpose, tmp_path, kind, scale):
+    source = write_board_dataset(tmp_path / "source", count=2)
+
+    def reddened(bgr):
+        reply = cleaned(bgr)
+        reply[(reply != bgr).any(axis=2)] = (40, 60, 200)
+        return gemini.picture(reply if scale == 1 else reply * np.uint16(scale), kind=kind)
+
+    server.script = [reddened]
+    afpose("inpaint", source, "--out", tmp_path / "clean", "--backend", "gemini")
+    result = read_image(next((tmp_path / "clean").rglob("rgb/000000.png")))
+    assert np.median(result[BAND & ~PROTECTED], axis=0) == pytest.approx((200, 60, 40), abs=12)
+
+
+@pytest.fixture
+def earlier_work(server, afpose, tmp_path):
+    """A command that 0.2.0 left unfinished, after it had paid for one of two frames."""
+    source = write_board_dataset(tmp_path / "source", count=2)
+    command = "inpaint", source, "--out", tmp_path / "clean", "--backend", "gemini"
+    server.script = [large]
+    afpose(*command, "--concurrency", 1, "--max-requests", 1, status=2)
+    (work := tmp_path / "clean.partial").joinpath("journal.sqlite").unlink()
+    job = {"source": str(source), "backend": "gemini", "checks": 2}
+    job["afpose_writes"] = ["ledger.sqlite", "ledger.sqlite-*", "output", "report", "pairs"]
+    (work / "job.json").write_text(json.dumps(job))
+    done = str(next((work / "output/clean").rglob("rgb/*.png")).relative_to(work / "output/clean"))
+    with closing(sqlite3.connect(work / "ledger.sqlite", isolation_level=None)) as ledger:
+        ledger.execute("CREATE TABLE frames (key PRIMARY KEY, name, attempts, failure, measures)")
+        ledger.execute("INSERT INTO frames VALUES (?, ?, 1, '', '{}')", (done, done))
+    return command
+
+
+def test_an_earlier_releases_work_is_finished_without_paying_twice(
+    server, afpose, earlier_work, tmp_path
+):
+    assert json.loads(afpose(*earlier_work, "--json"))["cleaned"] == 2
+    assert len(server.requests) == 2
+    assert not (tmp_path / "clean.partial").exists()
+
+
+def test_an_earlier_releases_work_is_kept_if_nothing_else_holds_what_was_paid_for(
+    server, afpose, earlier_work, tmp_path
+):
+    shutil.rmtree(tmp_path / "cache")
+    for options in ((), ("--overwrite",), ("--backend", "local")):
+        assert "got from Gemini" in afpose(*earlier_work, *options, status=2)
+    assert len([*(tmp_path / "clean.partial").rglob("rgb/*.png")]) == len(server.requests) == 1
