@@ -1,6 +1,5 @@
 """What a dataset holds, whatever its layout on disk."""
 
-import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from afpose_core.arrays import Array, Image, Mask, image_size
 from afpose_core.datasets.splits import DERIVED_RULE
 from afpose_core.errors import DatasetError
+from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.images import MILLIMETRE, read_depth, read_image, read_mask
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
 from afpose_core.render.rasteriser import rasterise
@@ -23,6 +23,9 @@ class KnownObject:
     mesh_path: Path
     diameter: float
     symmetries: Symmetries = field(default_factory=Symmetries)
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.id, self.name, self.mesh, self.diameter, self.symmetries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,14 @@ class Frame:
         """Return the depth in metres, registered to the image, if the frame has any."""
         return read_depth(self.depth_path, unit=self.depth_unit) if self.depth_path else None
 
+    def fingerprint(self) -> str:
+        labels = [
+            (one.object_id, one.pose.as_matrix().round(6), one.mask_path, one.visible_fraction)
+            for one in self.instances
+        ]
+        pictures = self.image_path, self.depth_path, self.depth_unit
+        return fingerprint(self.scene, self.number, self.camera, pictures, labels)
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -93,15 +104,11 @@ class Dataset:
         return covered
 
     def fingerprint(self) -> str:
-        """Digest the meshes, the labels and the images, to tell when a job's input changed."""
-        digest = hashlib.sha256()
-        for known in self.objects.values():
-            digest.update(known.mesh.vertices.tobytes())
-        for frame in self.frames:
-            poses = [instance.pose.as_matrix().round(6).tolist() for instance in frame.instances]
-            digest.update(repr((frame.scene, frame.number, frame.camera, poses)).encode())
-            digest.update(frame.image_path.read_bytes())
-        return digest.hexdigest()
+        """Digest the objects, the labels and the images, to tell when a job's input changed."""
+        return fingerprint(
+            [known.fingerprint() for known in self.objects.values()],
+            [frame.fingerprint() for frame in self.frames],
+        )
 
     @property
     def usual_camera(self) -> Camera:

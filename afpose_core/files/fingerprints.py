@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,8 @@ BLOCK_BYTES = 2**20
 def fingerprint(*inputs: object) -> str:
     """Digest files, folders and arrays by their contents, and anything else by its `repr`.
 
-    Where a file or folder lies makes no difference. Lists and tuples are digested item by item.
+    Where a file or folder lies makes no difference. Lists, tuples and dataclasses are digested
+    item by item.
     """
     digest = hashlib.sha256()
     for one in inputs:
@@ -31,6 +33,8 @@ def _digest(value: object) -> bytes:
         if not value.is_dir():
             return _file_digest(value)
         value = [(path.relative_to(value).as_posix(), path) for path in sorted(_files_in(value))]
+    if is_dataclass(value):
+        value = [getattr(value, field.name) for field in fields(value)]
     if isinstance(value, list | tuple):
         return bytes.fromhex(fingerprint(*value))
     if isinstance(value, np.ndarray):

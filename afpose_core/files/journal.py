@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from afpose_core.errors import OutputError
+from afpose_core.files.full_disk import ADVICE
 
 NAME = "journal.sqlite"
 # For the `writes` of `resumable_work`: the database, and the files that SQLite keeps beside it.
@@ -92,10 +93,8 @@ class Journal:
         except sqlite3.DatabaseError as error:
             # SQLite reports a full disk in several ways, depending on which file could not grow.
             if any(sign in str(error) for sign in ("disk is full", "I/O error", "unable to open")):
-                raise OutputError(
-                    f"cannot write {path} ({error}). If the disk is full, free some space and run "
-                    "the same command again to resume"
-                ) from error
+                message = f"cannot write {path} ({error}). If the disk is full, {ADVICE}"
+                raise OutputError(message) from error
             raise OutputError(
                 f"the record of unfinished work, {path}, is damaged or unusable ({error}): delete "
                 f"{self._folder} to start again"

@@ -11,6 +11,7 @@ import filelock
 
 from afpose_core.errors import OutputError
 from afpose_core.files.documents import write_json
+from afpose_core.files.full_disk import naming_full_disk
 from afpose_core.files.inputs import check_spares_inputs
 from afpose_core.files.scratch import clear_leftovers, remove, scratch_folder, swap
 
@@ -97,8 +98,10 @@ def resumable_work(
     except OSError as error:
         raise OutputError(f"cannot write {folder}: {error.strerror}") from error
     try:
-        _begin(folder, json.loads(json.dumps(job)), writes, overwrite=overwrite, restart=restart)
-        yield folder
+        with naming_full_disk(folder):
+            job = json.loads(json.dumps(job))
+            _begin(folder, job, writes, overwrite=overwrite, restart=restart)
+            yield folder
         _remove_written(folder, writes)
         for name in (RECORD, LOCK):
             remove(folder / name)

@@ -1,5 +1,6 @@
 """The state of a training stage, in one file that is replaced atomically."""
 
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,11 +25,17 @@ def save_checkpoint(path: Path, variables: Sequence[keras.Variable], progress: P
     if not all(np.isfinite(array).all() for array in arrays):
         raise FloatingPointError("a weight is not finite")
     unfinished = path.with_suffix(".tmp")
-    with unfinished.open("wb") as file:
-        np.savez(file, *arrays, steps=progress.steps, seconds=progress.seconds)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
+    # An archive whose file fails under it raises again when it is collected.
+    archive = io.BytesIO()
+    np.savez(archive, *arrays, steps=progress.steps, seconds=progress.seconds)
+    try:
+        with unfinished.open("wb") as file:
+            file.write(archive.getbuffer())
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def load_checkpoint(path: Path, variables: Sequence[keras.Variable]) -> Progress:

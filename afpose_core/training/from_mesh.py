@@ -1,6 +1,5 @@
 """The robust recipe on renders alone."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from afpose_core.datasets import KnownObject
 from afpose_core.errors import SettingsError
+from afpose_core.files.fingerprints import fingerprint
 from afpose_core.geometry import Camera
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.models.storage import SavedModel
@@ -38,11 +38,12 @@ def train_from_meshes(
         parts = with_earlier_parts(parts, job.start_from, camera.as_pinhole())
     paths, camera = photograph_paths(backgrounds) if backgrounds else [], camera.as_pinhole()
     about = {"views": {p.name: asdict(views) for p, views in parts}, "backgrounds": len(paths)}
-    digests = [
-        hashlib.sha256(part.mesh.vertices.tobytes() + part.symmetries.transforms()[0].tobytes())
-        for part, _ in parts
-    ]
-    data = {**about, "meshes": [digest.hexdigest() for digest in digests], "camera": repr(camera)}
+    data = {
+        "views": about["views"],
+        "meshes": [part.fingerprint() for part, _ in parts],
+        "camera": fingerprint(camera),
+        "backgrounds": fingerprint(paths),
+    }
     with training_run(job, data, [*(part.mesh_path for part, _ in parts), *paths]) as run:
         subjects = [Subject(part, views) for part, views in parts]
         trials = train_stages(run, subjects, camera, read_photographs(paths), about)

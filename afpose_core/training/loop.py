@@ -22,6 +22,7 @@ from afpose_core.networks.graph import Runner, Tensor
 from afpose_core.progress import progress_bar
 from afpose_core.training.batches import batches
 from afpose_core.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from afpose_core.training.logs import ScalarLog
 from afpose_core.training.settings import Optimisation, RenderedOptimisation
 from afpose_core.training.soap import Soap
 
@@ -77,7 +78,7 @@ def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Pro
         logger.info("Resuming the %s at step %d", stage.name, progress.steps)
     saved_steps, saved_at = progress.steps, progress.seconds
     started = time.monotonic() - progress.seconds
-    writer = tf.summary.create_file_writer(str(folder / "logs" / stage.name))
+    log = ScalarLog(folder, stage.name)
     bar = progress_bar(stage.name, total=1.0, initial=min(budget.spent(progress), 1.0), unit=None)
     settings = stage.optimisation
     showings = settings.showings if isinstance(settings, RenderedOptimisation) else 1
@@ -85,22 +86,21 @@ def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Pro
     tried_at = progress.steps
     history: list[dict[str, float]] = []
     try:
-        with closing(writer), bar, closing(drawn), single_threaded_helpers():
+        with bar, closing(drawn), single_threaded_helpers():
             while (spent := budget.spent(progress)) < 1:
                 rate = rate_factor(stage.optimisation, progress.steps, spent)
                 history.append(stepper.step(next(drawn), rate))
                 progress = Progress(progress.steps + 1, time.monotonic() - started)
                 finished = budget.spent(progress) >= 1
                 if finished or progress.steps == 1 or len(history) == LOG_STEPS:
-                    _report(history, progress.steps, rate, writer, bar)
+                    _report(history, progress.steps, rate, log, bar)
                     history.clear()
                 bar.update(min(budget.spent(progress), 1.0) - bar.n)
                 passed = int(TRIALS * budget.spent(progress)) > int(TRIALS * spent)
                 if stage.trial and passed and progress.steps >= tried_at + MIN_TRIAL_STEPS:
                     tried_at, share = progress.steps, stage.trial(stepper.run)
                     bar.write(f"Step {tried_at}: {share:.0%} {stage.trial_name}", sys.stderr)
-                    with writer.as_default(step=tried_at):
-                        tf.summary.scalar("trial", share)
+                    log.write(tried_at, {"trial": share})
                 if finished or not saved_steps or progress.seconds > saved_at + CHECKPOINT_SECONDS:
                     stepper.check_weights()
                     if finished:
@@ -138,14 +138,12 @@ def _report(
     history: Sequence[Mapping[str, float]],
     step: int,
     rate: float,
-    writer: tf.summary.SummaryWriter,
+    log: ScalarLog,
     bar: "tqdm[Never]",
 ) -> None:
     means = {name: float(np.mean([terms[name] for terms in history])) for name in history[0]}
-    with writer.as_default(step=step):
-        for name, value in {"total": sum(means.values()), **means}.items():
-            tf.summary.scalar(f"loss/{name}", value)
-        tf.summary.scalar("learning_rate_factor", rate)
+    losses = {f"loss/{name}": x for name, x in {"total": sum(means.values()), **means}.items()}
+    log.write(step, {**losses, "learning_rate_factor": rate})
     bar.set_postfix_str(f"step {step}, loss {sum(means.values()):.3f}", refresh=False)
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 from afpose_core.datasets import Dataset
+from afpose_core.files.fingerprints import fingerprint
+from afpose_core.markers.fills import fill_path
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.storage import SavedModel
 from afpose_core.networks.backend import keras
@@ -17,7 +19,8 @@ def train_paper(dataset: Dataset, job: Job) -> SavedModel:
     architecture = detector_architecture(
         settings, camera, classes=len(objects), typical_depth=float(np.mean(depths))
     )
-    data = {"recipe": "paper", "dataset": dataset.fingerprint()}
+    fills = [path for frame in dataset.frames if (path := fill_path(frame.image_path)).is_file()]
+    data = {"recipe": "paper", "dataset": fingerprint(dataset.fingerprint(), fills)}
     with training_run(job, data, [dataset.root]) as run:
         source = WholeFrames(dataset, camera, settings.augmentation)
         stage = detector_stage(architecture, camera, objects, source, settings)

@@ -10,6 +10,7 @@ import numpy as np
 
 from afpose_core.arrays import Image
 from afpose_core.datasets import Dataset, Frame
+from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.images import read_image, write_image
 from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
@@ -47,7 +48,7 @@ def train_robust(
 ) -> tuple[SavedModel, Trials]:
     """Train on a dataset's objects, cut out of its frames and rendered from its meshes."""
     paths = photograph_paths(backgrounds) if backgrounds else []
-    data = {"recipe": "robust", "dataset": dataset.fingerprint(), "backgrounds": len(paths)}
+    data = {"recipe": "robust", "dataset": dataset.fingerprint(), "backgrounds": fingerprint(paths)}
     with training_run(job, data, [dataset.root, *paths]) as run:
         training, held_out = hold_out(dataset, job.settings.robust.held_out_share)
         roll = np.radians(job.settings.detector.augmentation.roll_deg)

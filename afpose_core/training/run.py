@@ -12,6 +12,7 @@ from typing import Any
 
 from afpose_core.arrays import Array
 from afpose_core.errors import SettingsError
+from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.outputs import move_into_place, resumable_work
 from afpose_core.geometry import Mesh
 from afpose_core.models.manifest import Manifest
@@ -20,6 +21,7 @@ from afpose_core.networks.backend import keras
 from afpose_core.networks.keras_graph import get_weights
 from afpose_core.render.simplify import simplified
 from afpose_core.training.checkpoint import Progress
+from afpose_core.training.logs import LOG_FILES
 from afpose_core.training.loop import Budget, Stage, train_stage, training_device
 from afpose_core.training.settings import Settings
 from afpose_core.training.warm_start import start_from
@@ -34,9 +36,8 @@ ADJUSTABLE: dict[str, Any] = {
     "steps": True,
     **dict.fromkeys(("detector", "locator", "refiner"), RATES),
 }
-LOSS_LOGS = "logs/*/events.out.tfevents.*"
 CHECKPOINTS = [f"{name}.{kind}" for name in ("detector", "refiner") for kind in ("npz", "tmp")]
-WORK_FILES = (*CHECKPOINTS, LOSS_LOGS, "training_images.png", "model")
+WORK_FILES = (*CHECKPOINTS, LOG_FILES, "training_images.png", "model")
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def training_run(job: Job, data: Mapping[str, object], inputs: Sequence[Path]) -
     With `overwrite`, it always starts again.
     """
     settings = job.settings.model_dump(mode="json", exclude=ADJUSTABLE)
-    earlier = job.start_from and job.start_from.manifest.model_dump(mode="json")
+    earlier = job.start_from and fingerprint(job.start_from.folder)
     identity = {**data, "seed": job.seed, "settings": settings, "start_from": earlier}
     inputs = [*inputs, job.start_from.folder] if job.start_from else inputs
     with resumable_work(
@@ -124,7 +125,7 @@ def training_run(job: Job, data: Mapping[str, object], inputs: Sequence[Path]) -
         logger.info("  tensorboard --logdir %s", folder / "logs")
         yield Run(job, folder)
         # Only the losses go with the model. Pictures would give away the user's photographs.
-        for log in folder.glob(LOSS_LOGS):
+        for log in folder.glob(LOG_FILES):
             (copy := folder / "model" / log.relative_to(folder)).parent.mkdir(
                 parents=True, exist_ok=True
             )

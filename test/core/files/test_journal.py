@@ -1,5 +1,4 @@
 import os
-import resource
 import shutil
 
 import numpy as np
@@ -9,6 +8,7 @@ from afpose_core.errors import OutputError
 from afpose_core.files import fingerprints
 from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.journal import NAME, Journal
+from support.disks import full_disk
 
 
 def test_entries_outlive_the_journal_and_keep_their_order(tmp_path):
@@ -38,15 +38,10 @@ def test_damage_is_named(tmp_path, old):
 
 
 def test_a_failed_write_is_named_and_loses_no_earlier_entry(tmp_path):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with Journal(tmp_path) as journal:
         journal.put("a", 1)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
-        try:
-            with pytest.raises(OutputError, match="free some space"):
-                journal.put("b", 2, bytes(2**21))
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        with full_disk(2**20), pytest.raises(OutputError, match="free some space"):
+            journal.put("b", 2, bytes(2**21))
     with Journal(tmp_path) as journal:
         assert list(journal.items()) == [("a", 1)]
 

@@ -1,3 +1,6 @@
+import gc
+import json
+import shutil
 import subprocess
 import sys
 import time
@@ -6,10 +9,12 @@ import numpy as np
 import pytest
 import trimesh
 
+from afpose_core.files.images import write_image
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
 from afpose_ros.cli.main import main
 from support import DEMO_MODEL, TINY_SETTINGS
+from support.disks import full_disk
 from support.synthetic import CAMERA, board_frame, view_of
 
 CAMERA_OPTION = "--camera", "150,150,79.5,59.5"
@@ -52,6 +57,82 @@ def test_the_paper_recipe_resumes_after_a_kill(afpose, board_dataset, tiny, tmp_
     )
     assert not (tmp_path / "model.partial").exists()
     assert PoseEstimator(model).estimate(board_frame(view_of(0)), CAMERA) == []
+
+
+def edit_json(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+def change_a_weight(model):
+    weights = bytearray((model / "refiner.safetensors").read_bytes())
+    weights[-2] ^= 1
+    (model / "refiner.safetensors").write_bytes(weights)
+
+
+def write_box(path, colour):
+    box = trimesh.creation.box((80, 50, 20))
+    trimesh.Trimesh(box.vertices, box.faces, vertex_colors=[colour, (9, 9, 9)] * 4).export(path)
+
+
+def write_plain(path, level):
+    path.parent.mkdir(exist_ok=True)
+    write_image(path, np.full((480, 640, 3), level, np.uint8))
+
+
+CHANGES = {
+    "an image": ("dataset", lambda x: write_plain(x / "data/train/000001/rgb/000001.png", 9)),
+    "a mask": (
+        "dataset",
+        lambda x: write_plain(x / "data/train/000001/mask_visib/000001_000000.png", 255),
+    ),
+    "the symmetries": (
+        "dataset",
+        lambda x: edit_json(
+            x / "data/models/models_info.json",
+            lambda info: info["1"].update(symmetries_discrete=[np.diag([-1, -1, 1, 1]).tolist()]),
+        ),
+    ),
+    "a background": ("backgrounds", lambda x: write_plain(x / "photographs/wall.png", 9)),
+    "a weight": ("start_from", lambda x: change_a_weight(x / "earlier")),
+    "the colours": ("meshes", lambda x: write_box(x / "box.ply", (0, 0, 200))),
+}
+
+
+@pytest.mark.parametrize("changed", CHANGES)
+def test_training_on_other_inputs_is_not_resumed(
+    afpose, board_dataset, tmp_path, monkeypatch, changed
+):
+    def interrupted(run, *_):
+        (run.folder / "refiner.npz").touch()
+        raise KeyboardInterrupt
+
+    for recipe in ("from_mesh", "robust"):
+        monkeypatch.setattr(f"afpose_core.training.{recipe}.train_stages", interrupted)
+    key, change = CHANGES[changed]
+    write_plain(tmp_path / "photographs/wall.png", 200)
+    write_box(tmp_path / "box.ply", (200, 0, 0))
+    source = [shutil.copytree(board_dataset, tmp_path / "data")]
+    if key == "meshes":
+        source = ["--mesh", tmp_path / "box.ply", "--units", "mm", "--symmetry", "none"]
+        source += CAMERA_OPTION
+    words = "train", *source, "--backgrounds", tmp_path / "photographs", "--out", tmp_path / "model"
+    words += "--start-from", shutil.copytree(DEMO_MODEL, tmp_path / "earlier")
+    assert [main(list(map(str, words))) for _ in range(2)] == [130, 130]
+    change(tmp_path)
+    assert f"differs in: {key}." in afpose(*words, status=2)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_full_disk_is_named_once_and_the_run_resumes(afpose, brick, tiny, tmp_path):
+    words = "train", "--mesh", brick, "--units", "mm", *CAMERA_OPTION, *tiny, "--steps", 2
+    with full_disk(5_000_000):
+        assert "free some space" in afpose(*words, status=2)
+        gc.collect()
+    assert not list((tmp_path / "model.partial").glob("refiner.*"))
+    assert "It is kept in" in afpose(*words, status=2)
+    assert SavedModel.load(tmp_path / "model").manifest.names == ["brick"]
 
 
 def test_the_default_recipe_trains_two_stages_on_many_objects(afpose, data, tiny, tmp_path):
