@@ -119,10 +119,14 @@ def test_a_pasted_cutout_lies_where_its_new_pose_says(crops, seed):
     sighting = subject.sighting(rng, real_share=1)
     sighting = replace(sighting, distance=sighting.distance * 1.1)
     pose = sighting.pose(np.array([0.3, -0.2, 1]))
-    shown = sighting.pasted(sighting.cutout, pose, CAMERA, rng)[1]
+    # `shown` is grown by 2% of the span on purpose. So paste a picture of the mask, to measure
+    # where the pixels themselves land. A shift of one pixel would give 0.97.
+    white_on_black = replace(sighting.cutout, image=np.dstack([sighting.cutout.mask] * 3))
+    layer, shown = sighting.pasted(white_on_black, pose, CAMERA, rng)
     silhouette = rasterise(PART.mesh, pose, CAMERA).mask
+    assert overlap(layer.image[..., 0] > 127, silhouette) > 0.98
     assert overlap(shown & silhouette, silhouette) > 0.98
-    assert overlap(shown, silhouette) > 0.8
+    assert overlap(shown, silhouette) > 0.87
 
 
 @pytest.mark.parametrize("seed", range(8))
