@@ -12,6 +12,7 @@ from afpose_core.files.calibration import parse_calibration, stereo_pose
 from afpose_core.geometry import Camera, Pose
 from afpose_core.geometry.lens import Lens
 from afpose_ros.messages import frame_name
+from afpose_ros.parameters.groups import CameraParameters
 from afpose_ros.stereo import FrameOwner, frame_owner, names_opposite_sides
 
 RECTIFIED_WORD = "(rect|rectified|undist|undistort|undistorted)"
@@ -21,15 +22,6 @@ BODY_FRAME = re.compile(
     r"|(^|/)(base_footprint|odom|map|world)$"
 )
 OPTICAL_FRAME = re.compile(r"optic|(^|_)opt($|_)")
-
-
-@dataclass(frozen=True)
-class CameraOptions:
-    """What a user may say about a camera. With `rectified` unset, the topic's name decides."""
-
-    calibration: str | None = None
-    rectified: bool | None = None
-    optical_frame: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +36,7 @@ class Optics:
 class CameraReader:
     """Finds the optics of the images on one topic."""
 
-    def __init__(self, topic: str, options: CameraOptions) -> None:
+    def __init__(self, topic: str, options: CameraParameters) -> None:
         self._topic, self._optical_frame = topic, options.optical_frame
         self._rectified = is_rectified(topic) if options.rectified is None else options.rectified
         self.fixed: Camera | None = None
@@ -130,11 +122,6 @@ def camera_from_info(info: Any, *, rectified: bool = False) -> Camera:
     if roi.width and roi.height:
         camera = camera.cropped(roi.x_offset, roi.y_offset, (int(roi.width), int(roi.height)))
     return camera.binned(info.binning_x, info.binning_y)
-
-
-def info_topic_beside(image_topic: str) -> str:
-    folder, slash, _ = re.sub("/compressed(Depth)?$", "", image_topic).rpartition("/")
-    return f"{folder}{slash}camera_info"
 
 
 def _check_optical(frame_id: str) -> None:

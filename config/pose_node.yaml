@@ -1,20 +1,20 @@
 # The pose node's parameters, as the launch files load them. "Live" ones can be set while it runs.
 /**/afpose:
   ros__parameters:
-    # The model's folder. Live: a model that fails to load leaves the old one working.
-    model: ""
-    # The object of ~/pose and of saliency. Empty means the model's first. Live.
-    object: ""
-    # The instance of ~/pose and of saliency. -1 picks one, and keeps to it until it is gone. Live.
-    instance: -1
-    # The lowest score that is published. 0 means 0.9, or 0.5 for a model without a refiner. Live.
-    min_score: 0.0
-    # Refine from the last pose, and detect only to find new or lost objects. Live.
-    track: true
+    # The model's folder. A model that fails to load leaves the old one working.
+    model: ""  # Live
+    # The object of ~/pose and of saliency. Empty means the model's first.
+    object: ""  # Live
+    # The instance of ~/pose and of saliency. -1 picks one, and keeps to it until it is gone.
+    instance: -1  # Live
+    # The lowest score that is published. 0 means 0.9, or 0.5 for a model without a refiner.
+    min_score: 0.0  # Live
+    # Refine from the last pose, and detect only to find new or lost objects.
+    track: true  # Live
 
-    # The mesh of `object`, for a model that holds none, and its units: m, cm, mm or in. Live.
-    mesh: ""
-    units: ""
+    # The mesh of `object`, for a model that holds none, and its units: m, cm, mm or in.
+    mesh: ""  # Live
+    units: ""  # Live
     # Fit the mesh's outline to the image when there is no depth.
     contours: true
 
@@ -39,10 +39,10 @@
     # TF frames are PREFIX + OBJECT_INSTANCE. Empty means the node's name, as in afpose/cat_0.
     frame_prefix: ""
 
-    # grad-cam, detector-grad-cam, input-gradient, occlusion, lime or kernel-shap. Live.
-    saliency_method: grad-cam
-    # The most maps a second, while anything subscribes. 0 turns them off. Live.
-    saliency_rate: 4.0
+    # grad-cam, detector-grad-cam, input-gradient, occlusion, lime or kernel-shap.
+    saliency_method: grad-cam  # Live
+    # The most maps a second, while anything subscribes. 0 turns them off.
+    saliency_rate: 4.0  # Live
 
     # openvino, or tensorflow, which uses a GPU if there is one.
     engine: openvino

@@ -8,24 +8,19 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from afpose_ros.cameras import info_topic_beside
+from afpose_ros.launching import given_parameters, launch_arguments
 from afpose_ros.nodes.dds import profile_environment
+from afpose_ros.parameters.pose_node import PoseParameters
+from afpose_ros.topics import info_topic_beside
 
 CONFIG = get_package_share_path("afpose_ros") / "config"
 ARGUMENTS = (
-    ("model", "", "The model's folder"),
     ("image", "/camera/image_raw", "The image topic, raw or compressed"),
     ("camera_info", "", "The CameraInfo topic; empty for the one beside the images"),
     ("depth", "", "The depth topic, raw or compressedDepth; empty for none"),
     ("depth_camera_info", "", "The depth's CameraInfo topic; empty for the one beside it"),
-    ("mesh", "", "The object's mesh, for a model that holds none"),
-    ("units", "", "The mesh's units: m, cm, mm or in"),
-    ("fixed_frame", "", "A TF frame to fuse and publish poses in"),
-    ("cameras", "", "Several cameras' namespaces, between commas"),
-    ("calibration", "", "A calibration file, to replace CameraInfo"),
-    ("object", "", "The object of ~/pose"),
     ("namespace", "", "The node's namespace"),
-    ("params_file", str(CONFIG / "pose_node.yaml"), "The node's other parameters"),
+    ("params_file", str(CONFIG / "pose_node.yaml"), "Parameters that no argument sets"),
     ("use_sim_time", "false", "Use the /clock topic"),
     ("rviz", "false", "Open RViz"),
     ("frame", "camera_optical_frame", "RViz's frame with no fixed_frame: the images' frame_id"),
@@ -40,18 +35,13 @@ def nodes(context):
         "depth": given["depth"],
         "depth/camera_info": given["depth_camera_info"],
     }
-    parameters = {
-        name: ParameterValue(LaunchConfiguration(name), value_type=str)
-        for name in ("model", "calibration", "object", "mesh", "units", "fixed_frame", "cameras")
-        if given[name]
-    }
     clock = {"use_sim_time": ParameterValue(LaunchConfiguration("use_sim_time"), value_type=bool)}
     return [
         Node(
             package="afpose_ros",
             executable="pose_node",
             namespace=given["namespace"] or None,
-            parameters=[given["params_file"], parameters | clock],
+            parameters=[given["params_file"], given_parameters(context, PoseParameters) | clock],
             remappings=[(name, topic) for name, topic in topics.items() if topic],
             output="screen",
             on_exit=Shutdown(),
@@ -75,6 +65,7 @@ def nodes(context):
 def generate_launch_description():
     return LaunchDescription(
         [
+            *launch_arguments(PoseParameters),
             *(DeclareLaunchArgument(n, default_value=v, description=d) for n, v, d in ARGUMENTS),
             *(SetEnvironmentVariable(*pair) for pair in profile_environment().items()),
             OpaqueFunction(function=nodes),

@@ -5,16 +5,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Self
 
 from afpose_ros.bags.reading import IMAGE_TYPES, INFO_TYPE, Bag
-from afpose_ros.cameras import CameraOptions, info_topic_beside
 from afpose_ros.encodings import is_compressed
 from afpose_ros.messages import frame_name
+from afpose_ros.parameters.declaration import Parameters
+from afpose_ros.parameters.groups import TOLERANCE_SECONDS, CameraParameters, SourceParameters
+from afpose_ros.topics import info_topic_beside
 
 logger = logging.getLogger(__name__)
-
-TOLERANCE_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Sources:
 
     image_topic: str | None = None
     camera_info_topic: str | None = None
-    camera: CameraOptions = field(default_factory=CameraOptions)
+    camera: CameraParameters = field(default_factory=CameraParameters)
     depth: bool = False
     depth_topic: str | None = None
     truth_topics: Sequence[str] = ()
@@ -36,6 +36,23 @@ class Sources:
     fixed_frame: str = ""
     estimate_topic: str | None = None
     tolerance: float = TOLERANCE_SECONDS
+
+    @classmethod
+    def from_parameters(cls, parameters: Parameters) -> Self:
+        given = SourceParameters.shared_with(parameters)
+        return cls(
+            image_topic=given.image_topic,
+            camera_info_topic=given.camera_info_topic,
+            camera=CameraParameters.shared_with(given),
+            depth=given.depth,
+            depth_topic=given.depth_topic,
+            truth_topics=given.truth_topic,
+            truth_frames=given.truth_frame,
+            complete_truth=given.complete_truth,
+            fixed_frame=given.fixed_frame,
+            estimate_topic=given.estimate_topic,
+            tolerance=given.tolerance,
+        )
 
 
 @dataclass(frozen=True)

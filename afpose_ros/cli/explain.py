@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--deletion", action="store_true", help="also test the maps' faithfulness")
     options.add_mesh(parser)
     group = bag_options.add_camera_topics(parser)
-    bag_options.add_depth(group, by_default=True)
+    bag_options.add_depth(group)
     group.add_argument(
         "--frames",
         type=options.number(int, 1),

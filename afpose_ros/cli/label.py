@@ -8,6 +8,7 @@ from afpose_core.markers.boards.board_file import read_any_board
 from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_ros.cli import bag_options, options
 from afpose_ros.jobs.label import LabelJob, run_label
+from afpose_ros.parameters.groups import FixedFrameParameters
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_frame_choice(parser)
     options.add_json(parser)
     motion = parser.add_mutually_exclusive_group()
-    motion.add_argument("--fixed-frame", metavar="FRAME", help="a TF frame that stands still")
+    FixedFrameParameters.add_options(motion, "fixed_frame")
     motion.add_argument(
         "--board", type=Path, metavar="FILE", help="a printed board that lies still"
     )
@@ -27,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = bag_options.add_camera_topics(parser)
     options.add_camera(group)
     options.add_rectified(group)
-    bag_options.add_depth(group, by_default=True)
+    bag_options.add_depth(group)
     options.add_runtime(parser)
 
 

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import io
 import logging
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -53,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             module = importlib.import_module(f"afpose_ros.cli.{name.replace('-', '_')}")
             module.add_arguments(command)
+            # Before Python 3.13, argparse takes a list such as -0.2,0.1 for an unknown option.
+            command._negative_number_matcher = re.compile(r"-\.?\d")
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     libraries = [logging.getLogger(name) for name in ("afpose_core", "afpose_ros")]

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--name", help="the object's name (default: the mesh file's)")
     options.add_frame_choice(parser)
     options.add_symmetry(parser, "none")
-    bag_options.add_depth(parser, by_default=True)
+    bag_options.add_depth(parser)
     bag_options.add_sources(parser, needs_mesh=True)
 
 

@@ -2,46 +2,35 @@
 
 import json
 import math
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from afpose_core.files.meshes import METRES_PER_UNIT
-from afpose_core.inference.estimator import MIN_CLASS_SCORE, MIN_PROBABILITY, PoseEstimator
-from afpose_core.models.runtimes import Engine, Precision, Runtime
-from afpose_core.models.storage import SavedModel
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.models.runtimes import Runtime
 from afpose_core.training.settings import GOING_ON, Settings
-from afpose_ros.jobs.meshes import given_mesh
+from afpose_ros.jobs import estimators
+from afpose_ros.parameters import values
+from afpose_ros.parameters.groups import (
+    CameraParameters,
+    EstimatorParameters,
+    JobParameters,
+    MeshParameters,
+    ModelParameters,
+)
 
-
-def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], Any]:
-    def parse(text: str) -> Any:
-        try:
-            value = kind(text)
-        except ValueError:
-            value = math.nan
-        if not (low <= value <= high and math.isfinite(value)):
-            what = "a whole number" if kind is int else "a number"
-            limits = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
-            raise ArgumentTypeError(f"{text!r} is not {what} {limits}")
-        return value
-
-    return parse
+number, words = values.Number, values.words
 
 
 def number_range(low: float, high: float = math.inf) -> Callable[[str], tuple[float, float]]:
     def parse(text: str) -> tuple[float, float]:
-        values = [number(float, low, high)(part) for part in text.split(",")]
-        if len(values) != 2 or values[0] > values[1]:
+        ends = [number(float, low, high)(part) for part in text.split(",")]
+        if len(ends) != 2 or ends[0] > ends[1]:
             raise ArgumentTypeError(f"{text!r} is not LOW,HIGH")
-        return values[0], values[1]
+        return ends[0], ends[1]
 
     return parse
-
-
-def words(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",")]
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -55,27 +44,15 @@ def add_images_or_bag(parser: ArgumentParser) -> None:
 
 
 def add_camera(parser: Any) -> None:
-    parser.add_argument("--camera", help="a calibration file, or fx,fy,cx,cy")
+    CameraParameters.add_options(parser, "calibration")
 
 
 def add_rectified(parser: Any) -> None:
-    parser.add_argument(
-        "--rectified",
-        action=BooleanOptionalAction,
-        help="whether the images are undistorted already (default: as a topic's name says, or no)",
-    )
+    CameraParameters.add_options(parser, "rectified")
 
 
 def add_objects(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--object",
-        dest="objects",
-        type=words,
-        action="extend",
-        default=[],
-        metavar="OBJECT",
-        help="an object's id or name, or several between commas",
-    )
+    JobParameters.add_options(parser, "object")
 
 
 def add_dataset(parser: ArgumentParser, *, split: str | None = "test") -> None:
@@ -86,8 +63,8 @@ def add_dataset(parser: ArgumentParser, *, split: str | None = "test") -> None:
 
 
 def add_out(parser: ArgumentParser, metavar: str, what: str, *, required: bool = True) -> None:
-    parser.add_argument("--out", type=Path, required=required, metavar=metavar, help=what)
-    parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+    JobParameters.add_options(parser, "out", required=required, metavar=metavar, help=what)
+    JobParameters.add_options(parser, "overwrite")
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -99,7 +76,7 @@ def print_json(document: object) -> None:
 
 
 def add_units(parser: Any) -> None:
-    parser.add_argument("--units", choices=METRES_PER_UNIT, help="the mesh's units")
+    MeshParameters.add_options(parser, "units")
 
 
 def add_symmetry(parser: Any, default: str) -> None:
@@ -114,41 +91,21 @@ def add_symmetry(parser: Any, default: str) -> None:
 
 
 def add_runtime(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("running the model")
-    group.add_argument(
-        "--min-score",
-        type=number(float, 0.001, 1),
-        help=f"default: {MIN_PROBABILITY}, or {MIN_CLASS_SCORE} for a model without a refiner",
-    )
-    group.add_argument(
-        "--no-contours", dest="contours", action="store_false", help="do not fit the mesh's outline"
-    )
-    group.add_argument("--engine", choices=get_args(Engine), default=Runtime.engine)
-    group.add_argument("--precision", choices=get_args(Precision), default=Runtime.precision)
-    group.add_argument("--threads", type=number(int, 0, 1024), default=0, help="default: all cores")
+    EstimatorParameters.add_options(parser.add_argument_group("running the model"))
 
 
 def runtime(arguments: Namespace) -> Runtime:
-    return Runtime(arguments.engine, arguments.precision, arguments.threads)
+    return estimators.runtime(EstimatorParameters.from_arguments(arguments))
 
 
 def estimator(arguments: Namespace, name: str | None = None) -> PoseEstimator:
     """Load the model, with the `--mesh` of a command that has that option."""
-    model, given = SavedModel.load(arguments.model), vars(arguments)
-    return PoseEstimator(
-        model,
-        runtime=runtime(arguments),
-        min_score=arguments.min_score,
-        meshes=given_mesh(
-            model, given.get("mesh"), given.get("units"), name or given.get("object")
-        ),
-        contours=arguments.contours,
-    )
+    parameters = ModelParameters.from_arguments(arguments)
+    return estimators.load_estimator(parameters, name or vars(arguments).get("object"))
 
 
 def add_mesh(parser: ArgumentParser) -> None:
-    parser.add_argument("--mesh", type=Path, metavar="FILE", help="for a model that holds none")
-    add_units(parser)
+    MeshParameters.add_options(parser)
 
 
 def add_frame_choice(parser: ArgumentParser) -> None:

@@ -17,6 +17,7 @@ from afpose_ros.cli import bag_options, options
 from afpose_ros.cli.image_batches import each_image, picture_folder
 from afpose_ros.jobs.replay import replay
 from afpose_ros.messages import SECOND, stamp_ns
+from afpose_ros.parameters.groups import FixedFrameParameters
 
 BAG_OPTIONS = ("image_topic", "camera_info_topic", "optical_frame", "depth_topic", "fixed_frame")
 
@@ -35,8 +36,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_json(parser)
     options.add_out(parser, "DIR", "write each image with its boxes and axes", required=False)
     group = bag_options.add_camera_topics(parser)
-    bag_options.add_depth(group, by_default=True)
-    group.add_argument("--fixed-frame", metavar="FRAME", help="fuse and give poses in this frame")
+    bag_options.add_depth(group)
+    FixedFrameParameters.add_options(group)
     options.add_runtime(parser)
 
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from afpose_core.extras import require_extra
 from afpose_core.markers.inpainters.backends import make_inpainter
-from afpose_ros.cli import backend_options, options
+from afpose_ros.cli import options
+from afpose_ros.jobs.inpaint import gemini_options
+from afpose_ros.parameters.groups import BackendParameters
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--marker-free", type=Path, metavar="DATASET", help="an output of afpose inpaint"
     )
     options.add_cluster(parser, "trainings")
-    backend_options.add_backend(parser)
+    BackendParameters.add_options(parser.add_argument_group("inpainting"))
 
 
 def run(arguments: Namespace) -> None:
@@ -49,9 +51,8 @@ def run(arguments: Namespace) -> None:
         workers=arguments.workers,
         overwrite=arguments.overwrite,
     )
-    tables = run_study(
-        study, make_inpainter(arguments.backend, backend_options.gemini_options(arguments))
-    )
+    gemini = gemini_options(BackendParameters.from_arguments(arguments))
+    tables = run_study(study, make_inpainter(arguments.backend, gemini))
     print(f"{tables}\nWrote {arguments.out}")
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from afpose_core.datasets import KnownObject
 from afpose_core.datasets.parts import load_part
@@ -35,15 +35,16 @@ from afpose_core.files.outputs import check_output, staged_output
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 from afpose_core.tracking.tracker import Tracker
 from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording, truth_candidates
 from afpose_ros.bags.topics import Sources
 from afpose_ros.cameras import Optics
-from afpose_ros.jobs.meshes import given_mesh
+from afpose_ros.jobs.estimators import build_estimator, given_mesh
 from afpose_ros.messages import frame_name, pose_from_parts
+from afpose_ros.parameters.groups import EstimatorParameters
+from afpose_ros.parameters.jobs import EvaluateParameters
 from afpose_ros.transforms import Transforms
 
 
@@ -59,10 +60,8 @@ class EvaluateJob:
     units: str | None = None
     symmetry: Sequence[str] = ()
     sources: Sources = field(default_factory=Sources)
-    runtime: Runtime = field(default_factory=Runtime)
-    min_score: float | None = None
+    estimator: EstimatorParameters = field(default_factory=EstimatorParameters)
     use_mesh: bool = True
-    contours: bool = True
     track: bool = False
     use_truth: bool = True
     targets: Path | None = None
@@ -72,6 +71,26 @@ class EvaluateJob:
     workers: int = 1
     out: Path | None = None
     overwrite: bool = False
+
+    @classmethod
+    def from_parameters(cls, parameters: EvaluateParameters) -> Self:
+        return cls(
+            data=[parameters.bag] if parameters.bag else [],
+            model=parameters.model,
+            objects=parameters.object,
+            split=parameters.split,
+            mesh=parameters.mesh,
+            units=parameters.units,
+            symmetry=parameters.symmetry,
+            sources=Sources.from_parameters(parameters),
+            estimator=EstimatorParameters.shared_with(parameters),
+            use_mesh=parameters.use_mesh,
+            track=parameters.track,
+            use_truth=parameters.use_truth,
+            targets=parameters.targets,
+            out=parameters.out,
+            overwrite=parameters.overwrite,
+        )
 
     @property
     def inputs(self) -> list[Path]:
@@ -216,13 +235,8 @@ def _estimator(job: EvaluateJob, model: SavedModel, scored: Iterable[KnownObject
     }
     if job.mesh and not lent:
         lent = given_mesh(model, job.mesh, job.units, _object_name(job, model))
-    return PoseEstimator(
-        model,
-        runtime=job.runtime,
-        min_score=job.min_score,
-        meshes=lent if job.use_mesh else dict.fromkeys(model.manifest.names),
-        contours=job.contours,
-    )
+    meshes = lent if job.use_mesh else dict.fromkeys(model.manifest.names)
+    return build_estimator(model, job.estimator, meshes)
 
 
 def _evaluate_bag(job: EvaluateJob) -> Evaluation:

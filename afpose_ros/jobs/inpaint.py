@@ -1,12 +1,14 @@
 """Removing markers from a dataset or a bag."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from afpose_core.datasets.parts import load_part
 from afpose_core.errors import SettingsError
+from afpose_core.files.inputs import named_path
 from afpose_core.geometry.board import Board
 from afpose_core.markers.batch.conversion import dry_run
 from afpose_core.markers.batch.datasets import MarkedDataset, inpaint_dataset
@@ -21,6 +23,8 @@ from afpose_ros.bags.reading import is_bag, open_bag
 from afpose_ros.bags.recording import Recording
 from afpose_ros.bags.selection import Wishes, select
 from afpose_ros.bags.topics import Sources
+from afpose_ros.parameters.groups import BackendParameters
+from afpose_ros.parameters.jobs import InpaintParameters
 
 LISTED_FAILURES = 10
 
@@ -41,9 +45,34 @@ class InpaintJob:
     dry_run: bool = False
     overwrite: bool = False
 
+    @classmethod
+    def from_parameters(cls, parameters: InpaintParameters) -> Self:
+        if parameters.bag is None or parameters.out is None:
+            raise SettingsError("set the parameters `bag` and `out`")
+        return cls(
+            source=parameters.bag,
+            out=parameters.out,
+            objects=parameters.object,
+            board=parameters.board,
+            wishes=Wishes(parameters.topics, parameters.copy_unchecked, parameters.leave_out),
+            sources=Sources.from_parameters(parameters),
+            calibration=named_path(parameters.calibration) if parameters.calibration else None,
+            mesh=parameters.mesh,
+            units=parameters.units,
+            backend=parameters.backend,
+            gemini=gemini_options(parameters),
+            dry_run=parameters.dry_run,
+            overwrite=parameters.overwrite,
+        )
+
     @property
     def other_inputs(self) -> list[Path]:
         return [path for path in (self.board, self.mesh, self.calibration) if path]
+
+
+def gemini_options(parameters: BackendParameters) -> GeminiOptions:
+    limit = math.inf if parameters.max_requests < 0 else parameters.max_requests
+    return GeminiOptions(parameters.gemini_model, parameters.concurrency, limit, parameters.timeout)
 
 
 def run_inpaint(job: InpaintJob) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from afpose_ros.cameras import CameraReader
 from afpose_ros.frames import FrameMessages
 from afpose_ros.messages import stamp_ns
 from afpose_ros.nodes.image_subscription import ImageSubscription
-from afpose_ros.nodes.pose_parameters import PoseParameters
 from afpose_ros.nodes.subscriptions import MatchedSubscription
+from afpose_ros.parameters.pose_node import PoseParameters
 
 # How long an image waits for the first CameraInfo, and for one of its own stamp.
 FIRST_INFO_SECONDS, OWN_INFO_SECONDS = 1.0, 0.05
@@ -43,7 +43,7 @@ class CameraInput:
             node, CameraInfo, f"{prefix}camera_info", self._on_info, latched=True
         )
         self.info_topic = self._info.topic
-        self._reader = CameraReader(self._images.topic, parameters.camera_options)
+        self._reader = CameraReader(self._images.topic, parameters)
         self._latest_info: Any = None
         self._pending: tuple[Any, float] | None = None
         self._in_step, self._last_stamp = False, 0

@@ -7,11 +7,11 @@ from typing import Any
 
 from sensor_msgs.msg import CameraInfo
 
-from afpose_ros.cameras import info_topic_beside
 from afpose_ros.frames import MAX_DEPTH_AGE, DepthMessages
 from afpose_ros.messages import stamp_ns
 from afpose_ros.nodes.image_subscription import ImageSubscription, is_remapped
 from afpose_ros.nodes.subscriptions import MatchedSubscription
+from afpose_ros.topics import info_topic_beside
 
 QUEUE_LENGTH = 12
 # An image waits for its depth for as long as recent depth images lagged behind their colour images,

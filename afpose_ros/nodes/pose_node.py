@@ -9,21 +9,19 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
-from afpose_core.errors import AfposeError, SettingsError
+from afpose_core.errors import AfposeError
 from afpose_core.hardware import single_threaded_helpers
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.models.storage import SavedModel
-from afpose_ros.jobs.meshes import given_mesh
+from afpose_ros.jobs.estimators import load_estimator
 from afpose_ros.nodes.camera_input import Received
 from afpose_ros.nodes.health import Health
 from afpose_ros.nodes.inputs import Inputs
 from afpose_ros.nodes.newest import NewestOnly
-from afpose_ros.nodes.parameters import declare_parameters, with_changes
+from afpose_ros.nodes.parameters import declare_parameters
 from afpose_ros.nodes.pose_outputs import optional_messages
-from afpose_ros.nodes.pose_parameters import PoseParameters
 from afpose_ros.nodes.pose_pipeline import PosePipeline
-from afpose_ros.nodes.recording_parameters import optional_path
 from afpose_ros.nodes.running import destroying, run_node
+from afpose_ros.parameters.pose_node import PoseParameters
 
 NAME = "afpose"
 LOADED = ("model", "mesh", "units")
@@ -98,18 +96,10 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         return TransitionCallbackReturn.FAILURE
 
     def _load(self, settings: PoseParameters) -> PoseEstimator:
-        if not settings.model:
-            raise SettingsError("set the parameter `model` to a model's folder")
-        model = SavedModel.load(settings.model)
-        manifest = model.manifest
-        name = manifest.record(settings.object or manifest.names[0]).name
-        estimator = PoseEstimator(
-            model,
-            runtime=settings.runtime,
-            min_score=settings.min_score or None,
-            meshes=given_mesh(model, optional_path(settings.mesh), settings.units or None, name),
-            contours=settings.contours,
-        )
+        estimator = load_estimator(settings, settings.object or None)
+        manifest = estimator.model.manifest
+        if settings.object:
+            manifest.record(settings.object)
         self.get_logger().info(f"Loaded {settings.model}, which knows: {', '.join(manifest.names)}")
         return estimator
 
@@ -117,7 +107,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         """Load a new model before accepting it, so that a bad one leaves the old one working."""
         self._proposed = None
         try:
-            settings = with_changes(self.settings, changes)
+            settings = self.settings.with_ros_values({one.name: one.value for one in changes})
             if self._pipeline is not None and any(one.name in LOADED for one in changes):
                 self._proposed = self._load(settings)
             elif self._pipeline is not None and settings.object:
@@ -128,7 +118,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         return SetParametersResult(successful=True)
 
     def _apply_changes(self, changes: Sequence[Any]) -> None:
-        self.settings = with_changes(self.settings, changes)
+        self.settings = self.settings.with_ros_values({one.name: one.value for one in changes})
         proposed, self._proposed = self._proposed, None
         if self._pipeline is not None:
             self._pipeline.change(self.settings, proposed or self._pipeline.estimator)

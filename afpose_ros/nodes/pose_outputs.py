@@ -16,7 +16,7 @@ from afpose_core.inference.detection import Detection
 from afpose_core.models.storage import SavedModel
 from afpose_ros.messages import topic_names
 from afpose_ros.nodes import outgoing
-from afpose_ros.nodes.pose_parameters import PoseParameters
+from afpose_ros.parameters.pose_node import PoseParameters
 from afpose_ros.streaming import Result
 
 POSE_DEPTH, IMAGE_DEPTH, TF_DEPTH = 10, 2, 100

@@ -8,12 +8,13 @@ from afpose_core.errors import AfposeError
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.saliency.process import Request
 from afpose_core.tracking.tracker import Tracker
+from afpose_ros.jobs.estimators import runtime
 from afpose_ros.nodes.camera_input import Received
 from afpose_ros.nodes.health import Health
 from afpose_ros.nodes.pose_outputs import PoseOutputs
-from afpose_ros.nodes.pose_parameters import PoseParameters
 from afpose_ros.nodes.saliency_outputs import SaliencyOutputs
 from afpose_ros.nodes.tf_input import TfInput
+from afpose_ros.parameters.pose_node import PoseParameters
 from afpose_ros.streaming import Result, process_frame
 
 
@@ -26,7 +27,7 @@ class PosePipeline:
         self._health, self._lock = health, threading.Lock()
         self._outputs = PoseOutputs(node, parameters)
         self.tf = TfInput(node)
-        self._saliency = SaliencyOutputs(node, parameters.runtime)
+        self._saliency = SaliencyOutputs(node, runtime(parameters))
         self._parameters, self._tracker = (
             parameters,
             Tracker(estimator, independent=not parameters.track),

@@ -15,11 +15,11 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from afpose_core.errors import AfposeError
-from afpose_core.files.documents import Record
 from afpose_core.files.inputs import guarding_inputs
 from afpose_ros.nodes.dds import use_large_shared_memory
 from afpose_ros.nodes.parameters import usage
 from afpose_ros.nodes.shared_memory import track_shared_memory
+from afpose_ros.parameters.declaration import Parameters
 
 USER_ERROR, INTERRUPTED = 2, 130
 
@@ -49,7 +49,11 @@ def _interrupt(*_: object) -> None:
 
 
 def run_node(
-    name: str, work: Callable[[], None], parameters: type[Record], *, interrupted_status: int = 0
+    name: str,
+    work: Callable[[], None],
+    parameters: type[Parameters],
+    *,
+    interrupted_status: int = 0,
 ) -> None:
     """Run `work` inside ROS. A user's mistake ends it with one line and exit status 2."""
     if {"-h", "--help"} & set(sys.argv):

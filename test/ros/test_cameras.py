@@ -8,8 +8,9 @@ from afpose_core.errors import CameraError, ImageError
 from afpose_core.geometry import Camera
 from afpose_core.geometry.lens import Lens
 from afpose_ros.bags.writing import header_message, info_message, message
-from afpose_ros.cameras import CameraOptions, CameraReader, camera_from_info, is_rectified
+from afpose_ros.cameras import CameraReader, camera_from_info, is_rectified
 from afpose_ros.depth_encodings import HEADER, decode_depth
+from afpose_ros.parameters.groups import CameraParameters
 
 CAMERA = Camera(1000, 1000, 639.5, 479.5, (1280, 960), Lens("plumb_bob", (-0.2, 0, 0, 0, 0)))
 INFO = info_message(header_message(0), CAMERA)
@@ -21,7 +22,7 @@ def optics(topic, frame, info_frame=None, *, baseline=0.0, **options):
     info = replace(INFO, header=header_message(0, info_frame or frame), p=INFO.p.copy())
     info.p[3] = -1000 * baseline
     image = replace(INFO, header=header_message(0, frame))
-    return CameraReader(topic, CameraOptions(**options)).optics(image, info)
+    return CameraReader(topic, CameraParameters(**options)).optics(image, info)
 
 
 def test_camera_info_with_binning_a_region_or_only_k():

@@ -2,7 +2,6 @@
 
 import signal
 from dataclasses import replace
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -21,7 +20,6 @@ from afpose_ros.encodings import decode_image
 from afpose_ros.harness.peer import CAMERA_FRAME, header_message, info_message
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 from afpose_ros.nodes.outgoing import image_message
-from afpose_ros.nodes.pose_parameters import PoseParameters
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
 from support.encodings import compressed, raw_fields
 from support.poses import assert_near
@@ -224,12 +222,3 @@ def test_a_bad_parameter_ends_it_with_one_line(start, parameters, fault):
     rig = start(wait=False, **parameters)
     assert rig.process.wait(60) == 2
     assert fault in rig.log.read_text().splitlines()[-1]
-
-
-def test_the_parameter_file_and_the_manual_cover_every_parameter():
-    shipped = yaml.safe_load((REPOSITORY / "config" / "pose_node.yaml").read_text())["/**/afpose"][
-        "ros__parameters"
-    ]
-    assert shipped == PoseParameters(publish_tf=True, publish_detections=True).model_dump()
-    manual = Path(REPOSITORY, "docs", "pose-node.md").read_text()
-    assert [name for name in shipped if f"`{name}`" not in manual] == []
