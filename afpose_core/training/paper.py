@@ -4,7 +4,7 @@ import numpy as np
 
 from afpose_core.datasets import Dataset
 from afpose_core.files.fingerprints import fingerprint
-from afpose_core.markers.fills import fill_path
+from afpose_core.markers.removal.fills import fill_path
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.storage import SavedModel
 from afpose_core.networks.backend import keras
