@@ -56,7 +56,7 @@ def _unit(path: Path, units: str | None, stated: float | None) -> float:
     """
     if stated is not None and (units in (None, "m") or path.suffix.lower() in (".step", ".stp")):
         return stated
-    if units is None:
+    if units is None or units not in METRES_PER_UNIT:
         raise SettingsError(f"{path} needs --units, one of: {', '.join(METRES_PER_UNIT)}")
     given = METRES_PER_UNIT[units]
     if stated and stated != 1 and not math.isclose(stated, given, rel_tol=1e-4):
