@@ -9,7 +9,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from afpose_ros.launching import given_parameters, launch_arguments
-from afpose_ros.nodes.dds import profile_environment
+from afpose_ros.nodes.process.dds import profile_environment
 from afpose_ros.parameters.pose_node import PoseParameters
 from afpose_ros.topics import info_topic_beside
 

@@ -20,9 +20,9 @@ from sensor_msgs.msg import Image as ImageMessage
 from afpose_core.arrays import Image
 from afpose_core.errors import AfposeError
 from afpose_core.geometry import Camera
-from afpose_ros.nodes.dds import use_large_shared_memory
-from afpose_ros.nodes.outgoing import BUILDER, image_message
-from afpose_ros.nodes.shared_memory import track_shared_memory
+from afpose_ros.nodes.outputs.messages import BUILDER, image_message
+from afpose_ros.nodes.process.dds import use_large_shared_memory
+from afpose_ros.nodes.process.shared_memory import track_shared_memory
 
 header_message, info_message, depth_message = BUILDER.header, BUILDER.camera_info, BUILDER.depth
 

@@ -24,8 +24,8 @@ from afpose_core.saliency import POSE_TASKS
 from afpose_ros.harness import peer as peers
 from afpose_ros.message_builder import CAMERA_FRAME
 from afpose_ros.messages import SECOND, stamp_ns
-from afpose_ros.nodes.outgoing import image_message, transform_message
-from afpose_ros.nodes.pose_outputs import optional_messages
+from afpose_ros.nodes.outputs.messages import image_message, transform_message
+from afpose_ros.nodes.outputs.poses import optional_messages
 
 WARM_UP_SECONDS = 120
 MEMORY_SAMPLES = 20

@@ -11,8 +11,8 @@ from afpose_core.evaluation.reports.writing import summary_table
 from afpose_core.files.outputs import check_output
 from afpose_ros.jobs.evaluate import EvaluateJob, finish, run_evaluate
 from afpose_ros.nodes.live_scoring import LiveScoring
-from afpose_ros.nodes.parameters import declare_parameters
-from afpose_ros.nodes.running import INTERRUPTED, destroying, run_node
+from afpose_ros.nodes.process.parameters import declare_parameters
+from afpose_ros.nodes.process.running import INTERRUPTED, destroying, run_node
 from afpose_ros.parameters.jobs import EvaluateParameters
 
 NAME = "afpose_evaluate"

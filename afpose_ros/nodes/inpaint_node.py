@@ -3,8 +3,8 @@
 from rclpy.node import Node
 
 from afpose_ros.jobs.inpaint import InpaintJob, describe, run_inpaint
-from afpose_ros.nodes.parameters import declare_parameters
-from afpose_ros.nodes.running import INTERRUPTED, destroying, run_node
+from afpose_ros.nodes.process.parameters import declare_parameters
+from afpose_ros.nodes.process.running import INTERRUPTED, destroying, run_node
 from afpose_ros.parameters.jobs import InpaintParameters
 
 NAME = "afpose_inpaint"

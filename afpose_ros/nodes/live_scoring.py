@@ -14,9 +14,9 @@ from afpose_core.geometry import Camera, Pose
 from afpose_ros.cameras import CameraReader
 from afpose_ros.jobs.evaluate import EvaluateJob, score_recorded, scored_object
 from afpose_ros.messages import SECOND, frame_name, stamp_ns
-from afpose_ros.nodes.pose_outputs import optional_messages
-from afpose_ros.nodes.subscriptions import MatchedSubscription
-from afpose_ros.nodes.tf_input import TfInput
+from afpose_ros.nodes.inputs.subscriptions import MatchedSubscription
+from afpose_ros.nodes.inputs.tf import TfInput
+from afpose_ros.nodes.outputs.poses import optional_messages
 
 DEPTH = 200
 

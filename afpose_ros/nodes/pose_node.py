@@ -13,14 +13,14 @@ from afpose_core.errors import AfposeError
 from afpose_core.hardware import single_threaded_helpers
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_ros.jobs.estimators import load_estimator
-from afpose_ros.nodes.camera_input import Received
-from afpose_ros.nodes.health import Health
-from afpose_ros.nodes.inputs import Inputs
-from afpose_ros.nodes.newest import NewestOnly
-from afpose_ros.nodes.parameters import declare_parameters
-from afpose_ros.nodes.pose_outputs import optional_messages
-from afpose_ros.nodes.pose_pipeline import PosePipeline
-from afpose_ros.nodes.running import destroying, run_node
+from afpose_ros.nodes.inputs.assembly import Inputs
+from afpose_ros.nodes.inputs.camera import Received
+from afpose_ros.nodes.outputs.diagnostics import Health
+from afpose_ros.nodes.outputs.poses import optional_messages
+from afpose_ros.nodes.pose.processing import PosePipeline
+from afpose_ros.nodes.process.parameters import declare_parameters
+from afpose_ros.nodes.process.running import destroying, run_node
+from afpose_ros.nodes.process.worker import NewestOnly
 from afpose_ros.parameters.pose_node import PoseParameters
 
 NAME = "afpose"

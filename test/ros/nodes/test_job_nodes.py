@@ -10,7 +10,7 @@ from afpose_core.markers.detection.squares import find_squares
 from afpose_ros.encodings import decode_image
 from afpose_ros.harness.peer import Peer, header_message, info_message, node_process
 from afpose_ros.messages import SECOND
-from afpose_ros.nodes.outgoing import pose_message
+from afpose_ros.nodes.outputs.messages import pose_message
 from support import DEMO_MODEL
 from support.bags import contents
 from support.synthetic import CAMERA, view_of

@@ -19,7 +19,7 @@ from afpose_core.render.rasteriser import rasterise
 from afpose_ros.encodings import decode_image
 from afpose_ros.harness.peer import CAMERA_FRAME, header_message, info_message
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
-from afpose_ros.nodes.outgoing import image_message
+from afpose_ros.nodes.outputs.messages import image_message
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
 from support.encodings import compressed, raw_fields
 from support.poses import assert_near

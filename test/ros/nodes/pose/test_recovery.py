@@ -12,7 +12,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from afpose_core.render.demo_scene import DEMO_CAMERA
 from afpose_ros.harness.peer import header_message, info_message
 from afpose_ros.messages import SECOND, stamp_ns
-from afpose_ros.nodes.outgoing import image_message
+from afpose_ros.nodes.outputs.messages import image_message
 from support import CAT_MODEL, DEMO_MODEL
 from support.encodings import raw_fields
 from support.poses import assert_near

@@ -12,7 +12,7 @@ from typing import Any
 from afpose_core.errors import TransformError
 from afpose_core.geometry import Pose
 from afpose_ros.messages import SECOND, frame_name
-from afpose_ros.nodes.subscriptions import MatchedSubscription
+from afpose_ros.nodes.inputs.subscriptions import MatchedSubscription
 from afpose_ros.transforms import Transforms
 
 HISTORY, QUEUE = 10 * SECOND, 200

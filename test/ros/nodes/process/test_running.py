@@ -5,7 +5,7 @@ import pytest
 
 PROGRAM = """
 import contextlib, signal, sys
-from afpose_ros.nodes.running import run_node
+from afpose_ros.nodes.process.running import run_node
 
 def work():
     if sys.argv[1] == "stopped":

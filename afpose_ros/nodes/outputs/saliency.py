@@ -10,9 +10,9 @@ from afpose_core.errors import AfposeError, MissingExtraError
 from afpose_core.models.runtimes import Runtime
 from afpose_core.saliency import TASKS
 from afpose_core.saliency.process import Request, SaliencyProcess
-from afpose_ros.nodes.newest import NewestOnly
-from afpose_ros.nodes.outgoing import image_message
-from afpose_ros.nodes.pose_outputs import IMAGE_DEPTH, create_publisher
+from afpose_ros.nodes.outputs.messages import image_message
+from afpose_ros.nodes.outputs.poses import IMAGE_DEPTH, create_publisher
+from afpose_ros.nodes.process.worker import NewestOnly
 
 
 class SaliencyOutputs:

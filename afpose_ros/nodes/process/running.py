@@ -16,9 +16,9 @@ from rclpy.signals import SignalHandlerOptions
 
 from afpose_core.errors import AfposeError
 from afpose_core.files.inputs import guarding_inputs
-from afpose_ros.nodes.dds import use_large_shared_memory
-from afpose_ros.nodes.parameters import usage
-from afpose_ros.nodes.shared_memory import track_shared_memory
+from afpose_ros.nodes.process.dds import use_large_shared_memory
+from afpose_ros.nodes.process.parameters import usage
+from afpose_ros.nodes.process.shared_memory import track_shared_memory
 from afpose_ros.parameters.declaration import Parameters
 
 USER_ERROR, INTERRUPTED = 2, 130

@@ -9,8 +9,8 @@ from sensor_msgs.msg import CameraInfo
 
 from afpose_ros.frames import MAX_DEPTH_AGE, DepthMessages
 from afpose_ros.messages import stamp_ns
-from afpose_ros.nodes.image_subscription import ImageSubscription, is_remapped
-from afpose_ros.nodes.subscriptions import MatchedSubscription
+from afpose_ros.nodes.inputs.image_subscription import ImageSubscription, is_remapped
+from afpose_ros.nodes.inputs.subscriptions import MatchedSubscription
 from afpose_ros.topics import info_topic_beside
 
 QUEUE_LENGTH = 12

@@ -9,11 +9,11 @@ from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.saliency.process import Request
 from afpose_core.tracking.tracker import Tracker
 from afpose_ros.jobs.estimators import runtime
-from afpose_ros.nodes.camera_input import Received
-from afpose_ros.nodes.health import Health
-from afpose_ros.nodes.pose_outputs import PoseOutputs
-from afpose_ros.nodes.saliency_outputs import SaliencyOutputs
-from afpose_ros.nodes.tf_input import TfInput
+from afpose_ros.nodes.inputs.camera import Received
+from afpose_ros.nodes.inputs.tf import TfInput
+from afpose_ros.nodes.outputs.diagnostics import Health
+from afpose_ros.nodes.outputs.poses import PoseOutputs
+from afpose_ros.nodes.outputs.saliency import SaliencyOutputs
 from afpose_ros.parameters.pose_node import PoseParameters
 from afpose_ros.streaming import Result, process_frame
 

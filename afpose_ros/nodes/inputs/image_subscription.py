@@ -5,7 +5,7 @@ from typing import Any
 
 from sensor_msgs.msg import CompressedImage, Image
 
-from afpose_ros.nodes.subscriptions import MatchedSubscription
+from afpose_ros.nodes.inputs.subscriptions import MatchedSubscription
 
 
 class ImageSubscription:

@@ -10,9 +10,9 @@ from rclpy.clock import Clock, ClockType
 
 from afpose_core.errors import TransformError
 from afpose_ros.frames import FrameMessages, fixed_from_frame
-from afpose_ros.nodes.camera_input import CameraInput, Received
-from afpose_ros.nodes.depth_input import DepthInput
-from afpose_ros.nodes.tf_input import TfInput
+from afpose_ros.nodes.inputs.camera import CameraInput, Received
+from afpose_ros.nodes.inputs.depth import DepthInput
+from afpose_ros.nodes.inputs.tf import TfInput
 from afpose_ros.parameters.pose_node import PoseParameters
 
 MAX_TF_SECONDS, POLL_SECONDS = 0.3, 0.005

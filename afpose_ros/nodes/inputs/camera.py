@@ -9,8 +9,8 @@ from sensor_msgs.msg import CameraInfo
 from afpose_ros.cameras import CameraReader
 from afpose_ros.frames import FrameMessages
 from afpose_ros.messages import stamp_ns
-from afpose_ros.nodes.image_subscription import ImageSubscription
-from afpose_ros.nodes.subscriptions import MatchedSubscription
+from afpose_ros.nodes.inputs.image_subscription import ImageSubscription
+from afpose_ros.nodes.inputs.subscriptions import MatchedSubscription
 from afpose_ros.parameters.pose_node import PoseParameters
 
 # How long an image waits for the first CameraInfo, and for one of its own stamp.

@@ -15,7 +15,7 @@ from afpose_core.errors import SettingsError
 from afpose_core.inference.detection import Detection
 from afpose_core.models.storage import SavedModel
 from afpose_ros.messages import topic_names
-from afpose_ros.nodes import outgoing
+from afpose_ros.nodes.outputs import messages
 from afpose_ros.parameters.pose_node import PoseParameters
 from afpose_ros.streaming import Result
 
@@ -77,19 +77,19 @@ class PoseOutputs:
         for one in result.detections:
             if targets.get(one.object) != one.instance:
                 continue
-            message = outgoing.BUILDER.pose_stamped(header, one.pose)
+            message = messages.BUILDER.pose_stamped(header, one.pose)
             if one.object == main:
                 topics["~/pose"].publish(message)
             if one.object == main and one.covariance is not None:
                 topics["~/pose_with_covariance"].publish(
-                    PoseWithCovarianceStamped(header=header, pose=outgoing.covariance_message(one))
+                    PoseWithCovarianceStamped(header=header, pose=messages.covariance_message(one))
                 )
             self._objects[self._tokens[one.object]].publish(message)
         if topics["~/poses"].get_subscription_count():
             own = sorted(
                 (x for x in result.detections if x.object == main), key=lambda x: x.instance
             )
-            poses = [outgoing.pose_message(one.pose) for one in own]
+            poses = [messages.pose_message(one.pose) for one in own]
             topics["~/poses"].publish(PoseArray(header=header, poses=poses))
         self._publish_instances(header, result.detections)
 
@@ -99,19 +99,19 @@ class PoseOutputs:
             overlay = draw_detections(
                 seen.image, seen.camera, result.in_camera, self._model.manifest
             )
-            topic.publish(outgoing.image_message(header, overlay))
+            topic.publish(messages.image_message(header, overlay))
 
     def _publish_instances(self, header: Any, detections: Sequence[Detection]) -> None:
         topics, manifest = self._publishers, self._model.manifest
         named = [(one, f"{self._tokens[one.object]}_{one.instance}") for one in detections]
         if self._tf and named and header.frame_id:
             links = [
-                outgoing.transform_message(header, self._prefix + n, one.pose) for one, n in named
+                messages.transform_message(header, self._prefix + n, one.pose) for one, n in named
             ]
             topics["/tf"].publish(self._tf.TFMessage(transforms=links))
         if self._vision and topics["~/detections"].get_subscription_count():
             entries = [
-                outgoing.detection_message(
+                messages.detection_message(
                     self._vision, header, one, manifest.record(one.object), name
                 )
                 for one, name in named
@@ -120,7 +120,7 @@ class PoseOutputs:
                 self._vision.Detection3DArray(header=header, detections=entries)
             )
         if topics["~/markers"].get_subscription_count():
-            topics["~/markers"].publish(outgoing.rviz_markers(header, detections, self._model))
+            topics["~/markers"].publish(messages.rviz_markers(header, detections, self._model))
 
     def close(self) -> None:
         for publisher in (*self._publishers.values(), *self._objects.values()):

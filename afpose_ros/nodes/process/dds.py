@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-PROFILE = Path(__file__).with_name("fastdds.xml")
+PROFILE = Path(__file__).parents[1] / "fastdds.xml"
 # Jazzy's Fast DDS 2 reads the first, and Kilted's Fast DDS 3 the second.
 VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 USERS_CHOICES = (*VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")

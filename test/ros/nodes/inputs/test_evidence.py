@@ -18,7 +18,7 @@ from afpose_core.geometry import Camera
 from afpose_core.models.conversions import import_meshes
 from afpose_ros.harness.peer import depth_message, header_message, info_message
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
-from afpose_ros.nodes.outgoing import image_message, transform_message
+from afpose_ros.nodes.outputs.messages import image_message, transform_message
 from support import CAT_MODEL, REPOSITORY
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph

@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 
 from afpose_core.files.claims import SIGNATURE, claim
-from afpose_ros.nodes.shared_memory import FOLDER, clear_shared_memory
+from afpose_ros.nodes.process.shared_memory import FOLDER, clear_shared_memory
 
 NODE = """
 import sys, rclpy
-from afpose_ros.nodes.running import run_node
+from afpose_ros.nodes.process.running import run_node
 
 def work():
     node = rclpy.create_node("test")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from afpose_ros.nodes.camera_input import Received
+from afpose_ros.nodes.inputs.camera import Received
 from afpose_ros.streaming import Result
 
 REPEAT_SECONDS = 10.0

@@ -7,7 +7,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from afpose_ros.harness.peer import header_message, info_message
 from afpose_ros.message_builder import CAMERA_FRAME
 from afpose_ros.messages import SECOND
-from afpose_ros.nodes.outgoing import image_message, transform_message
+from afpose_ros.nodes.outputs.messages import image_message, transform_message
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA

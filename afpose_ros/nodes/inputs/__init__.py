@@ -1,0 +1,1 @@
+"""From topics to whole frames: an image with its calibration, depth and TF."""

@@ -1,0 +1,1 @@
+"""From results to topics: poses, RViz markers, pictures and diagnostics."""

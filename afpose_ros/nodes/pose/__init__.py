@@ -1,0 +1,1 @@
+"""The pose node between its inputs and its outputs: estimating, and answering requests."""

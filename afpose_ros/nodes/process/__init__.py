@@ -1,0 +1,1 @@
+"""What every node needs around it: start and exit, parameters, threads and Fast DDS."""
