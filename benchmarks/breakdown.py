@@ -17,8 +17,8 @@ from afpose_core.files.tables import markdown_table
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
-from afpose_core.training.subjects import Subject
-from afpose_core.training.trials import Trials, as_sample
+from afpose_core.training.synthesis.subjects import Subject
+from afpose_core.training.validation.renders import Trials, as_sample
 
 PARTS = 10
 # In diameters: the heap's radius, and how near two centres may lie as the camera sees them.

@@ -14,11 +14,11 @@ from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.error_model import general_weights
 from afpose_core.models.storage import SavedModel
-from afpose_core.training.error_fitting import fit_weights
-from afpose_core.training.error_measuring import feature_rows, match_cases
-from afpose_core.training.hard_cases import HardCases
-from afpose_core.training.subjects import Subject
-from afpose_core.training.trials import Trials
+from afpose_core.training.synthesis.subjects import Subject
+from afpose_core.training.validation.error_fitting import fit_weights
+from afpose_core.training.validation.error_measuring import feature_rows, match_cases
+from afpose_core.training.validation.hard_cases import HardCases
+from afpose_core.training.validation.renders import Trials
 
 
 def main() -> None:

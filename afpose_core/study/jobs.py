@@ -97,9 +97,9 @@ def _subset(dataset: Dataset, names: frozenset[str], split: str) -> Dataset:
 
 
 def _train(recipe: str, dataset: Dataset, job: StudyJob) -> None:
-    from afpose_core.training.paper import train_paper
-    from afpose_core.training.robust import train_robust
-    from afpose_core.training.run import Job
+    from afpose_core.training.recipes.paper import train_paper
+    from afpose_core.training.recipes.robust import train_robust
+    from afpose_core.training.recipes.run import Job
 
     train = train_paper if recipe == "paper" else train_robust
     train(dataset, Job(job.folder / "model", job.settings, job.seed))

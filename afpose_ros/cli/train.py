@@ -13,13 +13,13 @@ from afpose_core.files.calibration import parse_camera
 from afpose_core.files.outputs import check_output
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
 from afpose_core.models.storage import SavedModel
-from afpose_core.training.parts import distance_range
+from afpose_core.training.recipes.distances import distance_range
 from afpose_ros.cli import options
 from afpose_ros.cli.parts import FORMATS, add_names, describe_part, load_parts
 
 if TYPE_CHECKING:
-    from afpose_core.training.run import Job
-    from afpose_core.training.trials import Trials
+    from afpose_core.training.recipes.run import Job
+    from afpose_core.training.validation.renders import Trials
 
 MESH_OPTIONS = ("units", "camera", "name", "distance", "elevation", "roll", "up", "symmetry")
 
@@ -92,7 +92,7 @@ def _job(arguments: Namespace) -> "Job":
     earlier = SavedModel.load(arguments.start_from) if arguments.start_from else None
     if earlier:
         earlier.manifest.require_detector("weights to start from")
-    from afpose_core.training.run import Job
+    from afpose_core.training.recipes.run import Job
 
     return Job(
         arguments.out,
@@ -109,8 +109,8 @@ def _from_dataset(arguments: Namespace) -> None:
         raise SettingsError(f"--{given[0]} is for training from --mesh; a dataset describes itself")
     dataset = load_dataset(arguments.dataset, split=arguments.split, objects=arguments.objects)
     job = _job(arguments)
-    from afpose_core.training.paper import train_paper
-    from afpose_core.training.robust import train_robust
+    from afpose_core.training.recipes.paper import train_paper
+    from afpose_core.training.recipes.robust import train_robust
 
     if arguments.recipe == "paper":
         print(f"Wrote {train_paper(dataset, job).folder}")
@@ -132,13 +132,13 @@ def _from_meshes(arguments: Namespace) -> None:
         print(f"{describe_part(part)}, seen from {near:.2f} to {far:.2f} m", flush=True)
         parts.append((part, views))
     job = _job(arguments)
-    from afpose_core.training.from_mesh import train_from_meshes
+    from afpose_core.training.recipes.from_mesh import train_from_meshes
 
     _report(*train_from_meshes(parts, camera, job, backgrounds=arguments.backgrounds))
 
 
 def _report(model: SavedModel, trials: "Trials") -> None:
-    from afpose_core.training.report import Report
+    from afpose_core.training.validation.report import Report
 
     print(f"Wrote {model.folder}", flush=True)
     report = Report.from_trials(model, trials)

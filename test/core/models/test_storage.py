@@ -16,7 +16,7 @@ from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 from afpose_core.observation import Observation
 from afpose_core.solving.solver import Belief
-from afpose_core.training.precision_check import survives_bfloat16
+from afpose_core.training.validation.precision import survives_bfloat16
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph

@@ -3,8 +3,8 @@ import pytest
 
 from afpose_core.datasets import load_dataset
 from afpose_core.models.storage import SavedModel
-from afpose_core.training.paper import train_paper
-from afpose_core.training.run import Job, Run
+from afpose_core.training.recipes.paper import train_paper
+from afpose_core.training.recipes.run import Job, Run
 from afpose_core.training.settings import Settings
 from support import PAPER_MODEL
 

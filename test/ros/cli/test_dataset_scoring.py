@@ -96,7 +96,7 @@ def test_an_undivided_dataset_is_trained_and_tested_on_different_frames(
         trained_on.append(dataset)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("afpose_core.training.paper.train_paper", note_frames)
+    monkeypatch.setattr("afpose_core.training.recipes.paper.train_paper", note_frames)
     assert main(["train", str(root), "--recipe", "paper", "--out", str(tmp_path / "model")]) == 130
     assert [frame.number for frame in trained_on[0].frames] == list(range(8))
     assert trained_on[0].description()["split_rule"] == summary["split_rule"]

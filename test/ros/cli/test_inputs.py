@@ -71,7 +71,7 @@ def interrupt(*_, **__):
 
 
 def test_overwrite_starts_training_again_and_spares_the_users_files(out, monkeypatch):
-    monkeypatch.setattr("afpose_core.training.from_mesh.train_stages", interrupt)
+    monkeypatch.setattr("afpose_core.training.recipes.from_mesh.train_stages", interrupt)
     words, work = f"{FROM_MESH} plain.stl --out new".split(), out.with_name("new.partial")
     assert main(words) == INTERRUPTED
     for name in ("refiner.npz", "refiner_copy.npz"):

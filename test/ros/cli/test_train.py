@@ -27,8 +27,8 @@ robust: {scenery_stock: 4, hard_cases: 4}
 
 @pytest.fixture
 def tiny(tmp_path, monkeypatch):
-    monkeypatch.setattr("afpose_core.training.report.RENDERS_EACH", 3)
-    monkeypatch.setattr("afpose_core.training.robust.PRECISION_FRAMES", 2)
+    monkeypatch.setattr("afpose_core.training.validation.report.RENDERS_EACH", 3)
+    monkeypatch.setattr("afpose_core.training.recipes.robust.PRECISION_FRAMES", 2)
     (tmp_path / "tiny.yaml").write_text(TINY_SETTINGS)
     return "--config", tmp_path / "tiny.yaml", "--out", tmp_path / "model"
 
@@ -109,7 +109,7 @@ def test_training_on_other_inputs_is_not_resumed(
         raise KeyboardInterrupt
 
     for recipe in ("from_mesh", "robust"):
-        monkeypatch.setattr(f"afpose_core.training.{recipe}.train_stages", interrupted)
+        monkeypatch.setattr(f"afpose_core.training.recipes.{recipe}.train_stages", interrupted)
     key, change = CHANGES[changed]
     write_plain(tmp_path / "photographs/wall.png", 200)
     write_box(tmp_path / "box.ply", (200, 0, 0))
@@ -199,8 +199,8 @@ def test_a_typo_in_the_settings_is_named(afpose, board_dataset, tmp_path):
 
 
 def test_no_steps_keep_the_weights_and_measure_the_errors_anew(afpose, tmp_path, monkeypatch):
-    monkeypatch.setattr("afpose_core.training.report.RENDERS_EACH", 4)
-    monkeypatch.setattr("afpose_core.training.robust.PRECISION_FRAMES", 2)
+    monkeypatch.setattr("afpose_core.training.validation.report.RENDERS_EACH", 4)
+    monkeypatch.setattr("afpose_core.training.recipes.robust.PRECISION_FRAMES", 2)
     (tmp_path / "few.yaml").write_text("robust: {scenery_stock: 4, hard_cases: 60}")
     words = "train", "--mesh", DEMO_MODEL / "mesh_0.ply", "--units", "m", "--name", "bracket"
     words += "--camera", "600,600,319.5,239.5", "--elevation", "20,85", "--roll", 25

@@ -5,7 +5,7 @@ from afpose_core.files.images import read_mask
 from afpose_core.markers.batch.datasets import MarkedDataset, inpaint_dataset
 from afpose_core.markers.inpainters.local import LocalInpainter
 from afpose_core.markers.removal.fills import Refiller, fill_path
-from afpose_core.training.examples import WholeFrames
+from afpose_core.training.efficientpose.examples import WholeFrames
 from afpose_core.training.settings import Augmentation
 from support.synthetic import BOARD, CAMERA, write_board_dataset
 

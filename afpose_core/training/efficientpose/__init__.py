@@ -1,0 +1,1 @@
+"""EfficientPose's examples, targets and loss, for the paper recipe."""

@@ -1,0 +1,1 @@
+"""The locator's labelled patches and loss, for the robust recipe."""

@@ -1,0 +1,1 @@
+"""Training any one network: the loop, its batches, the optimiser and checkpoints."""

@@ -1,0 +1,1 @@
+"""Whole training runs: from a dataset or meshes to a model's folder."""

@@ -1,0 +1,1 @@
+"""The refiner's labelled crops and loss, for the robust recipe."""

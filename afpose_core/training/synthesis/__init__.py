@@ -1,0 +1,1 @@
+"""Synthetic training images: objects, the scenes around them, and augmentation."""

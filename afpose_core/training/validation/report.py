@@ -1,0 +1,68 @@
+"""What a newly trained model makes of renders that it has not seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from afpose_core.errors import TrainingError
+from afpose_core.evaluation.breakdown import breakdown
+from afpose_core.evaluation.evaluate import evaluate_samples
+from afpose_core.evaluation.metrics import WRONG_DIAMETERS
+from afpose_core.evaluation.reports.writing import summary_table
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.models.storage import SavedModel
+from afpose_core.training.validation.renders import Trials
+
+RENDERS_EACH, DIAGNOSIS_RENDERS = 100, 40
+MIN_FOUND = 0.1
+# The networks need about this many steps before they find anything.
+FEW_STEPS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    estimator: PoseEstimator
+    trials: Trials
+    summary: dict[str, Any]
+    found: dict[str, float]
+
+    @classmethod
+    def from_trials(cls, model: SavedModel, trials: Trials) -> Report:
+        estimator, total = PoseEstimator(model), RENDERS_EACH * len(trials.objects)
+        samples = trials.samples(total)
+        evaluation = evaluate_samples(estimator.detect, samples, trials.objects, total=total)
+        found = dict.fromkeys(trials.objects, 0.0)
+        for row in evaluation.rows:
+            found[row.known.name] += (row.distance < WRONG_DIAMETERS) / RENDERS_EACH
+        return cls(estimator, trials, evaluation.summary(), found)
+
+    def text(self) -> str:
+        return (
+            "These figures are from synthetic renders, not from photographs. They have other light "
+            "and backgrounds than training's, and half are partly hidden. Real images may score "
+            f"lower.\n\n{summary_table(self.summary)}"
+        )
+
+    def require_finds(self) -> None:
+        if lost := [name for name, share in self.found.items() if share < MIN_FOUND]:
+            raise TrainingError(
+                f"the model finds {', '.join(lost)} in under {MIN_FOUND:.0%} of the renders. It is "
+                f"kept in {self.estimator.model.folder}. {self._likely_cause(lost)}"
+            )
+
+    def _likely_cause(self, lost: list[str]) -> str:
+        steps = min(self.estimator.model.manifest.training.get("steps", {}).values(), default=0)
+        if steps < FEW_STEPS:
+            return f"A network had only {steps} steps: train for longer, or on a less busy computer"
+        samples = self.trials.samples(DIAGNOSIS_RENDERS * len(self.found))
+        own = (one for one in samples if any(truth.name in lost for truth in one.truths))
+        shares = breakdown(self.estimator, own, self.trials.objects)
+        if shares["from the true centre"] < 2 * MIN_FOUND:
+            return (
+                "The refiner cannot tell its pose: check --symmetry, narrow --elevation and "
+                "--roll, or train for longer"
+            )
+        if shares["handed over"] < 2 * MIN_FOUND:
+            return "The detector misses it: narrow --distance, or raise robust.detector_share"
+        return "Its poses are too unsure to publish: narrow the views, or train for longer"
