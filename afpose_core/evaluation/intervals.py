@@ -1,9 +1,8 @@
-"""95% intervals over frames."""
+"""95% confidence intervals over frames."""
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-from scipy.stats import binomtest
+from scipy.stats import binomtest, bootstrap
 
 from afpose_core.arrays import Array
 
@@ -19,24 +18,15 @@ def share_interval(count: int, total: int) -> list[float]:
 
 
 def bootstrap_interval(
-    values: Sequence[float], statistic: Callable[..., Array]
+    statistic: Callable[..., Array], *series: Sequence[float] | Array
 ) -> list[float] | None:
-    if len(values) < MIN_VALUES:
+    """Return the percentile interval of a `statistic` of series with one value for each frame.
+
+    It takes each series and an `axis`.
+    """
+    if len(series[0]) < MIN_VALUES:
         return None
-    return _middle(statistic(np.array(values, float)[_draws(len(values))], axis=1))
-
-
-def ratio_interval(above: Array, below: Array) -> list[float] | None:
-    """Return the interval of the ratio of two means over the same frames."""
-    if len(above) < MIN_VALUES:
-        return None
-    draws = _draws(len(above))
-    return _middle(above[draws].sum(axis=1) / np.maximum(below[draws].sum(axis=1), 1e-9))
-
-
-def _draws(count: int) -> Array:
-    return np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-
-
-def _middle(values: Array) -> list[float]:
-    return [float(x) for x in np.quantile(values, [0.025, 0.975])]
+    result = bootstrap(
+        series, statistic, n_resamples=RESAMPLES, paired=True, method="percentile", random_state=0
+    )
+    return [float(limit) for limit in result.confidence_interval]

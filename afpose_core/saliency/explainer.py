@@ -16,7 +16,13 @@ from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.observation import Observation
 from afpose_core.saliency import METHODS, TASKS, Method, perturbation
-from afpose_core.saliency.probes import Probe, detector_origin, detector_probe, pose_probe
+from afpose_core.saliency.probes import (
+    Probe,
+    detector_origin,
+    detector_probe,
+    explains_refiner,
+    pose_probe,
+)
 
 if TYPE_CHECKING:
     from afpose_core.saliency.gradients import Gradients
@@ -65,8 +71,7 @@ class Explainer:
         }
 
     def probe(self, observation: Observation, detection: Detection, method: Method) -> Probe | None:
-        """Return the probe of the network that made the pose, unless the detector is asked for."""
-        if self.estimator.refiners and method != "detector-grad-cam":
+        if explains_refiner(self.estimator, method):
             return pose_probe(self.estimator, observation, detection)
         origin = detector_origin(self.estimator, observation, detection)
         return None if origin is None else detector_probe(self.estimator, observation, origin)

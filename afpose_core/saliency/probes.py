@@ -21,6 +21,7 @@ from afpose_core.networks.graph import Runner
 from afpose_core.networks.heads import feature_name
 from afpose_core.networks.inputs import fitted_size, standardise
 from afpose_core.observation import Observation
+from afpose_core.saliency import Method
 
 ANY_SCORE = 0.01
 # Where a view ends inside the frame, its map fades out over this share of its side.
@@ -75,6 +76,11 @@ def _fading(shape: tuple[int, ...], share: float) -> Array:
     return np.asarray(np.outer(down, across), np.float32)
 
 
+def explains_refiner(estimator: PoseEstimator, method: Method) -> bool:
+    """A method explains the network that made the pose, unless it is meant for the detector."""
+    return bool(estimator.refiners) and method != "detector-grad-cam"
+
+
 def detector_origin(
     estimator: PoseEstimator, observation: Observation, detection: Detection
 ) -> Origin | None:
@@ -96,10 +102,10 @@ def detector_probe(estimator: PoseEstimator, observation: Observation, origin: O
     if isinstance(decoder, Decoder):
         level = int(decoder.anchors.levels[origin.anchor])
         depths = range(decoder.architecture.scaling.head_depth)[-3:]
-        turn = 3 if decoder.architecture.rotation == "axis_angle" else 6
+        numbers = 3 if decoder.architecture.rotation == "axis_angle" else 6
         heads = {
             task: (size, tuple(feature_name(task, depth, level) for depth in depths))
-            for task, size in (("rotation", turn), ("translation", 3))
+            for task, size in (("rotation", numbers), ("translation", 3))
         }
     else:
         heads = {"translation": (3, locator.FEATURE_NAMES)}
@@ -126,7 +132,7 @@ def pose_probe(
         slopes = np.einsum("ab,bnk->ank", detection.influence, slopes)
     weights = np.zeros((6, slopes.shape[1], own.architecture.classes, refiner.CHANNELS))
     weights[:, :, own.kind, refiner.COORDINATES] = slopes
-    # A turn counts by how far it moves a typical point, a third of a diameter from the centre.
+    # A rotation counts by how far it moves a typical point, a third of a diameter from the centre.
     weights[3:] *= own.body.diameter / 3
     weights, cells = weights.reshape(6, slopes.shape[1], -1), np.flatnonzero(crop.mask > 0.5)
     parts = {"rotation": weights[3:], "translation": weights[:3], "refiner": weights}

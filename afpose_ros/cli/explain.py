@@ -1,15 +1,13 @@
 """`afpose explain`."""
 
 from argparse import ArgumentParser, Namespace
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from afpose_core.drawing.sheets import saliency_sheet
 from afpose_core.errors import SettingsError
-from afpose_core.evaluation.audit.deletion import Deletion, deletion_row
-from afpose_core.files.tables import markdown_table
+from afpose_core.evaluation.audit.deletion import DeletionTable
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.observation import Observation
@@ -20,11 +18,6 @@ from afpose_ros.bags.topics import find_camera
 from afpose_ros.cli import bag_options, options
 from afpose_ros.cli.image_batches import each_image, picture_folder
 from afpose_ros.jobs.replay import replay
-
-DELETION_COLUMNS = (
-    *("Method", "Frames", "Rotation deg", "By chance", "Ratio"),
-    *("Translation mm", "By chance", "Ratio"),
-)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -59,7 +52,7 @@ def run(arguments: Namespace) -> None:
     for method in methods:
         require_method(method)
     wanted = estimator.model.manifest.record(arguments.object).name if arguments.object else None
-    tests: dict[str, list[tuple[dict[str, float], dict[str, float]]]] = defaultdict(list)
+    deletion = DeletionTable(estimator)
     with picture_folder(arguments) as save:
         for name, path, seen, found in _frames(arguments, estimator):
             fitting = (
@@ -77,15 +70,9 @@ def run(arguments: Namespace) -> None:
             save(path, saliency_sheet(path.name, estimator, seen, chosen, maps))
             print(f"{name}: explained {chosen.object}_{chosen.instance}")
             if arguments.deletion:
-                deletion = Deletion(estimator, seen, chosen)
-                for method in filter(maps.get, methods):
-                    tests[method].append((deletion.by_maps(maps[method]), deletion.by_chance))
-    if tests:
-        rows = (
-            [method, len(runs), *deletion_row(*zip(*runs, strict=True))]
-            for method, runs in tests.items()
-        )
-        print(f"\n{markdown_table(DELETION_COLUMNS, rows)}", end="")
+                deletion.add(seen, chosen, maps)
+    if table := deletion.as_markdown():
+        print(f"\n{table}", end="")
 
 
 def _frames(

@@ -40,7 +40,6 @@ logger = logging.getLogger(__name__)
 CONDITIONS = ("original", "markers_removed", "background_replaced")
 MAX_FOLLOWING = 0.1
 MAX_ADD_DROP = 0.1
-MIN_FOUND = 5
 
 
 @dataclass(frozen=True)
@@ -165,9 +164,8 @@ class _Auditor:
 
 
 def _estimate(values: Sequence[float], statistic: Callable[..., Any]) -> dict[str, Any] | None:
-    if len(values) < MIN_FOUND:
+    if (interval := bootstrap_interval(statistic, values)) is None:
         return None
-    interval = bootstrap_interval(values, statistic)
     return {"value": float(statistic(values)), "interval": interval, "frames": len(values)}
 
 
@@ -177,6 +175,6 @@ def _accuracy(rows: Sequence[InstanceResult]) -> dict[str, Any]:
         "mte_mm": [one.translation_mm for one in errors],
         "mre_deg": [one.rotation_deg for one in errors],
     }
-    intervals = {f"{key}_interval": bootstrap_interval(x, np.mean) for key, x in values.items()}
+    intervals = {f"{key}_interval": bootstrap_interval(np.mean, x) for key, x in values.items()}
     intervals["add_interval"] = share_interval(sum(row.correct for row in rows), len(rows))
     return {key: summary[key] for key in ("frames", "missed", "add", *values)} | intervals

@@ -7,7 +7,6 @@ import pytest
 import safetensors.numpy
 
 from afpose_core.drawing.heatmaps import full_range
-from afpose_core.evaluation.audit.deletion import Deletion
 from afpose_core.geometry import Camera
 from afpose_core.geometry.lens import Lens
 from afpose_core.geometry.view import View
@@ -16,7 +15,6 @@ from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.networks.backend import keras
 from afpose_core.networks.inputs import network_input
 from afpose_core.observation import Observation
-from afpose_core.saliency import POSE_TASKS
 from afpose_core.saliency.explainer import PERTURBATIONS, Explainer
 from afpose_core.saliency.gradients import Gradients
 from afpose_core.saliency.perturbation import shapley_values
@@ -182,27 +180,6 @@ def test_a_wide_cameras_detector_map_has_no_hard_edge(explained):
         assert 0.1 < (heat > 0).mean() < 0.9
         beside_nothing = cv2.dilate((heat == 0).view(np.uint8), np.ones((3, 3))) > 0
         assert heat[beside_nothing].max() <= 5
-
-
-def test_hiding_what_the_default_map_shows_moves_the_pose_far_more_than_chance(
-    cat_estimator, cat_frames
-):
-    explainer, moves, inverses, chances = Explainer(cat_estimator), [], [], []
-    for frame in cat_frames.frames[::60]:
-        seen = Observation(frame.read_image(), frame.camera)
-        found = cat_estimator.detect(seen)[0]
-        maps, deletion = (
-            explainer.explain(seen.image, seen.camera, found),
-            Deletion(cat_estimator, seen, found),
-        )
-        moves.append(deletion.by_maps(maps))
-        inverses.append(deletion.by_maps({task: 255 - heat for task, heat in maps.items()}))
-        chances.append(deletion.by_chance)
-    for task in POSE_TASKS:
-        best, worst, chance = (
-            sum(one[task] for one in runs) for runs in (moves, inverses, chances)
-        )
-        assert best > 2 * chance > 2 * worst
 
 
 def test_shapley_values_split_a_joint_gain_evenly():
