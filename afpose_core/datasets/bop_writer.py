@@ -1,4 +1,4 @@
-"""Writing labelled frames of one object in the BOP layout."""
+"""Writing labelled frames in the BOP layout."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from afpose_core.arrays import Array, Image
-from afpose_core.datasets.frames import KnownObject
+from afpose_core.datasets.frames import Instance, KnownObject
 from afpose_core.files.documents import write_json
 from afpose_core.files.images import MILLIMETRE, as_millimetres, write_image
 from afpose_core.files.meshes import write_mesh
-from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry import Camera, Mesh, Pose
 
 
 class BopWriter:
     """Frames go to disk as they come, and `finish` writes the labels. Cameras must be pinholes."""
 
-    def __init__(self, root: Path, known: KnownObject) -> None:
-        self.root, self._known = root, known
+    def __init__(self, root: Path, *known: KnownObject, depth_unit: float = MILLIMETRE) -> None:
+        self.root, self._known, self._depth_scale = root, known, depth_unit / MILLIMETRE
+        self._visible: dict[str, dict[int, Any]] = defaultdict(dict)
         self._poses: dict[str, dict[int, Any]] = defaultdict(dict)
         self._cameras: dict[str, dict[int, Any]] = defaultdict(dict)
 
@@ -34,15 +35,19 @@ class BopWriter:
         *,
         stamp: float | None = None,
     ) -> tuple[Any, Any]:
-        """`depth` is in metres, and registered to the image. Return the records, for `note`."""
-        record = {"cam_K": camera.as_matrix().ravel().tolist()}
+        """Add a frame with poses of the first object. Return the records, for `note`.
+
+        `depth` is in metres, and registered to the image.
+        """
+        record: dict[str, Any] = {"cam_K": camera.as_matrix().ravel().tolist()}
         if stamp is not None:
             record["stamp"] = stamp
         if camera.is_crop:
             record["is_crop"] = True
         pictures = {"rgb": image}
         if depth is not None:
-            pictures["depth"], record["depth_scale"] = as_millimetres(depth), 1.0
+            pictures["depth"] = as_millimetres(depth / self._depth_scale)
+            record["depth_scale"] = self._depth_scale
         for kind, pixels in pictures.items():
             (folder := self._scene(split) / kind).mkdir(parents=True, exist_ok=True)
             write_image(folder / f"{number:06}.png", pixels)
@@ -50,12 +55,27 @@ class BopWriter:
             {
                 "cam_R_m2c": pose.rotation.ravel().tolist(),
                 "cam_t_m2c": (pose.translation / MILLIMETRE).tolist(),
-                "obj_id": self._known.id,
+                "obj_id": self._known[0].id,
             }
             for pose in poses
         ]
         self.note(split, number, record, labels)
         return record, labels
+
+    def add_instances(
+        self,
+        split: str,
+        number: int,
+        image: Image,
+        camera: Camera,
+        instances: Sequence[Instance],
+        depth: Array | None = None,
+    ) -> None:
+        """Add a frame with instances of any of the objects, and their visible shares."""
+        _, labels = self.add(split, number, image, camera, [one.pose for one in instances], depth)
+        for label, instance in zip(labels, instances, strict=True):
+            label["obj_id"] = instance.object_id
+        self._visible[split][number] = [{"visib_fract": one.visible_fraction} for one in instances]
 
     def note(self, split: str, number: int, camera: Any, labels: Any) -> None:
         """Take the records of a frame whose pictures are written already."""
@@ -66,10 +86,13 @@ class BopWriter:
 
     def finish(self) -> dict[str, int]:
         """Return the number of frames in each split."""
-        models, known = self.root / "models", self._known
+        models = self.root / "models"
         models.mkdir(parents=True, exist_ok=True)
-        write_mesh(models / f"obj_{known.id:06}.ply", known.mesh, units="mm")
-        write_json(models / "models_info.json", {known.id: _info(known)})
+        for known in self._known:
+            _write_model(models / f"obj_{known.id:06}.ply", known.mesh)
+        write_json(models / "models_info.json", {known.id: _info(known) for known in self._known})
+        for split, shares in self._visible.items():
+            write_json(self._scene(split) / "scene_gt_info.json", shares)
         for split, poses in self._poses.items():
             write_json(self._scene(split) / "scene_gt.json", poses)
             write_json(self._scene(split) / "scene_camera.json", self._cameras[split])
@@ -77,6 +100,20 @@ class BopWriter:
 
     def _scene(self, split: str) -> Path:
         return self.root / split / "000001"
+
+
+def _write_model(path: Path, mesh: Mesh) -> None:
+    """Write a PLY file in millimetres. A texture goes beside it, named in its header."""
+    if mesh.texture is None:
+        write_mesh(path, mesh, units="mm")
+        return
+    import trimesh
+
+    write_image(picture := path.with_suffix(".png"), mesh.texture.image)
+    visual = trimesh.visual.TextureVisuals(uv=mesh.texture.coordinates)
+    model = trimesh.Trimesh(mesh.vertices / MILLIMETRE, mesh.faces, visual=visual, process=False)
+    comment = f"comment TextureFile {picture.name}\nelement".encode()
+    path.write_bytes(model.export(file_type="ply").replace(b"element", comment, 1))
 
 
 def _info(known: KnownObject) -> dict[str, Any]:
