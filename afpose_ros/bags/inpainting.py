@@ -12,7 +12,6 @@ import numpy as np
 from afpose_core.arrays import image_size
 from afpose_core.errors import OutputError
 from afpose_core.files.fingerprints import fingerprint
-from afpose_core.files.inputs import named_path
 from afpose_core.geometry import Mesh
 from afpose_core.geometry.board import Board
 from afpose_core.markers.batch.conversion import converting
@@ -42,8 +41,7 @@ class BagLabels:
     def fingerprint(self) -> str:
         mesh = self.mesh and (self.mesh.vertices, self.mesh.faces)
         poses = self.recording.image_topic, self.recording.truths, self.sources
-        calibration = named_path(self.sources.camera.calibration or "")
-        camera = calibration if calibration.is_file() else None
+        camera = self.recording.playback.readers[self.recording.image_topic].fixed
         return fingerprint(board_fingerprint(self.board), mesh, poses, camera)
 
 
