@@ -4,6 +4,7 @@ import json
 import resource
 import shutil
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ import pytest
 from afpose_core.files.images import read_image, write_image
 from afpose_core.markers.batch.conversion import Conversion
 from afpose_core.markers.boards.board_file import write_board
+from afpose_core.markers.inpainters.local import LocalInpainter
+from afpose_core.markers.removal.cleaning import MarkedFrame, clean_frame
 from afpose_ros.cli.main import INTERRUPTED, main
 from afpose_ros.encodings import decode_image
 from support.bags import contents, raw_image, write_ros1, write_ros2
@@ -42,7 +45,9 @@ def files_limited_to(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        yield
+        # A module that is first imported under the limit would leave its bytecode cut short.
+        with mock.patch("sys.dont_write_bytecode", True):
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
@@ -59,6 +64,8 @@ SOURCES = {
 def test_a_full_disk_is_named_at_each_stage_and_the_job_resumes(afpose, interrupt, tmp_path, kind):
     source = SOURCES[kind](tmp_path)
     command = "inpaint", source, "--out", (out := tmp_path / f"clean{source.suffix}")
+    # Numba fills its cache at the first call, which must not be under the limit.
+    clean_frame(MarkedFrame(board_frame(view_of(0))), LocalInpainter())
     for size in (2_000, 100_000):
         with files_limited_to(size):
             assert "free some space" in afpose(*command, status=2).lower()
