@@ -18,7 +18,7 @@ from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
 from afpose_core.training.synthesis.subjects import Subject
-from afpose_core.training.validation.renders import Trials, as_sample
+from afpose_core.training.validation.renders import ValidationRenders, as_sample
 
 PARTS = 10
 # In diameters: the heap's radius, and how near two centres may lie as the camera sees them.
@@ -29,7 +29,7 @@ def heaps(model: SavedModel, known: KnownObject, count: int) -> Iterator[Sample]
     """Yield heaps of ten, each part in one of the trained views, and later ones on top."""
     views = ViewRange(**model.manifest.training["views"][known.name])
     subject, camera = Subject(known, views), model.manifest.camera.as_camera()
-    composer = Trials.from_subjects([subject], camera).composer.without_occluders()
+    composer = ValidationRenders.from_subjects([subject], camera).composer.without_occluders()
     distance = float(np.mean(views.distance))
     for number in range(count):
         rng, places = np.random.default_rng([number, 0, 5]), []
@@ -40,8 +40,8 @@ def heaps(model: SavedModel, known: KnownObject, count: int) -> Iterator[Sample]
         scene = composer.backdrop(camera, camera.fx * known.diameter / distance, rng)
         for layer, place in enumerate(places):
             centre = np.append(place * known.diameter, distance - 0.05 * layer * known.diameter)
-            sighting = replace(subject.sighting(rng, real_share=0), distance=np.linalg.norm(centre))
-            composer.place(scene, subject, sighting, centre, rng)
+            view = replace(subject.sample_view(rng, real_share=0), distance=np.linalg.norm(centre))
+            composer.place(scene, subject, view, centre, rng)
         yield as_sample(scene, number, rng)
 
 

@@ -18,7 +18,7 @@ from afpose_core.training.synthesis.subjects import Subject
 from afpose_core.training.validation.error_fitting import fit_weights
 from afpose_core.training.validation.error_measuring import feature_rows, match_cases
 from afpose_core.training.validation.hard_cases import HardCases
-from afpose_core.training.validation.renders import Trials
+from afpose_core.training.validation.renders import ValidationRenders
 
 
 def main() -> None:
@@ -34,8 +34,8 @@ def main() -> None:
         (record,) = manifest.objects
         refiner = PoseEstimator.load(folder, meshes={record.name: part.mesh}).refiners[record.name]
         subject = Subject(part, ViewRange(**manifest.training["views"][record.name]))
-        trials = Trials.from_subjects([subject], manifest.camera.as_camera())
-        cases = HardCases(subject, trials).cases(arguments.cases)
+        validation = ValidationRenders.from_subjects([subject], manifest.camera.as_camera())
+        cases = HardCases(subject, validation).cases(arguments.cases)
         matched = match_cases(refiner, cases, total=arguments.cases)
         errors = record.errors.model_copy(update={"viewpoints": None})
         for needs, found in feature_rows(matched, refiner, errors, judged_points(part)).items():

@@ -99,10 +99,10 @@ def _subset(dataset: Dataset, names: frozenset[str], split: str) -> Dataset:
 def _train(recipe: str, dataset: Dataset, job: StudyJob) -> None:
     from afpose_core.training.recipes.paper import train_paper
     from afpose_core.training.recipes.robust import train_robust
-    from afpose_core.training.recipes.run import Job
+    from afpose_core.training.recipes.run import TrainingJob
 
     train = train_paper if recipe == "paper" else train_robust
-    train(dataset, Job(job.folder / "model", job.settings, job.seed))
+    train(dataset, TrainingJob(job.folder / "model", job.settings, job.seed))
 
 
 def _attention(estimator: PoseEstimator, dataset: Dataset, job: StudyJob) -> Attention:

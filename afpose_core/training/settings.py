@@ -11,8 +11,8 @@ from afpose_core.files.documents import Record, read_yaml, reading
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
-# The defaults for teaching a trained robust model with real frames.
-GOING_ON = {
+# The defaults for fine-tuning a robust model on a dataset.
+FINE_TUNING = {
     "minutes": 20,
     "refiner": {
         "optimisation": {"learning_rate": 1e-3, "backbone_learning_rate": 4e-3, "warmup_steps": 30}
@@ -35,7 +35,7 @@ class Optimisation(Record):
 
 
 class RenderedOptimisation(Optimisation):
-    """For drawn pictures, each of which is used for several `showings`."""
+    """For synthetic images, each of which is used in `showings` batches."""
 
     batch_size: PositiveInt = 24
     showings: Annotated[int, Field(ge=1, le=8)] = 2

@@ -9,7 +9,7 @@ from typing import Any
 
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.runtimes import Runtime
-from afpose_core.training.settings import GOING_ON, Settings
+from afpose_core.training.settings import FINE_TUNING, Settings
 from afpose_ros.jobs import estimators
 from afpose_ros.parameters import values
 from afpose_ros.parameters.groups import (
@@ -145,7 +145,7 @@ def add_budget(parser: ArgumentParser) -> None:
 def settings(arguments: Namespace) -> Settings:
     given = vars(arguments)
     goes_on = given.get("start_from") and given.get("dataset") and given.get("recipe") == "robust"
-    usual = Settings.model_validate(GOING_ON if goes_on else {})
+    usual = Settings.model_validate(FINE_TUNING if goes_on else {})
     loaded = Settings.from_file(arguments.config) if arguments.config else usual
     if arguments.minutes:
         return loaded.model_copy(update={"minutes": arguments.minutes, "steps": None})

@@ -18,8 +18,8 @@ from afpose_ros.cli import options
 from afpose_ros.cli.parts import FORMATS, add_names, describe_part, load_parts
 
 if TYPE_CHECKING:
-    from afpose_core.training.recipes.run import Job
-    from afpose_core.training.validation.renders import Trials
+    from afpose_core.training.recipes.run import TrainingJob
+    from afpose_core.training.validation.renders import ValidationRenders
 
 MESH_OPTIONS = ("units", "camera", "name", "distance", "elevation", "roll", "up", "symmetry")
 
@@ -87,14 +87,14 @@ def run(arguments: Namespace) -> None:
     (_from_meshes if arguments.mesh else _from_dataset)(arguments)
 
 
-def _job(arguments: Namespace) -> "Job":
+def _job(arguments: Namespace) -> "TrainingJob":
     settings = options.settings(arguments)
     earlier = SavedModel.load(arguments.start_from) if arguments.start_from else None
     if earlier:
         earlier.manifest.require_detector("weights to start from")
-    from afpose_core.training.recipes.run import Job
+    from afpose_core.training.recipes.run import TrainingJob
 
-    return Job(
+    return TrainingJob(
         arguments.out,
         settings,
         arguments.seed,
@@ -137,10 +137,10 @@ def _from_meshes(arguments: Namespace) -> None:
     _report(*train_from_meshes(parts, camera, job, backgrounds=arguments.backgrounds))
 
 
-def _report(model: SavedModel, trials: "Trials") -> None:
-    from afpose_core.training.validation.report import Report
+def _report(model: SavedModel, validation: "ValidationRenders") -> None:
+    from afpose_core.training.validation.report import TrainingReport
 
     print(f"Wrote {model.folder}", flush=True)
-    report = Report.from_trials(model, trials)
+    report = TrainingReport.from_renders(model, validation)
     print(report.text(), flush=True)
     report.require_finds()

@@ -35,7 +35,7 @@ ExampleSource = Callable[[np.random.Generator], Example]
 
 @dataclass(frozen=True, eq=False)
 class ViewChange:
-    """A turn of the camera, and a zoom that stands for moving every object nearer."""
+    """A rotation of the camera, and a zoom that stands for moving every object nearer."""
 
     new_from_old: Array
     scale: float
@@ -53,10 +53,10 @@ class ViewChange:
 
     def apply_to_pose(self, pose: Pose, centre: Array) -> Pose:
         """Move the object's centre as the zoom does, and keep the side that it shows."""
-        turned = Pose.from_rotation(self.new_from_old) @ pose
-        before = turned.apply(centre)
+        rotated = Pose.from_rotation(self.new_from_old) @ pose
+        before = rotated.apply(centre)
         after = before / (1, 1, self.scale)
-        rotation = rotation_towards(after) @ rotation_towards(before).T @ turned.rotation
+        rotation = rotation_towards(after) @ rotation_towards(before).T @ rotated.rotation
         return Pose(rotation, after - rotation @ centre)
 
 

@@ -95,18 +95,18 @@ class DetectorLoss:
             rotation = rotations_from_axis_angle(raw["rotation"] * math.pi)
         else:
             rotation = batch["ray_rotation"] @ rotations_from_columns(raw["rotation"])
-        turned = tf.matmul(points, rotation, transpose_b=True)
-        true_turned = tf.matmul(points, batch["rotation"], transpose_b=True)
+        rotated = tf.matmul(points, rotation, transpose_b=True)
+        true_rotated = tf.matmul(points, batch["rotation"], transpose_b=True)
         ray = batch["anchor_ray"] + raw["translation"][:, :2] * batch["ray_per_stride"]
         depth, true = raw["translation"][:, 2:], batch["translation"]
         if self._architecture.reference_depth is not None:
             depth = self._architecture.reference_depth * tf.exp(depth * LOG_DEPTH_UNIT)
         if self._joint:
             offset = tf.concat([ray * depth, depth], axis=1) - true
-            distance = point_distance(turned + offset[:, None], true_turned, symmetric)
+            distance = point_distance(rotated + offset[:, None], true_rotated, symmetric)
             return {"pose": JOINT_WEIGHT_PER_METRE * distance}
         distances = {
-            "rotation": point_distance(turned, true_turned, symmetric),
+            "rotation": point_distance(rotated, true_rotated, symmetric),
             "centre": length(ray * true[:, 2:] - true[:, :2]),
             "depth": tf.abs(depth[:, 0] - true[:, 2]),
         }

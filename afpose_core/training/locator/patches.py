@@ -98,8 +98,8 @@ class Patches:
             centre, kind = pose.apply(known.mesh.centre), ids.index(known.id)
             span, pixels = scene.camera.fx * known.diameter / centre[2], scene.owners == index
             offsets = scene.camera.project(centre) - cells
-            spread = max(HEAT_SPANS * span, 0.7 * STRIDE)
-            near = np.exp(-0.5 * (offsets**2).sum(axis=1) / spread**2)
+            sigma = max(HEAT_SPANS * span, 0.7 * STRIDE)
+            near = np.exp(-0.5 * (offsets**2).sum(axis=1) / sigma**2)
             shown = cv2.resize(pixels.astype("f"), (side, side), interpolation=cv2.INTER_AREA)
             mask[:, kind] += shown.ravel()
             if pixels.sum() < max(MIN_VISIBLE * area, MIN_SQUARE_SPANS * span**2):
@@ -123,23 +123,23 @@ class Patches:
     def _scene(self, rng: np.random.Generator) -> Scene:
         composer, size = self.composer, self.locator.input_size
         left, top = (rng.random(2) * np.subtract(self.camera.known_size, size)).astype(int).tolist()
-        camera, sightings = self.camera.cropped(left, top, size), []
+        camera, views = self.camera.cropped(left, top, size), []
         for _ in range(rng.integers(1, MAX_OBJECTS + 1)):
             subject = composer.subjects[rng.integers(len(composer.subjects))]
-            sighting = subject.sighting(rng, real_share=self.settings.robust.real_share)
-            if sighting.cutout is not None:
+            view = subject.sample_view(rng, real_share=self.settings.robust.real_share)
+            if view.cutout is not None:
                 zoom = np.exp(
                     rng.uniform(*np.log(sorted(self.settings.detector.augmentation.scale)))
                 )
-                sighting = replace(sighting, distance=sighting.distance / zoom)
-            sightings.append((subject, sighting))
-        spans = [camera.fx * one.known.diameter / one.distance for _, one in sightings]
+                view = replace(view, distance=view.distance / zoom)
+            views.append((subject, view))
+        spans = [camera.fx * one.known.diameter / one.distance for _, one in views]
         scene, taken = composer.backdrop(camera, spans[0], rng), list[tuple[Array, float]]()
         if rng.random() < EMPTY_SHARE:
             return scene
-        for (subject, sighting), span in zip(sightings, spans, strict=True):
+        for (subject, view), span in zip(views, spans, strict=True):
             pixel = rng.uniform(0.08, 0.92, 2) * size
             if all(np.linalg.norm(pixel - other) > 0.35 * (span + room) for other, room in taken):
                 taken.append((pixel, span))
-                composer.place(scene, subject, sighting, camera.unproject(pixel), rng)
+                composer.place(scene, subject, view, camera.unproject(pixel), rng)
         return scene

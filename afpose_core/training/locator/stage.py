@@ -31,10 +31,10 @@ def locator_loss(outputs: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> 
     # Cells count by how wrong they are, or the many empty ones would drown out the rest.
     focus = batch["counted"] * tf.abs(tf.sigmoid(outputs["logits"]) - batch["heat"])
     errors, weights = outputs["translation"] * PLACE_UNIT - batch["places"], batch["weights"]
-    misses = weights * (length(errors[..., :2]) + tf.abs(errors[..., 2]))
+    residuals = weights * (length(errors[..., :2]) + tf.abs(errors[..., 2]))
     terms = {
         "centre": tf.reduce_mean(focus * entropy(batch["heat"], outputs["logits"])),
         "mask": tf.reduce_mean(entropy(batch["mask"], outputs["mask"])),
-        "place": tf.reduce_sum(misses) / (tf.reduce_sum(weights) + 1),
+        "place": tf.reduce_sum(residuals) / (tf.reduce_sum(weights) + 1),
     }
     return {name: WEIGHTS[name] * term for name, term in terms.items()}

@@ -25,17 +25,17 @@ def batches(
 ) -> Generator[Batch, None, None]:
     """Yield batches. Each depends only on its step, so resuming changes nothing.
 
-    With several `showings`, a batch joins one new draw to some of earlier steps. Drawing costs
-    about as much as learning, and a picture teaches nearly as much the second time.
+    With several `showings`, a batch joins new examples to those of earlier steps (data echoing).
+    Rendering costs about as much as the step, and an image teaches nearly as much the second time.
     """
-    gap = ECHO_STEPS // max(1, showings - 1)
+    interval = ECHO_STEPS // max(1, showings - 1)
 
-    @lru_cache(maxsize=(showings - 1) * gap * showings + 1)
+    @lru_cache(maxsize=(showings - 1) * interval * showings + 1)
     def drawn(step: int) -> Batch:
         return make(np.random.default_rng([seed, step % 2**32]))
 
     def batch(step: int) -> Batch:
-        parts = [drawn(step - showing * gap) for showing in range(showings)]
+        parts = [drawn(step - showing * interval) for showing in range(showings)]
         return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
     with ThreadPoolExecutor(1) as pool:

@@ -29,8 +29,8 @@ from afpose_core.training.settings import Optimisation, RenderedOptimisation
 CHECKPOINT_SECONDS = 30.0
 LOG_STEPS = 20
 HOLD_SHARE = 0.4
-# A stage is tried out this often over its budget, if that leaves enough steps between.
-TRIALS, MIN_TRIAL_STEPS = 8, 100
+# A stage is validated this often over its budget, if that leaves enough steps between.
+VALIDATIONS, MIN_VALIDATION_STEPS = 8, 100
 MAX_GRADIENT_NORM = 10.0
 MAX_VALUE = float(np.finfo(np.float16).max)
 OPTIMISERS = {"adamw": keras.optimizers.AdamW, "soap": Soap}
@@ -55,7 +55,7 @@ class Budget:
 class Stage:
     """A network and how to train it. Layers named by `backbone_prefixes` have their own rate.
 
-    `trial` scores the network as it is, and `trial_name` says what that share counts.
+    `validate` scores the network as it is, and `metric_name` says what that share counts.
     """
 
     name: str
@@ -64,8 +64,8 @@ class Stage:
     make_batch: Callable[[np.random.Generator], dict[str, Array]]
     loss: Callable[[Mapping[str, Tensor], Mapping[str, Tensor]], dict[str, Tensor]]
     optimisation: Optimisation
-    trial: Callable[[Runner], float] | None = None
-    trial_name: str = ""
+    validate: Callable[[Runner], float] | None = None
+    metric_name: str = ""
 
 
 def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Progress:
@@ -83,7 +83,7 @@ def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Pro
     settings = stage.optimisation
     showings = settings.showings if isinstance(settings, RenderedOptimisation) else 1
     drawn = batches(stage.make_batch, seed=seed, start=progress.steps, showings=showings)
-    tried_at = progress.steps
+    validated_at = progress.steps
     history: list[dict[str, float]] = []
     try:
         with bar, closing(drawn), single_threaded_helpers():
@@ -96,11 +96,15 @@ def train_stage(stage: Stage, budget: Budget, *, seed: int, folder: Path) -> Pro
                     _report(history, progress.steps, rate, log, bar)
                     history.clear()
                 bar.update(min(budget.spent(progress), 1.0) - bar.n)
-                passed = int(TRIALS * budget.spent(progress)) > int(TRIALS * spent)
-                if stage.trial and passed and progress.steps >= tried_at + MIN_TRIAL_STEPS:
-                    tried_at, share = progress.steps, stage.trial(stepper.run)
-                    bar.write(f"Step {tried_at}: {share:.0%} {stage.trial_name}", sys.stderr)
-                    log.write(tried_at, {"trial": share})
+                passed = int(VALIDATIONS * budget.spent(progress)) > int(VALIDATIONS * spent)
+                if (
+                    stage.validate
+                    and passed
+                    and progress.steps >= validated_at + MIN_VALIDATION_STEPS
+                ):
+                    validated_at, share = progress.steps, stage.validate(stepper.run)
+                    bar.write(f"Step {validated_at}: {share:.0%} {stage.metric_name}", sys.stderr)
+                    log.write(validated_at, {"validation": share})
                 if finished or not saved_steps or progress.seconds > saved_at + CHECKPOINT_SECONDS:
                     stepper.check_weights()
                     if finished:

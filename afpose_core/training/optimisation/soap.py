@@ -9,8 +9,8 @@ from afpose_core.networks.graph import Tensor
 
 MOMENTUM, VARIANCE_MOMENTUM, COVARIANCE_MOMENTUM = 0.95, 0.98, 0.95
 # The bases change slowly and are costly to find, so most steps reuse them.
-MEASURE_EVERY, TURN_EVERY = 4, 80
-EARLY_TURNS = (1, 5, 10, 20, 40)
+MEASURE_EVERY, UPDATE_BASES_EVERY = 4, 80
+EARLY_UPDATES = (1, 5, 10, 20, 40)
 MAX_RATIO = 2.0
 
 
@@ -34,16 +34,16 @@ class Soap(keras.optimizers.Optimizer):  # type: ignore[misc]
         state, step = self._states[self._get_variable_index(variable)], self.iterations + 1
         gradient = tf.reshape(gradient, state.mean.shape)
         if state.bases:
-            measures = (step <= EARLY_TURNS[-2]) | (step % MEASURE_EVERY == 0)
-            turns = tf.reduce_any(step == EARLY_TURNS) | (step % TURN_EVERY == 0)
+            measures = (step <= EARLY_UPDATES[-2]) | (step % MEASURE_EVERY == 0)
+            updates = tf.reduce_any(step == EARLY_UPDATES) | (step % UPDATE_BASES_EVERY == 0)
             tf.cond(measures, lambda: _measure(state, gradient), lambda: None)
-            tf.cond(turns, lambda: _turn(state), lambda: None)
+            tf.cond(updates, lambda: _update_bases(state), lambda: None)
         gradient, steps = _rotated(gradient, state.bases), tf.cast(step, tf.float32)
         mean = MOMENTUM * state.mean + (1 - MOMENTUM) * gradient
         variance = VARIANCE_MOMENTUM * state.variance + (1 - VARIANCE_MOMENTUM) * gradient**2
         state.mean.assign(mean)
         state.variance.assign(variance)
-        # After a turn, a mean can land where no gradient has been, and the variance is nothing.
+        # In new bases, a mean can land where no gradient has been, and the variance is nothing.
         ratio = tf.clip_by_value(mean * tf.math.rsqrt(variance + 1e-20), -MAX_RATIO, MAX_RATIO)
         change = _rotated(ratio, state.bases, back=True)
         rate = learning_rate * tf.sqrt(1 - VARIANCE_MOMENTUM**steps) / (1 - MOMENTUM**steps)
@@ -81,7 +81,7 @@ def _measure(state: _State, gradient: Tensor) -> None:
         covariance.assign(COVARIANCE_MOMENTUM * covariance + product)
 
 
-def _turn(state: _State) -> None:
+def _update_bases(state: _State) -> None:
     """Move to new bases. They come sorted by eigenvalue, so the variances stay about right."""
     mean = _rotated(state.mean, state.bases, back=True)
     for covariance, basis in zip(state.covariances, state.bases, strict=True):

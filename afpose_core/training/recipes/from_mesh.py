@@ -14,9 +14,9 @@ from afpose_core.models.storage import SavedModel
 from afpose_core.render.scenery import photograph_paths
 from afpose_core.training.recipes.distances import distance_range
 from afpose_core.training.recipes.robust import read_photographs, train_stages
-from afpose_core.training.recipes.run import Job, training_run
+from afpose_core.training.recipes.run import TrainingJob, training_run
 from afpose_core.training.synthesis.subjects import Subject
-from afpose_core.training.validation.renders import Trials
+from afpose_core.training.validation.renders import ValidationRenders
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +26,10 @@ Part = tuple[KnownObject, ViewRange]
 def train_from_meshes(
     parts: Sequence[Part],
     camera: Camera,
-    job: Job,
+    job: TrainingJob,
     *,
     backgrounds: Path | None = None,
-) -> tuple[SavedModel, Trials]:
+) -> tuple[SavedModel, ValidationRenders]:
     """Return the model, and renders to test it on. Parts of a model to start from are kept."""
     names = [part.name for part, _ in parts]
     if len(set(names)) < len(names):
@@ -46,8 +46,8 @@ def train_from_meshes(
     }
     with training_run(job, data, [*(part.mesh_path for part, _ in parts), *paths]) as run:
         subjects = [Subject(part, views) for part, views in parts]
-        trials = train_stages(run, subjects, camera, read_photographs(paths), about)
-    return SavedModel.load(job.out), trials
+        validation = train_stages(run, subjects, camera, read_photographs(paths), about)
+    return SavedModel.load(job.out), validation
 
 
 def with_earlier_parts(parts: Sequence[Part], earlier: SavedModel, camera: Camera) -> list[Part]:

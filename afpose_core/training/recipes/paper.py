@@ -10,10 +10,10 @@ from afpose_core.models.storage import SavedModel
 from afpose_core.networks.backend import keras
 from afpose_core.training.efficientpose.examples import WholeFrames
 from afpose_core.training.efficientpose.stage import detector_architecture, detector_stage
-from afpose_core.training.recipes.run import Job, training_run
+from afpose_core.training.recipes.run import TrainingJob, training_run
 
 
-def train_paper(dataset: Dataset, job: Job) -> SavedModel:
+def train_paper(dataset: Dataset, job: TrainingJob) -> SavedModel:
     settings, camera, objects = job.settings.detector, dataset.usual_camera, dataset.objects
     depths = [one.pose.translation[2] for frame in dataset.frames for one in frame.instances]
     architecture = detector_architecture(

@@ -26,7 +26,7 @@ from afpose_core.render.scenery import (
 from afpose_core.training.locator.patches import Patches, sized_locators
 from afpose_core.training.locator.stage import locator_stage
 from afpose_core.training.recipes.contact_sheet import contact_sheet
-from afpose_core.training.recipes.run import Job, Run, training_run
+from afpose_core.training.recipes.run import TrainingJob, TrainingRun, training_run
 from afpose_core.training.refiner.crops import Crops
 from afpose_core.training.refiner.stage import refiner_stage
 from afpose_core.training.synthesis.scenes import Composer
@@ -34,7 +34,7 @@ from afpose_core.training.synthesis.subjects import Subject, empty_scenes, subje
 from afpose_core.training.validation.error_measuring import match_cases, measure_errors
 from afpose_core.training.validation.hard_cases import HardCases
 from afpose_core.training.validation.precision import survives_bfloat16
-from afpose_core.training.validation.renders import PRECISION, Trials
+from afpose_core.training.validation.renders import PRECISION, ValidationRenders
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ SHEET_NAME = "training_images.png"
 
 
 def train_robust(
-    dataset: Dataset, job: Job, *, backgrounds: Path | None = None
-) -> tuple[SavedModel, Trials]:
+    dataset: Dataset, job: TrainingJob, *, backgrounds: Path | None = None
+) -> tuple[SavedModel, ValidationRenders]:
     """Train on a dataset's objects, cut out of its frames and rendered from its meshes."""
     paths = photograph_paths(backgrounds) if backgrounds else []
     data = {"recipe": "robust", "dataset": dataset.fingerprint(), "backgrounds": fingerprint(paths)}
@@ -63,8 +63,8 @@ def train_robust(
             "backgrounds": len(paths),
         }
         camera = dataset.usual_camera
-        trials = train_stages(run, subjects, camera, photographs, about, held_out.frames)
-    return SavedModel.load(job.out), trials
+        validation = train_stages(run, subjects, camera, photographs, about, held_out.frames)
+    return SavedModel.load(job.out), validation
 
 
 def read_photographs(paths: Iterable[Path]) -> list[Image]:
@@ -82,33 +82,36 @@ def hold_out(dataset: Dataset, share: float) -> tuple[Dataset, Dataset]:
 
 
 def train_stages(
-    run: Run,
+    run: TrainingRun,
     subjects: Sequence[Subject],
     camera: Camera,
     photographs: Sequence[Image],
     about: Mapping[str, object],
     held_out: Sequence[Frame] = (),
-) -> Trials:
+) -> ValidationRenders:
     """Train both networks, measure their errors and save them. Return renders to test them on."""
     robust = run.job.settings.robust
-    trials = Trials.from_subjects(subjects, camera, stock=robust.scenery_stock)
+    validation = ValidationRenders.from_subjects(subjects, camera, stock=robust.scenery_stock)
     if run.job.settings.steps == 0:
         manifest = run.adopt([subject.known.name for subject in subjects])
     else:
-        manifest = _trained(run, trials, [*stock_photographs(), *photographs], about)
+        manifest = _trained(run, validation, [*stock_photographs(), *photographs], about)
     meshes = [subject.original.mesh for subject in subjects]
-    manifest = with_errors(run.save(manifest, meshes), trials, held_out, robust.hard_cases)
-    samples = trials.samples(PRECISION_FRAMES, stream=PRECISION)
+    manifest = with_errors(run.save(manifest, meshes), validation, held_out, robust.hard_cases)
+    samples = validation.samples(PRECISION_FRAMES, stream=PRECISION)
     renders = (sample.observe() for sample in samples if sample.observe)
     checked = survives_bfloat16(run.save(manifest, meshes), renders)
     run.save(manifest.model_copy(update={"bfloat16_checked": checked}), meshes)
-    return trials
+    return validation
 
 
 def _trained(
-    run: Run, trials: Trials, photographs: Sequence[Image], about: Mapping[str, object]
+    run: TrainingRun,
+    validation: ValidationRenders,
+    photographs: Sequence[Image],
+    about: Mapping[str, object],
 ) -> Manifest:
-    settings, subjects, camera = run.job.settings, trials.composer.subjects, trials.camera
+    settings, subjects, camera = run.job.settings, validation.composer.subjects, validation.camera
     scenery = Scenery(run.job.seed, photographs, stock=settings.robust.scenery_stock)
     composer = Composer(subjects, scenery, settings.robust)
     locator, patch = sized_locators(subjects, camera, settings)
@@ -120,13 +123,13 @@ def _trained(
     logger.info("Check the training images: %s", run.folder / SHEET_NAME)
     refining = replace(
         refiner_stage(crops),
-        trial=partial(trials.refined, refiner),
-        trial_name="of test renders pass ADD, with the refiner started near the object",
+        validate=partial(validation.refiner_accuracy, refiner),
+        metric_name="of validation renders pass ADD, with the refiner started near the object",
     )
     locating = replace(
         locator_stage(patches),
-        trial=partial(trials.located, patches),
-        trial_name="of test renders have the object as the detector's best find",
+        validate=partial(validation.locator_accuracy, patches),
+        metric_name="of validation renders have the object as the detector's best proposal",
     )
     share, names = settings.robust.detector_share, [one.known.name for one in subjects]
     run.train(names, (refining, 1 - share), (locating, share))
@@ -143,14 +146,14 @@ def _trained(
 
 
 def with_errors(
-    model: SavedModel, trials: Trials, held_out: Sequence[Frame], count: int
+    model: SavedModel, validation: ValidationRenders, held_out: Sequence[Frame], count: int
 ) -> Manifest:
     """Return a model's manifest with each object's errors, as `count` hard cases show them."""
-    meshes = {name: known.mesh for name, known in trials.objects.items()}
+    meshes = {name: known.mesh for name, known in validation.objects.items()}
     estimator, records = PoseEstimator(model, meshes=meshes), []
-    for subject, record in zip(trials.composer.subjects, model.manifest.objects, strict=True):
+    for subject, record in zip(validation.composer.subjects, model.manifest.objects, strict=True):
         cases, refiner = (
-            HardCases(subject, trials, held_out).cases(count),
+            HardCases(subject, validation, held_out).cases(count),
             estimator.refiners[record.name],
         )
         errors = measure_errors(match_cases(refiner, cases, total=count), subject, refiner)

@@ -41,7 +41,7 @@ WORK_FILES = (*CHECKPOINTS, LOG_FILES, "training_images.png", "model")
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """What every recipe is told, apart from its data."""
 
     out: Path
@@ -52,8 +52,8 @@ class Job:
     start_from: SavedModel | None = None
 
 
-class Run:
-    def __init__(self, job: Job, folder: Path) -> None:
+class TrainingRun:
+    def __init__(self, job: TrainingJob, folder: Path) -> None:
         self.job, self.folder = job, folder
         self._progress: dict[str, Progress] = {}
         self._weights: dict[str, dict[str, Array]] = {}
@@ -103,7 +103,9 @@ class Run:
 
 
 @contextmanager
-def training_run(job: Job, data: Mapping[str, object], inputs: Sequence[Path]) -> Iterator[Run]:
+def training_run(
+    job: TrainingJob, data: Mapping[str, object], inputs: Sequence[Path]
+) -> Iterator[TrainingRun]:
     """Start a run, or resume an unfinished one that had the same settings and `data`.
 
     With `overwrite`, it always starts again.
@@ -123,7 +125,7 @@ def training_run(job: Job, data: Mapping[str, object], inputs: Sequence[Path]) -
         keras.utils.set_random_seed(job.seed)
         logger.info("Training on the %s. Watch it with:", training_device())
         logger.info("  tensorboard --logdir %s", folder / "logs")
-        yield Run(job, folder)
+        yield TrainingRun(job, folder)
         # Only the losses go with the model. Pictures would give away the user's photographs.
         for log in folder.glob(LOG_FILES):
             (copy := folder / "model" / log.relative_to(folder)).parent.mkdir(

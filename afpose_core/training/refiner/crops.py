@@ -42,25 +42,25 @@ class Crops:
         composer = self.composer
         kind = int(rng.integers(len(composer.subjects)))
         subject = composer.subjects[kind]
-        sighting = subject.sighting(rng, real_share=self.settings.robust.real_share)
+        view = subject.sample_view(rng, real_share=self.settings.robust.real_share)
         diameter, pixels = subject.known.diameter, self.refiner.crop_pixels
         is_rough = rng.random() < ROUGH_SHARE
         sideways, along = ROUGH_JITTER if is_rough else FINE_JITTER
         # Upright crops leave the network two angles to learn precisely, instead of three.
         if not is_rough and rng.random() < self.settings.robust.upright_share:
-            sighting = subject.upright(sighting, rng)
-        believed = np.array([0, 0, sighting.distance * np.exp(rng.normal(0, along))])
+            view = subject.upright(view, rng)
+        believed = np.array([0, 0, view.distance * np.exp(rng.normal(0, along))])
         span = self.refiner.crop_diameters * diameter
         camera = View.from_target(believed, span=span, pixels=pixels).camera
-        direction = np.append(rng.normal(0, sideways * diameter, 2), sighting.distance)
+        direction = np.append(rng.normal(0, sideways * diameter, 2), view.distance)
         across, index = pixels / self.refiner.crop_diameters, None
         scene = composer.backdrop(camera, across, rng)
         if rng.random() >= EMPTY_SHARE:
-            index = composer.place(scene, subject, sighting, direction, rng)
+            index = composer.place(scene, subject, view, direction, rng)
         elif rng.random() < 0.7:
             composer.distract(scene, rng.normal(0.5, 0.1, 2) * pixels, across * 0.8, rng)
         image = scene.image
-        if sighting.cutout is None or rng.random() < OTHER_SENSOR_SHARE:
+        if view.cutout is None or rng.random() < OTHER_SENSOR_SHARE:
             image = vary_sensor(image, rng, magnification=camera.fx / self.camera.fx)
         augmentation = self.settings.detector.augmentation
         image = vary_colour(
@@ -73,7 +73,7 @@ class Crops:
             beyond = beyond_an_edge(pixels, rng)
             image[beyond], scene.owners[beyond] = 0, NOBODY
         shown = (scene.owners == index).astype(np.float32)
-        labels = self._labels(subject.known, sighting.pose(direction), scene, shown)
+        labels = self._labels(subject.known, view.pose(direction), scene, shown)
         return image, scene, {"class": np.array(kind), **labels}
 
     def _labels(

@@ -16,7 +16,7 @@ ERROR_WEIGHT = 0.1
 EMPHASIS_LOG_ERRORS = (-1.0, 1.5)
 # The pose's error counts per radian of rotation, per diameter sideways, and per share of distance.
 POSE_WEIGHTS = {"rotation": 1.5, "sideways": 4.0, "depth": 12.0}
-# A turn of one radian away from the camera's axes costs a symmetric twin this much squared error.
+# The squared error that a symmetric equivalent is charged for lying a radian off the camera's axes.
 TIE_BREAK = 0.002
 
 
@@ -27,13 +27,14 @@ class RefinerLoss:
         self._classes, self._pose_weight = len(objects), pose_weight
         groups = [known.symmetries.transforms(180) for known in objects]
         count = max(len(rotations) for rotations, _ in groups)
-        turns, shifts = [], []
+        all_rotations, all_translations = [], []
         for known, (rotations, translations) in zip(objects, groups, strict=True):
             centre = known.mesh.centre
-            shift = (rotations @ centre + translations - centre) / known.diameter
-            turns.append(np.resize(rotations, (count, 3, 3)))
-            shifts.append(np.resize(shift, (count, 3)))
-        self._turns, self._shifts = np.array(turns, np.float32), np.array(shifts, np.float32)
+            centred = (rotations @ centre + translations - centre) / known.diameter
+            all_rotations.append(np.resize(rotations, (count, 3, 3)))
+            all_translations.append(np.resize(centred, (count, 3)))
+        self._rotations = np.array(all_rotations, np.float32)
+        self._translations = np.array(all_translations, np.float32)
 
     def __call__(
         self, outputs: Mapping[str, Tensor], batch: Mapping[str, Tensor]
@@ -45,11 +46,11 @@ class RefinerLoss:
         labelled = tf.cast(visible > 0.05, tf.float32)
         share = labelled / tf.maximum(tf.reduce_sum(labelled, 1, keepdims=True), 30.0)
         predicted = dense[..., refiner.COORDINATES] * refiner.COORDINATE_UNIT
-        predicted = self._in_the_labels_branch(predicted, share, kind, batch)
+        predicted = self._nearest_equivalent(predicted, share, kind, batch)
         offsets = tf.matmul(predicted, batch["rotation"], transpose_b=True)
         errors = tf.matmul(predicted - batch["coordinates"], batch["rotation"], transpose_b=True)
         sideways = length(errors[..., :2])
-        surprise = tf.stop_gradient(sideways) / refiner.ERROR_UNIT * tf.exp(-log_error) + log_error
+        normalised = tf.stop_gradient(sideways) / refiner.ERROR_UNIT * tf.exp(-log_error)
         weights = labelled * tf.sigmoid(logit) ** 2 * tf.exp(-2 * log_error)
 
         def mean(values: Tensor) -> Tensor:
@@ -57,34 +58,36 @@ class RefinerLoss:
 
         emphasis = tf.exp(-tf.clip_by_value(log_error, *EMPHASIS_LOG_ERRORS))
         emphasis = tf.stop_gradient(tf.math.divide_no_nan(emphasis, mean(emphasis)))
-        misses = sideways + 0.25 * tf.abs(errors[..., 2])
+        residuals = sideways + 0.25 * tf.abs(errors[..., 2])
         return {
-            "coordinates": COORDINATE_WEIGHT * mean(emphasis * misses),
+            "coordinates": COORDINATE_WEIGHT * mean(emphasis * residuals),
             "mask": 2 * tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(visible, logit)),
-            "error": ERROR_WEIGHT * mean(surprise),
+            "error": ERROR_WEIGHT * mean(normalised + log_error),
             "pose": self._pose_weight * pose_error(offsets, tf.stop_gradient(weights), batch),
         }
 
-    def _in_the_labels_branch(
+    def _nearest_equivalent(
         self, predicted: Tensor, share: Tensor, kind: Tensor, batch: Mapping[str, Tensor]
     ) -> Tensor:
         """Apply the symmetry that brings the prediction closest to the label."""
-        if self._turns.shape[1] == 1:
+        if self._rotations.shape[1] == 1:
             return predicted
-        turns, shifts = tf.gather(self._turns, kind), tf.gather(self._shifts, kind)
+        rotations = tf.gather(self._rotations, kind)
+        translations = tf.gather(self._translations, kind)
         weighted = share[..., None] * batch["coordinates"]
         products = tf.einsum("bci,bcj->bij", weighted, predicted)
         mean_predicted = tf.einsum("bc,bcj->bj", share, predicted)
-        moved = tf.einsum("bsij,bj->bsi", turns, mean_predicted) + shifts / 2
+        moved = tf.einsum("bsij,bj->bsi", rotations, mean_predicted) + translations / 2
         closeness = (
-            tf.einsum("bsij,bij->bs", turns, products)
-            + tf.reduce_sum(shifts * (tf.reduce_sum(weighted, 1)[:, None] - moved), axis=2)
-            # Until the network has a view of its own, agree on the twin that faces the camera.
-            + TIE_BREAK * tf.einsum("bij,bsji->bs", batch["rotation"], turns)
+            tf.einsum("bsij,bij->bs", rotations, products)
+            + tf.reduce_sum(translations * (tf.reduce_sum(weighted, 1)[:, None] - moved), axis=2)
+            # While the prediction favours none, take the equivalent that faces the camera.
+            + TIE_BREAK * tf.einsum("bij,bsji->bs", batch["rotation"], rotations)
         )
         best = tf.argmax(closeness, axis=1)
-        turn, shift = (tf.gather(values, best, batch_dims=1) for values in (turns, shifts))
-        return tf.matmul(predicted, turn, transpose_b=True) + shift[:, None]
+        rotation = tf.gather(rotations, best, batch_dims=1)
+        translation = tf.gather(translations, best, batch_dims=1)
+        return tf.matmul(predicted, rotation, transpose_b=True) + translation[:, None]
 
 
 def pose_error(offsets: Tensor, weights: Tensor, batch: Mapping[str, Tensor]) -> Tensor:

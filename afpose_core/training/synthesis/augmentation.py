@@ -24,15 +24,15 @@ def vary_colour(
     An image that stands for a frame reduced to `shrink` times its size gets less blur and noise.
     """
 
-    def spread(limit: float, size: int | None = None) -> np.typing.NDArray[np.float64]:
+    def jitter(limit: float, size: int | None = None) -> np.typing.NDArray[np.float64]:
         return np.asarray(rng.uniform(-limit, limit, size) * strength)
 
     grey = rng.random() < grey_probability
-    saturation = 0.0 if grey else np.exp(spread(0.5))
-    balance = np.eye(3) * np.exp(spread(0.2, 3)) + spread(0.06, 9).reshape(3, 3)
-    mix = (saturation * np.eye(3) + (1 - saturation) * LUMA) @ balance * np.exp(spread(0.45))
-    levels = np.linspace(0, 1, 256) ** np.exp(spread(0.4))
-    levels = (levels - 0.4) * np.exp(spread(0.3)) + 0.4
+    saturation = 0.0 if grey else np.exp(jitter(0.5))
+    balance = np.eye(3) * np.exp(jitter(0.2, 3)) + jitter(0.06, 9).reshape(3, 3)
+    mix = (saturation * np.eye(3) + (1 - saturation) * LUMA) @ balance * np.exp(jitter(0.45))
+    levels = np.linspace(0, 1, 256) ** np.exp(jitter(0.4))
+    levels = (levels - 0.4) * np.exp(jitter(0.3)) + 0.4
     image = cv2.LUT(cv2.transform(image, mix), (levels * 255).clip(0, 255).round().astype(np.uint8))
     if rng.random() < 0.5 * strength:
         image = cv2.GaussianBlur(image, (0, 0), shrink * rng.uniform(0.3, 1.1))

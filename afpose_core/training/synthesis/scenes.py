@@ -19,13 +19,13 @@ from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.scenery import Scenery, cast_shadow
 from afpose_core.render.shading import shade
 from afpose_core.training.settings import RobustSettings
-from afpose_core.training.synthesis.subjects import Sighting, Subject
+from afpose_core.training.synthesis.subjects import Subject, TrainingView
 
 NOBODY = -1
 MIN_VISIBLE = 0.25
 MAX_NEIGHBOURS = 4
 # How far a neighbour in a heap lies to the side, in diameters.
-HEAP_GAPS = (0.38, 0.85)
+HEAP_OFFSETS = (0.38, 0.85)
 FLOOR_SHARE = 0.75
 # Backgrounds have their usual scale behind an object that spans this many pixels.
 USUAL_SPAN = 90
@@ -99,12 +99,12 @@ class Composer:
         self,
         scene: Scene,
         subject: Subject,
-        sighting: Sighting,
+        view: TrainingView,
         direction: Array,
         rng: np.random.Generator,
     ) -> int | None:
         """Add an object and what lies around it. Return its index, unless it is out of view."""
-        pose, known = sighting.pose(direction), subject.known
+        pose, known = view.pose(direction), subject.known
         centre = pose.apply(known.mesh.centre)
         light = _light(pose.rotation @ subject.up, centre, rng)
         finish = Finish.random(rng, known.mesh)
@@ -116,17 +116,17 @@ class Composer:
             other = (
                 subject if rng.random() < 0.7 else self.subjects[rng.integers(len(self.subjects))]
             )
-            angle, gap = rng.uniform(0, 2 * np.pi), rng.uniform(*HEAP_GAPS) * known.diameter
-            seen = other.sighting(rng, real_share=0)
+            angle, offset = rng.uniform(0, 2 * np.pi), rng.uniform(*HEAP_OFFSETS) * known.diameter
+            seen = other.sample_view(rng, real_share=0)
             if seen.cutout is None:
-                seen = replace(seen, distance=sighting.distance * rng.uniform(0.95, 1.05))
+                seen = replace(seen, distance=view.distance * rng.uniform(0.95, 1.05))
                 own = finish if other is subject else Finish.random(rng, other.known.mesh)
-                aside = centre + gap * np.array([np.cos(angle), np.sin(angle), 0])
+                aside = centre + offset * np.array([np.cos(angle), np.sin(angle), 0])
                 self._draw(scene, other, seen, seen.pose(aside), light, own, rng)
 
         for _ in range(count - in_front):
             neighbour()
-        index = self._draw(scene, subject, sighting, pose, light, finish, rng)
+        index = self._draw(scene, subject, view, pose, light, finish, rng)
         for _ in range(in_front):
             neighbour()
         if index is not None and rng.random() < self.settings.occlusion_probability:
@@ -138,7 +138,7 @@ class Composer:
         self,
         scene: Scene,
         subject: Subject,
-        sighting: Sighting,
+        view: TrainingView,
         pose: Pose,
         light: Light,
         finish: Finish,
@@ -150,14 +150,14 @@ class Composer:
         camera, place = window
         raster, image = rasterise(mesh, pose, camera), scene.image[place]
         shown, stands = raster.mask, rng.random() < FLOOR_SHARE
-        if sighting.cutout is None and self.plain:
+        if view.cutout is None and self.plain:
             layer = shade(mesh, pose, raster, rng)
-        elif sighting.cutout is None:
+        elif view.cutout is None:
             reach = subject.shadows.reach(light, pose, raster.points(camera))
             detail = self.scenery.background(rng, camera.known_size)
             layer = finish.apply(mesh, pose, raster, light, reach, detail, rng)
         else:
-            layer, photographed = sighting.pasted(sighting.cutout, pose, camera, rng)
+            layer, photographed = view.pasted(view.cutout, pose, camera, rng)
             shown = shown & photographed
         if stands:
             shadow = subject.shadows.floor_shadow(light, pose, camera)
@@ -184,7 +184,7 @@ class Composer:
                 scene.cover(layer)
 
     def _distractor(self, pixel: Array, span: float, rng: np.random.Generator) -> Layer:
-        colour = self.subjects[rng.integers(len(self.subjects))].look_alike_colour(rng)
+        colour = self.subjects[rng.integers(len(self.subjects))].distractor_colour(rng)
         return self.scenery.distractor(rng, pixel, span, colour)
 
 

@@ -30,9 +30,9 @@ from afpose_core.render.simplify import simplified
 MIN_VISIBLE_FRACTION = 0.7
 MAX_CUTOUTS = 3000
 MAX_HALO_DIAMETERS = 0.14
-VIEW_SPREAD = np.radians(11)
-UPRIGHT_SPREAD = np.radians(5)
-SAME_TURN = np.radians(6)
+VIEW_SIGMA = np.radians(11)
+UPRIGHT_SIGMA = np.radians(5)
+SAME_ROTATION = np.radians(6)
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class Cutout:
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class TrainingView:
     """A way to see an object: its rotation along the ray to it, its distance, and its picture."""
 
     known: KnownObject
@@ -116,7 +116,7 @@ class NearbyViewpoints:
 
     def draw(self, rng: np.random.Generator) -> tuple[Array, float]:
         index = rng.integers(len(self.rotations))
-        tilt = rotation_from_axis_angle(rng.normal(0, VIEW_SPREAD, 3) * (1, 1, 0))
+        tilt = rotation_from_axis_angle(rng.normal(0, VIEW_SIGMA, 3) * (1, 1, 0))
         roll = rotation_about_z(rng.uniform(-1, 1) * self.roll)
         distance = self.distances[index] * float(np.exp(rng.uniform(-0.25, 0.25)))
         return roll @ tilt @ self.rotations[index], distance
@@ -150,23 +150,23 @@ class Subject:
         usual = -np.mean([self.viewpoints.draw(rng)[0][1] for _ in range(500)], axis=0)
         return np.asarray(axes[np.argmax(axes @ usual)] if np.abs(usual).max() > 0.15 else axes[2])
 
-    def upright(self, sighting: Sighting, rng: np.random.Generator) -> Sighting:
-        """Roll a sighting as an estimate of its pose would."""
-        lean = self.original.symmetries.lean(sighting.rotation, self.up)
-        up = sighting.rotation @ self.up
-        # The more nearly the axis points at the camera, the less sure its lean is.
-        error = rng.normal(0, UPRIGHT_SPREAD / max(float(np.hypot(up[0], up[1])), 0.2))
-        return replace(sighting, rotation=rotation_about_z(error - lean) @ sighting.rotation)
+    def upright(self, view: TrainingView, rng: np.random.Generator) -> TrainingView:
+        """Roll a view upright, as imperfectly as inference does from an estimated pose."""
+        lean = self.original.symmetries.lean(view.rotation, self.up)
+        up = view.rotation @ self.up
+        # The more nearly the axis points at the camera, the less certain its roll is.
+        error = rng.normal(0, UPRIGHT_SIGMA / max(float(np.hypot(up[0], up[1])), 0.2))
+        return replace(view, rotation=rotation_about_z(error - lean) @ view.rotation)
 
-    def sighting(self, rng: np.random.Generator, *, real_share: float) -> Sighting:
+    def sample_view(self, rng: np.random.Generator, *, real_share: float) -> TrainingView:
         if self.renders and (not self.cutouts or rng.random() >= real_share):
-            return Sighting(self.known, *self.viewpoints.draw(rng), None)
+            return TrainingView(self.known, *self.viewpoints.draw(rng), None)
         cutout = self.cutouts[rng.integers(len(self.cutouts))]
         rotation, distance = along_the_ray(cutout.pose, self.known)
         roll = rotation_about_z(rng.uniform(-1, 1) * self.roll)
-        return Sighting(self.known, roll @ rotation, distance, cutout)
+        return TrainingView(self.known, roll @ rotation, distance, cutout)
 
-    def look_alike_colour(self, rng: np.random.Generator) -> Array | None:
+    def distractor_colour(self, rng: np.random.Generator) -> Array | None:
         """Sometimes return one of the object's colours, so that colour alone cannot find it."""
         colours = self.known.mesh.colours
         if colours is None or rng.random() > 0.25:
@@ -192,7 +192,7 @@ def subjects_from_dataset(dataset: Dataset, *, roll: float) -> list[Subject]:
         poses = [i.pose for frame in dataset.frames for i in frame.instances if i.object_id == key]
         rotations, distances = zip(*(along_the_ray(pose, known) for pose in poses), strict=True)
         viewpoints = NearbyViewpoints(rotations, distances, roll)
-        renders = not needs_its_print(known)
+        renders = not needs_texture(known)
         if not renders:
             why = (
                 f"{known.mesh_path} has no colours, and its shape looks the same in poses that the "
@@ -206,13 +206,13 @@ def subjects_from_dataset(dataset: Dataset, *, roll: float) -> list[Subject]:
     return subjects
 
 
-def needs_its_print(known: KnownObject) -> bool:
+def needs_texture(known: KnownObject) -> bool:
     """Tell whether renders would look the same in poses that are not listed as symmetric."""
     if known.mesh.colours is not None:
         return False
-    turns = find_symmetries(known.mesh).transforms(7)[0]
-    traces = np.einsum("aij,bij->ab", turns, known.symmetries.transforms(90)[0])
-    return bool((traces.max(axis=1) < 1 + 2 * np.cos(SAME_TURN)).any())
+    rotations = find_symmetries(known.mesh).transforms(7)[0]
+    traces = np.einsum("aij,bij->ab", rotations, known.symmetries.transforms(90)[0])
+    return bool((traces.max(axis=1) < 1 + 2 * np.cos(SAME_ROTATION)).any())
 
 
 def empty_scenes(dataset: Dataset, *, limit: int = 200) -> list[Image]:

@@ -23,10 +23,10 @@ from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.shading import random_colours
 from afpose_core.training.synthesis.augmentation import vary_colour, vary_sensor
 from afpose_core.training.synthesis.subjects import Subject
-from afpose_core.training.validation.renders import Trials
+from afpose_core.training.validation.renders import ValidationRenders
 
-# How often each thing is wrong with a case.
-HARDSHIPS = {
+# The share of the cases that gets each degradation.
+DEGRADATIONS = {
     "nothing": 0.2,
     "covered": 0.36,
     "blurred": 0.12,
@@ -48,21 +48,27 @@ class Case:
     observation: Observation
     start: Array
     truth: Pose | None
-    hardship: str
+    degradation: str
     frame: int | None
 
     @property
     def is_natural(self) -> bool:
         """Tell whether it shows only what a camera saw, with nothing drawn or spoilt."""
-        return self.frame is not None and self.hardship in ("nothing", "rolled")
+        return self.frame is not None and self.degradation in ("nothing", "rolled")
 
 
 class HardCases:
     """Makes cases of one object from renders, and every other one from `frames`, if any."""
 
-    def __init__(self, subject: Subject, trials: Trials, frames: Sequence[Frame] = ()) -> None:
-        self._subject, self._camera, self._scenery = subject, trials.camera, trials.composer.scenery
-        self._composer = trials.composer.without_occluders()
+    def __init__(
+        self, subject: Subject, validation: ValidationRenders, frames: Sequence[Frame] = ()
+    ) -> None:
+        self._subject, self._camera, self._scenery = (
+            subject,
+            validation.camera,
+            validation.composer.scenery,
+        )
+        self._composer = validation.composer.without_occluders()
         self._photographs = [
             (frame, instance.pose)
             for frame in frames
@@ -80,26 +86,28 @@ class HardCases:
 
     def _case(self, rng: np.random.Generator, number: int | None) -> Case:
         known = self._subject.known
-        hardship = str(rng.choice(list(HARDSHIPS), p=list(HARDSHIPS.values())))
-        number = None if hardship in ("unseen side", "absent") else number
-        roll = rng.uniform(-np.pi, np.pi) if hardship == "rolled" else rng.normal(0, 0.1)
+        degradation = str(rng.choice(list(DEGRADATIONS), p=list(DEGRADATIONS.values())))
+        number = None if degradation in ("unseen side", "absent") else number
+        roll = rng.uniform(-np.pi, np.pi) if degradation == "rolled" else rng.normal(0, 0.1)
         if number is None:
-            image, camera, pose = self._render(rng, hardship, roll)
+            image, camera, pose = self._render(rng, degradation, roll)
         else:
             image, camera, pose = self._photograph(*self._photographs[number], roll)
         centre, span = pose.apply(known.mesh.centre), len(image) / SPAN_DIAMETERS
-        depth = rasterise(known.mesh, pose, camera).depth * (hardship != "absent")
+        depth = rasterise(known.mesh, pose, camera).depth * (degradation != "absent")
         cover = np.zeros(depth.shape, bool)
-        if hardship == "covered":
+        if degradation == "covered":
             cover = self._cover(image, depth > 0, span, rng)
-        if hardship == "blurred":
+        if degradation == "blurred":
             image = _blurred(image, span, rng)
         depth = as_sensed(depth, cover, camera, centre[2], known.diameter, rng)
-        if hardship == "cut":
+        if degradation == "cut":
             image, depth, camera = _cut(image, depth, camera, span, rng)
         start = centre * np.exp(rng.normal(0, 0.08)) + rng.normal(0, 0.06 * known.diameter, 3)
         observation = Observation(image, camera, depth=DepthImage(depth, camera))
-        return Case(observation, start, None if hardship == "absent" else pose, hardship, number)
+        return Case(
+            observation, start, None if degradation == "absent" else pose, degradation, number
+        )
 
     def _view(self, centre: Array, focal: float, roll: float) -> View:
         """Look at the object with the camera's own resolution, up to a limit."""
@@ -113,24 +121,24 @@ class HardCases:
         return image, view.camera, view.pose_in_view(pose)
 
     def _render(
-        self, rng: np.random.Generator, hardship: str, roll: float
+        self, rng: np.random.Generator, degradation: str, roll: float
     ) -> tuple[Image, Camera, Pose]:
         subject, composer = self._subject, self._composer
-        sighting = subject.sighting(rng, real_share=0)
-        rotation = rotation_about_z(roll) @ sighting.rotation
-        if hardship == "unseen side":
+        view = subject.sample_view(rng, real_share=0)
+        rotation = rotation_about_z(roll) @ view.rotation
+        if degradation == "unseen side":
             rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
-        sighting, ahead = replace(sighting, rotation=rotation), np.array([0.0, 0.0, 1.0])
-        camera = self._view(np.array([0, 0, sighting.distance]), self._camera.fx, 0).camera
+        view, ahead = replace(view, rotation=rotation), np.array([0.0, 0.0, 1.0])
+        camera = self._view(np.array([0, 0, view.distance]), self._camera.fx, 0).camera
         side = camera.known_size[0]
         scene = composer.backdrop(camera, span := side / SPAN_DIAMETERS, rng)
-        if hardship == "absent":
+        if degradation == "absent":
             composer.distract(scene, rng.normal(0.5, 0.05, 2) * side, span * 0.85, rng)
         else:
-            composer.place(scene, subject, sighting, ahead, rng)
+            composer.place(scene, subject, view, ahead, rng)
         image = vary_sensor(scene.image, rng, magnification=1)
         image = vary_colour(image, rng, strength=rng.random(), grey_probability=0.05)
-        return image, camera, sighting.pose(ahead)
+        return image, camera, view.pose(ahead)
 
     def _cover(self, image: Image, mask: Array, span: float, rng: np.random.Generator) -> Array:
         """Hide up to nearly all of the object behind things, or a board. Return what they cover."""
@@ -148,7 +156,7 @@ class HardCases:
         for _ in range(8):
             place, colour = (
                 rng.normal(side / 2, 0.3 * span, 2),
-                self._subject.look_alike_colour(rng),
+                self._subject.distractor_colour(rng),
             )
             layer = self._scenery.distractor(rng, place, span * rng.uniform(0.5, 1.2), colour)
             more = cover | (layer.coverage((side, side)) > 0.5)

@@ -11,7 +11,7 @@ from afpose_core.observation import Observation
 
 MIN_POSES = 10
 # Nine poses in ten must move by less than this: as a share of the distance, and in radians.
-MAX_SHIFT, MAX_TURN, SHARE = 0.005, np.radians(1), 0.9
+MAX_TRANSLATION, MAX_ROTATION, SHARE = 0.005, np.radians(1), 0.9
 
 
 def survives_bfloat16(model: SavedModel, observations: Iterable[Observation]) -> bool:
@@ -24,7 +24,7 @@ def survives_bfloat16(model: SavedModel, observations: Iterable[Observation]) ->
     agreements = []
     for observation in observations:
         for wanted in exact.detect(observation)[:1]:
-            limits = MAX_SHIFT * np.linalg.norm(wanted.pose.translation), MAX_TURN
+            limits = MAX_TRANSLATION * np.linalg.norm(wanted.pose.translation), MAX_ROTATION
             changes = (
                 one.nearest_equivalent(rounded.body(one.object), wanted.pose).pose.change_from(
                     wanted.pose

@@ -1,4 +1,4 @@
-"""Renders to test a model on, which differ from those that it trains on."""
+"""Validation renders, which differ from those that a model trains on."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ PROGRESS_RENDERS = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Trials:
+class ValidationRenders:
     """Another shader draws the objects, among other photographs and solids. Half are occluded."""
 
     composer: Composer
@@ -44,7 +44,7 @@ class Trials:
     @classmethod
     def from_subjects(
         cls, subjects: Sequence[Subject], camera: Camera, *, stock: int = SCENERY_STOCK
-    ) -> Trials:
+    ) -> ValidationRenders:
         photographs = stock_photographs(held_out=True)
         scenery = Scenery(SCENERY_SEED, photographs, stock=min(stock, SCENERY_STOCK))
         settings = RobustSettings(occlusion_probability=OCCLUDED_SHARE, heap_probability=0)
@@ -62,25 +62,25 @@ class Trials:
                 np.random.default_rng([number, 0, stream]),
                 subjects[number % len(subjects)],
             )
-            sighting = subject.sighting(rng, real_share=0)
-            span = camera.fx * subject.known.diameter / sighting.distance
+            view = subject.sample_view(rng, real_share=0)
+            span = camera.fx * subject.known.diameter / view.distance
             scene = self.composer.backdrop(camera, span, rng)
             direction = camera.unproject(rng.uniform(0.2, 0.8, 2) * camera.known_size)
-            self.composer.place(scene, subject, sighting, direction, rng)
+            self.composer.place(scene, subject, view, direction, rng)
             yield as_sample(scene, number, rng)
 
-    def located(self, patches: Patches, run: Runner) -> float:
-        """Return the share of patches with objects in which the locator's best find is one."""
-        trial, right = replace(patches, composer=self.composer), []
+    def locator_accuracy(self, patches: Patches, run: Runner) -> float:
+        """Return the share of patches with objects in which the locator's best proposal is one."""
+        unseen, right = replace(patches, composer=self.composer), []
         for number in range(2 * PROGRESS_RENDERS):
-            image, scene = trial.draw(np.random.default_rng([number, 1, PROGRESS]))
+            image, scene = unseen.draw(np.random.default_rng([number, 1, PROGRESS]))
             if scene.instances:
                 decoder = CentreDecoder(patches.locator, scene.camera, self._bodies)
-                finds = decoder.peaks(run(standardise(image)), 0.05)
-                right.append(bool(finds) and self._is_one_of(finds[0], scene))
+                peaks = decoder.peaks(run(standardise(image)), 0.05)
+                right.append(bool(peaks) and self._is_one_of(peaks[0], scene))
         return float(np.mean(right))
 
-    def refined(self, architecture: Refiner, run: Runner) -> float:
+    def refiner_accuracy(self, architecture: Refiner, run: Runner) -> float:
         """Return the share of renders that pass ADD, when the refiner starts near the object."""
         refiners = {
             b.name: BodyRefiner(architecture, run, b, k) for k, b in enumerate(self._bodies)
@@ -92,10 +92,10 @@ class Trials:
         ]
         return float(np.mean(passes))
 
-    def _is_one_of(self, find: Peak, scene: Scene) -> bool:
-        body = self._bodies[find.kind]
+    def _is_one_of(self, peak: Peak, scene: Scene) -> bool:
+        body = self._bodies[peak.kind]
         return any(
-            body.is_same_instance(find.pose.apply(body.centre), one.pose.apply(body.centre))
+            body.is_same_instance(peak.pose.apply(body.centre), one.pose.apply(body.centre))
             for one in scene.instances
             if one.known.name == body.name
         )

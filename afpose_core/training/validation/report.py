@@ -12,7 +12,7 @@ from afpose_core.evaluation.metrics import WRONG_DIAMETERS
 from afpose_core.evaluation.reports.writing import summary_table
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
-from afpose_core.training.validation.renders import Trials
+from afpose_core.training.validation.renders import ValidationRenders
 
 RENDERS_EACH, DIAGNOSIS_RENDERS = 100, 40
 MIN_FOUND = 0.1
@@ -21,21 +21,21 @@ FEW_STEPS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
+class TrainingReport:
     estimator: PoseEstimator
-    trials: Trials
+    validation: ValidationRenders
     summary: dict[str, Any]
     found: dict[str, float]
 
     @classmethod
-    def from_trials(cls, model: SavedModel, trials: Trials) -> Report:
-        estimator, total = PoseEstimator(model), RENDERS_EACH * len(trials.objects)
-        samples = trials.samples(total)
-        evaluation = evaluate_samples(estimator.detect, samples, trials.objects, total=total)
-        found = dict.fromkeys(trials.objects, 0.0)
+    def from_renders(cls, model: SavedModel, validation: ValidationRenders) -> TrainingReport:
+        estimator, total = PoseEstimator(model), RENDERS_EACH * len(validation.objects)
+        samples = validation.samples(total)
+        evaluation = evaluate_samples(estimator.detect, samples, validation.objects, total=total)
+        found = dict.fromkeys(validation.objects, 0.0)
         for row in evaluation.rows:
             found[row.known.name] += (row.distance < WRONG_DIAMETERS) / RENDERS_EACH
-        return cls(estimator, trials, evaluation.summary(), found)
+        return cls(estimator, validation, evaluation.summary(), found)
 
     def text(self) -> str:
         return (
@@ -55,9 +55,9 @@ class Report:
         steps = min(self.estimator.model.manifest.training.get("steps", {}).values(), default=0)
         if steps < FEW_STEPS:
             return f"A network had only {steps} steps: train for longer, or on a less busy computer"
-        samples = self.trials.samples(DIAGNOSIS_RENDERS * len(self.found))
+        samples = self.validation.samples(DIAGNOSIS_RENDERS * len(self.found))
         own = (one for one in samples if any(truth.name in lost for truth in one.truths))
-        shares = breakdown(self.estimator, own, self.trials.objects)
+        shares = breakdown(self.estimator, own, self.validation.objects)
         if shares["from the true centre"] < 2 * MIN_FOUND:
             return (
                 "The refiner cannot tell its pose: check --symmetry, narrow --elevation and "

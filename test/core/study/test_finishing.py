@@ -4,7 +4,7 @@ import pytest
 from afpose_core.datasets import load_dataset
 from afpose_core.models.storage import SavedModel
 from afpose_core.training.recipes.paper import train_paper
-from afpose_core.training.recipes.run import Job, Run
+from afpose_core.training.recipes.run import TrainingJob, TrainingRun
 from afpose_core.training.settings import Settings
 from support import PAPER_MODEL
 
@@ -18,9 +18,9 @@ def test_a_last_stage_trains_a_network_that_acts_the_same_when_run(
         stages.append(plan[0])
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Run, "train", first_stage)
+    monkeypatch.setattr(TrainingRun, "train", first_stage)
     settings = Settings(detector={"input_side": 64, "start": "random"})
-    job = Job(tmp_path / "out", settings, start_from=SavedModel.load(PAPER_MODEL))
+    job = TrainingJob(tmp_path / "out", settings, start_from=SavedModel.load(PAPER_MODEL))
     with pytest.raises(KeyboardInterrupt):
         train_paper(load_dataset(board_dataset, split="train"), job)
     images = stages[0].make_batch(np.random.default_rng(0))["image"]

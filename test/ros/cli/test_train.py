@@ -211,6 +211,6 @@ def test_no_steps_keep_the_weights_and_measure_the_errors_anew(afpose, tmp_path,
     assert all(new.weight_bytes(name) == old.weight_bytes(name) for name in old.manifest.networks)
     errors = new.manifest.objects[0].errors
     assert 20 <= errors.frames <= 60
-    assert "points+contours, several looks" in errors.scores
+    assert any({"contours", "several_crops"} <= set(one.needs) for one in errors.scores)
     assert not new.manifest.bfloat16_checked
     assert len(PoseEstimator(new).estimate(board_frame(view_of(0)), CAMERA)) == 1

@@ -79,6 +79,6 @@ def test_outputs_with_no_loss_decode_to_the_label(architecture, pose_loss):
         )
 
     assert loss(PART, batch) < 1e-3
-    turned = batch | {"rotation": batch["rotation"] @ pose_of((0, 0, 180)).rotation}
+    rotated = batch | {"rotation": batch["rotation"] @ pose_of((0, 0, 180)).rotation}
     symmetric = replace(PART, symmetries=parse_symmetries(["z:2"], PART.mesh))
-    assert loss(PART, turned) > 2 * loss(symmetric, turned) > 0.1
+    assert loss(PART, rotated) > 2 * loss(symmetric, rotated) > 0.1

@@ -42,15 +42,15 @@ def test_the_locators_labels_decode_to_each_part_of_a_heap(seed):
     )
     found = np.array([one.pose.apply(PART.mesh.centre) for one in decoder.peaks(outputs, 0.6)])
     centres = np.array([one.pose.apply(PART.mesh.centre) for one in scene.instances])
-    gaps = np.linalg.norm(found[:, None] - centres, axis=2) / PART.diameter
-    assert gaps.min(axis=1).max() < 0.1
+    distances = np.linalg.norm(found[:, None] - centres, axis=2) / PART.diameter
+    assert distances.min(axis=1).max() < 0.1
     for index, centre in enumerate(centres):
         apart = np.sort(
             np.linalg.norm(centres[:, :2] / centres[:, 2:] * centre[2] - centre[:2], axis=1)
         )[1]
         inside = scene.camera.contains(scene.camera.project(centre))
         if scene.visible(index) > 0.5 and inside and apart > 0.3 * PART.diameter:
-            assert gaps[:, index].min() < 0.1
+            assert distances[:, index].min() < 0.1
 
 
 @pytest.mark.parametrize(("near", "far"), [(0.3, 0.5), (0.25, 0.9), (0.2, 2.5)])

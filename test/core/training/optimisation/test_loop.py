@@ -100,15 +100,15 @@ def test_each_draw_is_made_once_and_shown_several_times_even_after_resuming(show
     assert next(batches(make, seed=0, start=333, showings=showings))["image"].tolist() == whole[333]
 
 
-def test_a_stage_is_tried_out_while_it_trains(tmp_path, capsys):
-    def trial(run):
+def test_a_stage_is_validated_while_it_trains(tmp_path, capsys):
+    def validate(run):
         return float(run(np.ones(1, np.float32))["y"].item() / 3)
 
-    stage = replace(line_fitting(), trial=trial, trial_name="of the slope")
+    stage = replace(line_fitting(), validate=validate, metric_name="of the slope")
     train_stage(stage, Budget(1, 210), seed=0, folder=tmp_path)
     assert "Step 210: 100% of the slope" in capsys.readouterr().err
     log = EventAccumulator(str(tmp_path / "logs" / "line")).Reload()
-    assert [event.step for event in log.Tensors("trial")] == [105, 210]
+    assert [event.step for event in log.Tensors("validation")] == [105, 210]
 
 
 def test_a_budget_in_minutes_is_kept(tmp_path):

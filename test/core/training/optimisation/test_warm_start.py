@@ -9,7 +9,7 @@ from afpose_core.networks.locator import Locator
 from afpose_core.networks.refiner import Refiner
 from afpose_core.training.optimisation.loop import Stage
 from afpose_core.training.optimisation.warm_start import start_from
-from afpose_core.training.recipes.run import Job, Run
+from afpose_core.training.recipes.run import TrainingJob, TrainingRun
 from afpose_core.training.settings import Optimisation
 from support import DEMO_MODEL, PAPER_MODEL
 
@@ -49,6 +49,6 @@ def test_a_later_stage_that_does_not_fit_is_refused_before_any_training(tmp_path
         for name, network in networks.items()
     ]
     with pytest.raises(SettingsError, match="its detector has other settings"):
-        Run(Job(tmp_path, start_from=SavedModel.load(DEMO_MODEL)), tmp_path).train(
+        TrainingRun(TrainingJob(tmp_path, start_from=SavedModel.load(DEMO_MODEL)), tmp_path).train(
             ["bracket"], *plan
         )

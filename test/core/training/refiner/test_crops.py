@@ -61,12 +61,14 @@ def refiner_terms(known, batch, coordinates):
 
 
 @pytest.mark.parametrize(("words", "degrees"), [(["z:4"], 90), (["z", "x:2"], 50)])
-def test_the_refiners_loss_accepts_a_symmetric_twin_and_nothing_else(crops, words, degrees):
+def test_the_refiners_loss_accepts_a_symmetric_equivalent_and_nothing_else(crops, words, degrees):
     batch, symmetries = crops.batch(np.random.default_rng(1)), parse_symmetries(words, PART.mesh)
     pivot = (parse_symmetries(["z"], PART.mesh).continuous[0][1] - PART.mesh.centre) / PART.diameter
-    twin = (batch["coordinates"] - pivot) @ pose_of((0, 0, degrees)).rotation.T + pivot
-    assert refiner_terms(PART, batch, twin)["coordinates"] > 1
-    assert refiner_terms(replace(PART, symmetries=symmetries), batch, twin)["coordinates"] < 0.15
+    equivalent = (batch["coordinates"] - pivot) @ pose_of((0, 0, degrees)).rotation.T + pivot
+    assert refiner_terms(PART, batch, equivalent)["coordinates"] > 1
+    assert (
+        refiner_terms(replace(PART, symmetries=symmetries), batch, equivalent)["coordinates"] < 0.15
+    )
 
 
 def test_the_pose_term_sees_a_shared_error_more_than_noise_of_the_same_size(crops):
@@ -82,14 +84,14 @@ def test_the_pose_term_sees_a_shared_error_more_than_noise_of_the_same_size(crop
 
 @pytest.mark.parametrize("seed", range(4))
 def test_training_and_inference_turn_a_crop_upright_alike(seed, monkeypatch):
-    monkeypatch.setattr("afpose_core.training.synthesis.subjects.UPRIGHT_SPREAD", 0)
+    monkeypatch.setattr("afpose_core.training.synthesis.subjects.UPRIGHT_SIGMA", 0)
     rng, subject = np.random.default_rng(seed), Subject(PART, ViewRange((0.4, 0.8), (0, 1), 1, "y"))
     assert subject.up.tolist() == [0, 1, 0]
-    sighting = subject.sighting(rng, real_share=0)
-    pose = sighting.pose(np.array([0.3, -0.2, 1]))
+    view = subject.sample_view(rng, real_share=0)
+    pose = view.pose(np.array([0.3, -0.2, 1]))
     record = ObjectRecord.from_known(PART).model_copy(update={"up": (0, 1, 0)})
     own = BodyRefiner(refiner.Refiner(1), None, record.as_body(None), 0)
     seen = own.view(pose.apply(PART.mesh.centre), pose.rotation).pose_in_view(pose).rotation
-    assert np.allclose(seen, subject.upright(sighting, rng).rotation)
+    assert np.allclose(seen, subject.upright(view, rng).rotation)
     assert seen[0, 1] == pytest.approx(0, abs=1e-9)
     assert seen[1, 1] < 0

@@ -64,7 +64,7 @@ def test_fitted_weights_give_a_probability_that_no_feature_can_raise():
 
 
 def test_tighter_bounds_teach_a_penalty_that_few_wrong_poses_cannot():
-    rng, misses = np.random.default_rng(0), []
+    rng, residuals = np.random.default_rng(0), []
     for _ in range(20):
         features = rng.uniform(0, 2, 300)
         met = (2 * features + rng.logistic(size=300))[:, None] < (7, 4, 3, 2)
@@ -72,8 +72,8 @@ def test_tighter_bounds_teach_a_penalty_that_few_wrong_poses_cannot():
             fit_weights([({"a": a}, row) for a, row in zip(features, outcomes, strict=True)], None)
             for outcomes in (met[:, 0], met)
         )
-        misses.append([abs(weights.penalties.get("a", 0) - 2) for weights in fits])
-    alone, together = np.mean(misses, axis=0)
+        residuals.append([abs(weights.penalties.get("a", 0) - 2) for weights in fits])
+    alone, together = np.mean(residuals, axis=0)
     assert together < 0.3 < alone / 3
 
 
