@@ -1,9 +1,7 @@
 """Running an estimator over labelled frames, one by one or as a stream."""
 
-from __future__ import annotations
-
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,15 +10,28 @@ from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import NoDepthError
 from afpose_core.evaluation.datasets.samples import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.scoring import Sample
+from afpose_core.evaluation.scoring.misses import NO_POSE
 from afpose_core.evaluation.scoring.results import Evaluation
 from afpose_core.evaluation.scoring.stability import Stability, TrajectoryPoint
 from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
+from afpose_core.inference.findings import Findings
 from afpose_core.observation import Observation
 from afpose_core.progress import progress_bar
 from afpose_core.tracking.tracker import Tracker
 
-Estimate = Callable[[Observation], list[Detection]]
+NO_DEPTH = "the frame has no depth, which this model needs"
+NO_TRANSFORM = "TF has no transform to the fixed frame at that time"
+
+Estimate = Callable[[Observation], Findings | list[Detection]]
+"""An estimator's `locate`, or its `detect` if the reasons for misses are not wanted."""
+
+
+def evaluate_dataset(estimate: Estimate, dataset: Dataset, *, depth: bool = False) -> Evaluation:
+    samples = dataset_samples(dataset, depth=depth, targets=read_targets(dataset))
+    objects, total = scored_objects(dataset), len(dataset.frames)
+    evaluation = evaluate_samples(estimate, samples, objects, total=total)
+    return replace(evaluation, split_rule=dataset.split_rule)
 
 
 def evaluate_samples(
@@ -32,9 +43,9 @@ def evaluate_samples(
         for sample in samples:
             if sample.observe is not None:
                 observation, started = sample.observe(), time.perf_counter()
-                detections = _poses(estimate, observation)
+                detections, why = _estimated(estimate, observation)
                 evaluation.seconds[sample.name] = time.perf_counter() - started
-                evaluation.add(sample, detections)
+                evaluation.add(sample, detections, why)
             bar.update()
     return evaluation
 
@@ -48,59 +59,61 @@ def evaluate_stream(
     main: str = "",
 ) -> Evaluation:
     """Track through the frames, as the node does. With no `objects`, follow `main` alone."""
-    evaluation = Evaluation(objects, steadiness=(steadiness := Stability()))
+    evaluation = Evaluation(objects, stability=(stability := Stability()))
     estimator = tracker.estimator
     with progress_bar("evaluate", total=total) as bar:
         for sample in samples:
             seen, started = sample.observe() if sample.observe else None, time.perf_counter()
-            found = _poses(tracker.observe, seen) if seen else []
+            found, why = _tracked(tracker, seen)
             evaluation.seconds[sample.name] = time.perf_counter() - started
-            place = (seen.fixed_from_camera if seen else None) or Pose.identity()
-            in_camera = [one.seen_from(place.inverse()) for one in found]
-            # A pose is followed relative to its truth, or else in the frame that it is given in.
+            fixed_from_camera = (seen.fixed_from_camera if seen else None) or Pose.identity()
+            found = [one.seen_from(fixed_from_camera.inverse()) for one in found]
+            # Frames of a bag that have no truth keep the tracks alive, and are not scored.
             is_scored = bool(sample.truths or not objects) or sample.is_complete is not False
-            threads = [
+            # A pose is followed relative to its truth, or else in the frame that it is given in.
+            followed = [
                 (row.truth.key, row.known.name, row.detection, row.truth.pose.inverse())
-                for row in (evaluation.add(sample, in_camera) if is_scored else ())
+                for row in (evaluation.add(sample, found, why) if is_scored else ())
             ]
             if not objects:
-                chosen = (
-                    one
-                    for one in in_camera
-                    if (one.object, one.instance) == (main, tracker.targets.get(main))
-                )
-                threads = [(main, main, next(chosen, None), place)]
-            for thread, name, one, frame in threads:
-                body, moment = (
-                    estimator.body(name),
-                    TrajectoryPoint(sample.name, sample.stamp / 1e9),
-                )
+                followed = [
+                    (main, main, target := _target(tracker, found, main), fixed_from_camera)
+                ]
+                evaluation.miss_reasons += [(main, why)] * (target is None)
+            for key, name, one, frame in followed:
+                body, point = estimator.body(name), TrajectoryPoint(sample.name, sample.stamp / 1e9)
                 if one is not None:
-                    moment = replace(
-                        moment, instance=one.instance, pose=body.centred(frame @ one.pose)
-                    )
-                badness, why = steadiness.add(thread, body, moment)
+                    pose = body.centred(frame @ one.pose)
+                    point = replace(point, instance=one.instance, pose=pose)
+                badness, event = stability.add(key, body, point)
                 if badness and seen:
-                    draw = partial(
-                        draw_detections,
-                        seen.image,
-                        seen.camera,
-                        in_camera,
-                        estimator.model.manifest,
-                    )
-                    evaluation.worst_moments.offer(badness, f"{why}: {sample.name}", draw)
+                    shown = seen.image, seen.camera, found, estimator.model.manifest
+                    draw = partial(draw_detections, *shown)
+                    evaluation.worst_moments.offer(badness, f"{event}: {sample.name}", draw)
             bar.update()
     return evaluation
 
 
-def _poses(estimate: Estimate, observation: Observation) -> list[Detection]:
-    """A frame that lacks the depth which its model needs is a miss."""
+def _estimated(estimate: Estimate, seen: Observation) -> tuple[list[Detection], Findings | str]:
+    """Return a frame's detections, and what explains any miss."""
     try:
-        return estimate(observation)
+        found = estimate(seen)
     except NoDepthError:
-        return []
+        return [], NO_DEPTH
+    return (found.detections, found) if isinstance(found, Findings) else (found, NO_POSE)
 
 
-def evaluate_dataset(estimate: Estimate, dataset: Dataset, *, depth: bool = False) -> Evaluation:
-    samples = dataset_samples(dataset, depth=depth, targets=read_targets(dataset))
-    return evaluate_samples(estimate, samples, scored_objects(dataset), total=len(dataset.frames))
+def _tracked(tracker: Tracker, seen: Observation | None) -> tuple[list[Detection], str]:
+    """Return a frame's detections, and the reason for any miss."""
+    if seen is None:
+        return [], NO_TRANSFORM
+    try:
+        return tracker.observe(seen), tracker.reason or NO_POSE
+    except NoDepthError:
+        return [], NO_DEPTH
+
+
+def _target(tracker: Tracker, found: Sequence[Detection], name: str) -> Detection | None:
+    """Return the instance that the node would publish on `~/pose`."""
+    target = name, tracker.targets.get(name)
+    return next((one for one in found if (one.object, one.instance) == target), None)

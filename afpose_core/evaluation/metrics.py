@@ -35,7 +35,7 @@ def rotation_error(estimate: Pose, truth: Pose) -> float:
 def is_wrong(
     estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries, diameter: float
 ) -> bool:
-    """Tell whether a pose is too far off to be of any use, from the truth's nearest twin."""
+    """Tell whether a pose is too far off to be of any use, whatever its symmetries."""
     return wrongness(estimate, truth, points, symmetries, diameter) > 1
 
 
@@ -57,7 +57,9 @@ def projection_error(estimate: Pose, truth: Pose, points: Array, camera: Camera)
 def mssd(estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries) -> float:
     """BOP's maximum surface distance, under the symmetry that makes it least."""
     placed = estimate.apply(points)
-    return min(float(_distances(placed, t.apply(points)).max()) for t in _twins(truth, symmetries))
+    return min(
+        float(_distances(placed, t.apply(points)).max()) for t in _equivalents(truth, symmetries)
+    )
 
 
 def mspd(
@@ -66,12 +68,12 @@ def mspd(
     """BOP's maximum projection distance, under the symmetry that makes it least."""
     pixels = camera.project(estimate.apply(points))
     return min(
-        float(_distances(pixels, camera.project(twin.apply(points))).max())
-        for twin in _twins(truth, symmetries)
+        float(_distances(pixels, camera.project(one.apply(points))).max())
+        for one in _equivalents(truth, symmetries)
     )
 
 
-def _twins(pose: Pose, symmetries: Symmetries) -> list[Pose]:
+def _equivalents(pose: Pose, symmetries: Symmetries) -> list[Pose]:
     return [
         pose @ Pose(*pair) for pair in zip(*symmetries.transforms(BOP_SYMMETRY_STEPS), strict=True)
     ]
@@ -79,6 +81,6 @@ def _twins(pose: Pose, symmetries: Symmetries) -> list[Pose]:
 
 def _distances(first: Array, second: Array) -> Array:
     """A point that the camera cannot see is infinitely far off."""
-    gaps = first - second
-    distances = np.sqrt(np.einsum("pk,pk->p", gaps, gaps))
+    offsets = first - second
+    distances = np.sqrt(np.einsum("pk,pk->p", offsets, offsets))
     return np.where(np.isnan(distances), np.inf, distances)

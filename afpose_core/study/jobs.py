@@ -32,7 +32,10 @@ VARIANTS = {
 
 @dataclass(frozen=True)
 class StudyJob:
-    """Frames are named by their paths within a dataset, without the suffix."""
+    """Frames are named by their paths within a dataset, without the suffix.
+
+    There is a `split_rule` if the dataset has no splits, and afpose divided it.
+    """
 
     variant: str
     fold: int
@@ -45,6 +48,7 @@ class StudyJob:
     seed: int
     folder: Path
     model: Path | None = None
+    split_rule: str | None = None
 
     @property
     def result_path(self) -> Path:
@@ -69,18 +73,18 @@ def run_job(job: StudyJob) -> dict[str, Any]:
     recipe, frames = VARIANTS[job.variant]
     model = job.model or job.folder / "model"
     if job.model is None and not model.exists():
-        _train(recipe, _subset(datasets[frames], job.train, "train"), job)
+        _train(recipe, _subset(datasets[frames], job, "train"), job)
     estimator = PoseEstimator.load(model)
     known = datasets["original"].objects[job.object_id]
     if known.name not in estimator.model.manifest.names:
         raise SettingsError(f"the model {model} does not know {known.name}")
-    tests = {name: _subset(dataset, job.test, "test") for name, dataset in datasets.items()}
+    tests = {name: _subset(dataset, job, "test") for name, dataset in datasets.items()}
     attention = _attention(estimator, tests[frames], job)
     result = {
         "variant": job.variant,
         "fold": job.fold,
         "training": estimator.model.manifest.training,
-        "tested_on": {k: evaluate_dataset(estimator.detect, x).summary() for k, x in tests.items()},
+        "tested_on": {name: _scores(estimator, dataset) for name, dataset in tests.items()},
         "region_scores": attention.mean_scores(),
     }
     job.folder.mkdir(parents=True, exist_ok=True)
@@ -91,9 +95,20 @@ def run_job(job: StudyJob) -> dict[str, Any]:
     return result
 
 
-def _subset(dataset: Dataset, names: frozenset[str], split: str) -> Dataset:
-    pairs = zip(dataset.frames, frame_names(dataset), strict=True)
-    return replace(dataset, split=split, frames=tuple(f for f, name in pairs if name in names))
+def _subset(dataset: Dataset, job: StudyJob, split: str) -> Dataset:
+    names = job.train if split == "train" else job.test
+    frames = tuple(
+        replace(frame, is_split_derived=job.split_rule is not None)
+        for frame, name in zip(dataset.frames, frame_names(dataset), strict=True)
+        if name in names
+    )
+    return replace(dataset, split=split, frames=frames)
+
+
+def _scores(estimator: PoseEstimator, dataset: Dataset) -> dict[str, Any]:
+    summary = evaluate_dataset(estimator.locate, dataset).summary()
+    del summary["frame_records"]
+    return summary
 
 
 def _train(recipe: str, dataset: Dataset, job: StudyJob) -> None:

@@ -103,9 +103,11 @@ def _jobs(study: Study, dataset: Dataset, clean: Path, folder: Path) -> list[Stu
     (object_id,) = dataset.objects
     in_both = frozenset(frame_names(load_every_split(clean, objects=[object_id])))
     if study.folds is None:
-        train, test = (in_both.intersection(frame_names(one)) for one in _own_splits(study))
-        splits = [(train, test)]
+        own = _own_splits(study)
+        train, test = (in_both.intersection(frame_names(one)) for one in own)
+        splits, split_rule = [(train, test)], own[1].split_rule
     else:
+        split_rule = None
         # A frame that the dataset holds twice must not be in two folds.
         distinct = {
             (frame.scene, frame.number, viewpoint(frame).tobytes()): (name, viewpoint(frame))
@@ -135,6 +137,7 @@ def _jobs(study: Study, dataset: Dataset, clean: Path, folder: Path) -> list[Stu
             seed=study.seed,
             folder=folder / f"fold_{fold}" / variant,
             model=study.models[variant].resolve() if variant in study.models else None,
+            split_rule=split_rule,
         )
         for fold, (train, test) in enumerate(splits, start=1)
         for variant in VARIANTS
@@ -145,10 +148,11 @@ def _write_results(
     folder: Path, dataset: Dataset, jobs: Sequence[StudyJob], results: Sequence[dict[str, Any]]
 ) -> str:
     variants, first = aggregate(results), jobs[0]
-    tables = study_tables(variants)
+    tables = study_tables(variants) + (f"\n{first.split_rule}.\n" if first.split_rule else "")
     (folder / "study.md").write_text(tables, encoding="utf-8")
     splits = {job.fold: {"train": sorted(job.train), "test": sorted(job.test)} for job in jobs}
-    write_json(folder / "study.json", {"variants": variants, "runs": results, "splits": splits})
+    document = {"variants": variants, "runs": results, "splits": splits}
+    write_json(folder / "study.json", document | {"split_rule": first.split_rule})
     write_chart(folder / "study.png", variants)
     panels = [
         ("", read_image(j.figure_path)) for j in jobs if j.fold == 1 and j.figure_path.exists()

@@ -23,20 +23,23 @@ Results = Sequence[Mapping[str, Any]]
 
 
 def aggregate(results: Results) -> dict[str, Any]:
-    """Return each variant's figures as a mean and a sample deviation over the folds."""
+    """Return each variant's figures as a mean and a sample standard deviation over the folds."""
     variants = {}
     for variant in dict.fromkeys(result["variant"] for result in results):
         own = [result for result in results if result["variant"] == variant]
         variants[variant] = {
             "tested_on": {
                 test: {
-                    key: _spread([r["tested_on"][test][key] for r in own]) for key, _, _ in METRICS
+                    key: _mean_and_deviation([r["tested_on"][test][key] for r in own])
+                    for key, _, _ in METRICS
                 }
                 for test in TESTS
             },
             "region_scores": {
                 task: {
-                    region: _spread([r["region_scores"].get(task, {}).get(region) for r in own])
+                    region: _mean_and_deviation(
+                        [r["region_scores"].get(task, {}).get(region) for r in own]
+                    )
                     for region in REGIONS
                 }
                 for task in POSE_TASKS
@@ -85,7 +88,7 @@ def _grouped_bars(axes: Any, title: str, groups: Sequence[str], bars: Mapping[st
     axes.set(title=title, xticks=places, xticklabels=groups)
 
 
-def _spread(values: Sequence[float | None]) -> dict[str, float | None]:
+def _mean_and_deviation(values: Sequence[float | None]) -> dict[str, float | None]:
     known = [value for value in values if value is not None]
     return {
         "mean": float(np.mean(known)) if known else None,
@@ -93,6 +96,6 @@ def _spread(values: Sequence[float | None]) -> dict[str, float | None]:
     }
 
 
-def _text(spread: Mapping[str, float | None], digits: int) -> str:
-    mean, deviation = figure_text(spread["mean"], digits), spread["deviation"]
+def _text(figure: Mapping[str, float | None], digits: int) -> str:
+    mean, deviation = figure_text(figure["mean"], digits), figure["deviation"]
     return mean if deviation is None else f"{mean} ± {deviation:.{digits}f}"

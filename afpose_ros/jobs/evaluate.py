@@ -157,7 +157,7 @@ def _run(
     if job.track or job.sources.fixed_frame or not objects:
         main = _object_name(job, estimator.model) if not objects else ""
         return evaluate_stream(Tracker(estimator), samples, objects, total=total, main=main)
-    return evaluate_samples(estimator.detect, samples, objects, total=total)
+    return evaluate_samples(estimator.locate, samples, objects, total=total)
 
 
 def _object_name(job: EvaluateJob, model: SavedModel) -> str:

@@ -26,7 +26,7 @@ class EvaluateParameters(SourceParameters, ModelParameters, JobParameters):
     use_mesh: bool = parameter(True, "Give the model a mesh", flag="--no-mesh")
     track: bool = parameter(False, "Track through the frames, as the pose node does")
     use_truth: bool = parameter(
-        True, "Read true poses; without them, only steadiness is reported", flag="--no-truth"
+        True, "Read true poses; without them, only stability is reported", flag="--no-truth"
     )
     targets: Path | None = parameter(
         None, "The BOP file that lists what to find", named_path, metavar="FILE"

@@ -41,9 +41,9 @@ def scene_following(
 
     def along_the_ray(pose: Pose) -> Array:
         pose = known.symmetries.closest(pose, truth)
-        turn = aim.T @ axis_angle_from_rotation(pose.rotation @ truth.rotation.T)
+        rotation = aim.T @ axis_angle_from_rotation(pose.rotation @ truth.rotation.T)
         x, _, z = aim.T @ pose.apply(centre)
-        return np.array([turn[2] / ROLL, np.arctan2(x, z) / pan, -np.log(abs(z)) / LOG_ZOOM])
+        return np.array([rotation[2] / ROLL, np.arctan2(x, z) / pan, -np.log(abs(z)) / LOG_ZOOM])
 
     def moves(sign: int) -> tuple[Array, ...]:
         zoom = np.exp(sign * LOG_ZOOM)

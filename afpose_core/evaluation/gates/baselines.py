@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from pydantic import BaseModel
 
 from afpose_core.evaluation.scoring.records import FrameRecord
 from afpose_core.files.documents import read_json, reading
+
+logger = logging.getLogger(__name__)
 
 MIN_SHARED_FRAMES = 0.75
 # A one-sided test at 5%, in standard deviations.
@@ -83,6 +86,11 @@ class Baseline(Figures):
         now = Baseline.model_validate(summary)
         if mismatch := self._mismatch(now):
             return [mismatch], []
+        if not self.frame_records:
+            logger.warning(
+                "The baseline is from afpose 0.2.0, and cannot show that it is of these frames, "
+                "except by their names and number. Use this run's summary.json from now on."
+            )
         # One bag's or object's gain must not hide another's loss.
         parts = [_Comparison(self, now)]
         parts += [_Comparison(self, now, bag=x) for x in self.bags if x in now.bags]
@@ -141,7 +149,7 @@ class _Comparison:
         yield from self._shares()
         yield from self._wrong_poses()
         yield from self._errors()
-        yield from self._steadiness()
+        yield from self._stability()
 
     def drops(self) -> dict[str, float]:
         """Return how far each frame's result fell. One that is no longer scored fell to zero."""
@@ -236,7 +244,7 @@ class _Comparison:
             if failure := _rise(name, olds.mean(), news.mean(), unit, limit):
                 yield key, failure
 
-    def _steadiness(self) -> Iterator[tuple[str, str]]:
+    def _stability(self) -> Iterator[tuple[str, str]]:
         before, after = self._figures()
         for key in ("jumps", "identity_changes", "losses"):
             old, new = getattr(before, key), getattr(after, key)

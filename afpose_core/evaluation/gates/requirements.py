@@ -21,6 +21,10 @@ RECALL_FIGURES = frozenset({
     "add", "add_s", "missed", "published", "share_with_pose", "projection_5px", "within_5cm_5deg",
     "mssd_recall", "mspd_recall", "vsd_recall", "average_recall",
 })  # fmt: skip
+# The figures that only a run with true poses has.
+ACCURACY_FIGURES = RECALL_FIGURES - {"share_with_pose"} | {
+    "instances", "wrong", "false_positives", "unjudged", "mte_mm", "mre_deg", "inside_95_ellipsoid",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,8 @@ def judge(
 
 
 def _too_few_frames(summary: Mapping[str, Any], named: Collection[str]) -> Iterator[str]:
+    if "add" not in summary and (needy := sorted(ACCURACY_FIGURES.intersection(named))):
+        yield f"there are no true poses to measure {', '.join(needy)} with"
     for name, bag in (summary.get("bags") or {"the bag": summary}).items():
         if "add" in summary and "add" not in bag:
             yield f"{name} has no true poses, and the other bags have"
@@ -107,7 +113,7 @@ def _too_few_poses(summary: Mapping[str, Any], named: Collection[str]) -> Iterat
 
 def _figures(part: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float | None]]:
     for key, value in part.items():
-        if key == "frame_records":
+        if key in ("frame_records", "missed_by_reason"):
             continue
         if isinstance(value, Mapping):
             yield from _figures(value, f"{prefix}{key}.")

@@ -15,7 +15,7 @@ from afpose_core.evaluation.scoring.stability import Stability
 
 SCORE_EDGES = (0, 0.2, 0.5, 0.8, 0.9, 0.97, 0.99, 1.001)
 GOOD, BAD, MISSED = "#1a6fb5", "#c2410c", "#6b6b75"
-FLOOR, MAX_THREADS = 0.1, 12
+FLOOR, MAX_TRAJECTORIES = 0.1, 12
 
 
 def charts(evaluation: Evaluation) -> Iterator[tuple[str, Image]]:
@@ -36,8 +36,8 @@ def charts(evaluation: Evaluation) -> Iterator[tuple[str, Image]]:
             yield "Error against the visible share", _errors(rows, shares, "visible share")
     if judged := evaluation.judged():
         yield "The score against the share that is not wrong", _reliability(judged)
-    if evaluation.steadiness and evaluation.steadiness.threads:
-        yield "Which instance had a pose, over time", _timeline(evaluation.steadiness)
+    if evaluation.stability and evaluation.stability.trajectories:
+        yield "Which instance had a pose, over time", _timeline(evaluation.stability)
 
 
 def _errors(rows: Sequence[InstanceResult], places: Sequence[Any], label: str) -> Image:
@@ -71,16 +71,16 @@ def _reliability(judged: Sequence[tuple[float, bool]]) -> Image:
     return plot.image()
 
 
-def _timeline(steadiness: Stability) -> Image:
-    threads = [
+def _timeline(stability: Stability) -> Image:
+    trajectories = [
         np.array(
             [(x.seconds - xs[0].seconds, -1 if x.instance is None else x.instance) for x in xs]
         )
-        for xs in list(steadiness.threads.values())[:MAX_THREADS]
+        for xs in list(stability.trajectories.values())[:MAX_TRAJECTORIES]
     ]
-    seconds, numbers = np.vstack(threads).T
+    seconds, numbers = np.vstack(trajectories).T
     ticks = {number: f"{number:g}" for number in set(numbers.tolist())} | {-1.0: "no pose"}
     plot = Plot("seconds", round_ticks(seconds), "instance", ticks)
-    for thread, colour in zip(threads, cycle((GOOD, BAD, MISSED))):
-        plot.dots(thread[:, 0], thread[:, 1], colour)
+    for points, colour in zip(trajectories, cycle((GOOD, BAD, MISSED))):
+        plot.dots(points[:, 0], points[:, 1], colour)
     return plot.image()

@@ -31,7 +31,7 @@ ACCURACY = (
     ("mspd_recall", "MSPD", 3),
     ("vsd_recall", "VSD", 3),
 )
-STEADINESS = (
+STABILITY = (
     ("share_with_pose", "With a pose", 3),
     ("first_pose_s", "First pose s", 2),
     ("losses", "Losses", 0),
@@ -80,7 +80,7 @@ def write_report(
             "score",
             *(f.name for f in fields(PoseErrors)),
         ]
-        write_csv(folder / "frames.csv", header, map(_frame_row, evaluation.rows))
+        write_csv(folder / "frames.csv", [*header, "miss_reason"], map(_frame_row, evaluation.rows))
         (folder / "bop_results.csv").write_text("\n".join(_bop_lines(evaluation)) + "\n")
 
 
@@ -92,7 +92,10 @@ def _tables(summary: Mapping[str, Any]) -> Iterator[Table]:
             "Bag" if bags else "Object", parts + [("all", summary)] * (len(parts) > 1), ACCURACY
         )
     if "share_with_pose" in summary:
-        yield _table("Bag" if bags else "Stream", [*bags, ("all", summary)], STEADINESS)
+        yield _table("Bag" if bags else "Stream", [*bags, ("all", summary)], STABILITY)
+    if reasons := summary["missed_by_reason"]:
+        heading = "Missed" if "add" in summary else "Frames with no pose"
+        yield [heading, "Reason"], [[str(count), reason] for reason, count in reasons.items()]
 
 
 def _table(
@@ -136,4 +139,5 @@ def _bop_lines(evaluation: Evaluation) -> Iterator[str]:
 def _frame_row(row: InstanceResult) -> list[object]:
     errors = astuple(row.errors) if row.errors else [None] * len(fields(PoseErrors))
     score = row.detection.score if row.detection else None
-    return [row.frame, row.known.name, row.detection is not None, row.correct, score, *errors]
+    found = row.detection is not None
+    return [row.frame, row.known.name, found, row.correct, score, *errors, row.miss_reason]

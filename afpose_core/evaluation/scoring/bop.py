@@ -48,7 +48,7 @@ def recalled(
 
 
 def extreme_points(known: KnownObject) -> Array:
-    """Return the vertices that a largest distance is taken over: fewer, if each twin needs them."""
+    """Return the vertices that a largest distance is taken over: fewer, if it is symmetric."""
     if known.symmetries:
         return known.mesh.hull[:: -(-len(known.mesh.hull) // MAX_SYMMETRIC_VERTICES)]
     return known.mesh.vertices[:: -(-len(known.mesh.vertices) // MAX_VERTICES)]
@@ -66,9 +66,9 @@ def vsd(estimate: Pose, truth: Pose, known: KnownObject, camera: Camera, depth: 
         for one in (ours, theirs)
     )
     in_ours |= in_theirs & (ours > 0)
-    gaps = np.abs(ours - theirs)[in_ours & in_theirs] / known.diameter
+    differences = np.abs(ours - theirs)[in_ours & in_theirs] / known.diameter
     return np.asarray(
-        1 - (gaps < 0.05 * STEPS[:, None]).sum(axis=1) / max((in_ours | in_theirs).sum(), 1)
+        1 - (differences < 0.05 * STEPS[:, None]).sum(axis=1) / max((in_ours | in_theirs).sum(), 1)
     )
 
 

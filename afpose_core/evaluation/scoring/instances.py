@@ -12,7 +12,7 @@ from afpose_core.arrays import Array
 from afpose_core.datasets import KnownObject
 from afpose_core.evaluation import metrics
 from afpose_core.evaluation.scoring.bop import MAX_VERTICES, extreme_points
-from afpose_core.evaluation.scoring.matching import MAX_GAP, match
+from afpose_core.evaluation.scoring.matching import MAX_DISTANCE, match
 from afpose_core.evaluation.scoring.samples import Sample, Truth
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.detection import Detection
@@ -37,7 +37,7 @@ class PoseErrors:
 
 @dataclass(frozen=True, eq=False)
 class InstanceResult:
-    """One true instance, and its estimate unless it was missed."""
+    """One true instance, and its estimate or else the reason why it was missed."""
 
     frame: str
     scene: int
@@ -47,6 +47,7 @@ class InstanceResult:
     stamp: int
     detection: Detection | None = None
     errors: PoseErrors | None = None
+    miss_reason: str = ""
 
     @property
     def distance(self) -> float:
@@ -71,10 +72,12 @@ def score_sample(
     """
     for name, known in objects.items():
         truths = [truth for truth in sample.truths if truth.name == name and truth.counts]
-        own, gap = [one for one in detections if one.object == name], MAX_GAP
+        own, limit = [one for one in detections if one.object == name], MAX_DISTANCE
         if sample.is_complete:
-            own, gap = own[: len(truths)], np.inf
-        pairs = match([one.pose for one in own], [truth.pose for truth in truths], known, gap=gap)
+            own, limit = own[: len(truths)], np.inf
+        pairs = match(
+            [one.pose for one in own], [truth.pose for truth in truths], known, limit=limit
+        )
         found = {index: own[estimate] for estimate, index in pairs.items()}
         for index, truth in enumerate(truths):
             detection = found.get(index)
@@ -92,6 +95,7 @@ def score_sample(
 
 
 def judged_points(known: KnownObject) -> Array:
+    """Return the vertices that ADD and ADD-S are averaged over."""
     return known.mesh.vertices[:: -(-len(known.mesh.vertices) // MAX_VERTICES)]
 
 
@@ -100,23 +104,25 @@ def measure(
 ) -> PoseErrors:
     estimate, symmetries = detection.pose, known.symmetries
     points, outer = judged_points(known), extreme_points(known)
-    twin = symmetries.closest(truth, estimate)
+    nearest = symmetries.closest(truth, estimate)
     return PoseErrors(
         add_mm=1000 * metrics.add(estimate, truth, points),
         add_s_mm=1000 * metrics.add_s(estimate, truth, points),
-        translation_mm=1000 * metrics.translation_error(estimate, twin),
-        rotation_deg=float(np.degrees(metrics.rotation_error(estimate, twin))),
+        translation_mm=1000 * metrics.translation_error(estimate, nearest),
+        rotation_deg=float(np.degrees(metrics.rotation_error(estimate, nearest))),
         mssd_mm=1000 * metrics.mssd(estimate, truth, outer, symmetries),
-        projection_px=metrics.projection_error(estimate, twin, points, camera) if camera else None,
+        projection_px=metrics.projection_error(estimate, nearest, points, camera)
+        if camera
+        else None,
         mspd_px=metrics.mspd(estimate, truth, outer, symmetries, camera) if camera else None,
         mahalanobis_squared=None
         if detection.covariance is None
-        else mahalanobis_squared(estimate.change_from(twin), detection.covariance),
+        else mahalanobis_squared(estimate.change_from(nearest), detection.covariance),
     )
 
 
 def summarise(rows: Sequence[InstanceResult]) -> dict[str, Any]:
-    """Return shares, in which a miss is wrong, and means over what was found, or `None`."""
+    """Return shares, in which a miss fails, and means over what was found, or `None`."""
     found = [(row, row.errors) for row in rows if row.errors is not None]
 
     def share(right: Callable[[InstanceResult, PoseErrors], Any]) -> float | None:

@@ -7,13 +7,17 @@ import numpy as np
 from afpose_core.datasets import KnownObject
 from afpose_core.geometry import Pose
 
-# An estimate is of an instance if it lines up with it to this share of a diameter. A distance is
-# far less sure than a direction, so a gap along the ray counts less.
-MAX_GAP, ALONG_THE_RAY = 0.5, 0.2
+# An estimate matches an instance if their centres are within this share of a diameter. Range is far
+# less certain than bearing, so an offset along the viewing ray counts less.
+MAX_DISTANCE, ALONG_THE_RAY = 0.5, 0.2
 
 
 def match(
-    estimates: Sequence[Pose], truths: Sequence[Pose], known: KnownObject, *, gap: float = MAX_GAP
+    estimates: Sequence[Pose],
+    truths: Sequence[Pose],
+    known: KnownObject,
+    *,
+    limit: float = MAX_DISTANCE,
 ) -> dict[int, int]:
     """Return a truth's index for each estimate that has one. Earlier estimates choose first."""
     pairs: dict[int, int] = {}
@@ -22,8 +26,8 @@ def match(
     for index, estimate in enumerate(estimates if truths else ()):
         offsets = estimate.apply(known.mesh.centre) - centres
         offsets -= (1 - ALONG_THE_RAY) * rays * (offsets * rays).sum(axis=1, keepdims=True)
-        gaps = np.linalg.norm(offsets, axis=1) / known.diameter
-        gaps[list(pairs.values())] = np.inf
-        if gaps.min() < gap:
-            pairs[index] = int(gaps.argmin())
+        distances = np.linalg.norm(offsets, axis=1) / known.diameter
+        distances[list(pairs.values())] = np.inf
+        if distances.min() < limit:
+            pairs[index] = int(distances.argmin())
     return pairs

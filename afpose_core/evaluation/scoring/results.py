@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from afpose_core.arrays import Array, Image
+from afpose_core.arrays import Array
 from afpose_core.datasets import KnownObject
-from afpose_core.drawing.overlay import ESTIMATE_COLOUR, TRUTH_COLOUR, draw_outline
 from afpose_core.evaluation.metrics import is_wrong
 from afpose_core.evaluation.scoring import Sample
 from afpose_core.evaluation.scoring.bop import recalled
@@ -23,14 +21,13 @@ from afpose_core.evaluation.scoring.instances import (
     summarise,
 )
 from afpose_core.evaluation.scoring.matching import match
+from afpose_core.evaluation.scoring.misses import NO_POSE, count_reasons, miss_reason
 from afpose_core.evaluation.scoring.records import FrameRecord
 from afpose_core.evaluation.scoring.stability import Stability
 from afpose_core.evaluation.scoring.worst_frames import WorstFrames
-from afpose_core.geometry.view import View
 from afpose_core.inference.detection import Detection
-from afpose_core.observation import Observation
+from afpose_core.inference.findings import Findings
 
-CLOSE_UP_PIXELS = 360
 PER_FRAME_KEYS = ("by_frame", "frame_records")
 
 
@@ -46,15 +43,18 @@ class JudgedPose(NamedTuple):
 
 @dataclass
 class Evaluation:
-    """A row for every true instance, a verdict on every pose, and counts of what was not scored.
+    """A row for every true instance, a judgement of every pose, and counts of what was not scored.
 
     It has no `objects` if there is no truth. `parts` are the summaries of those merged into it.
+    `miss_reasons` has an object and a sentence for each miss, or with no truth for each frame that
+    had no pose.
     """
 
     objects: Mapping[str, KnownObject]
     rows: list[InstanceResult] = field(default_factory=list)
     records: dict[str, FrameRecord] = field(default_factory=dict)
-    verdicts: list[JudgedPose] = field(default_factory=list)
+    poses: list[JudgedPose] = field(default_factory=list)
+    miss_reasons: list[tuple[str, str]] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
     frames_scored: int = 0
@@ -63,30 +63,31 @@ class Evaluation:
     split_rule: str | None = None
     evidence: Counter[str] = field(default_factory=Counter)
     recalls: dict[tuple[str, str], Array] = field(default_factory=dict)
-    steadiness: Stability | None = None
+    stability: Stability | None = None
     worst: WorstFrames = field(default_factory=WorstFrames)
     worst_moments: WorstFrames = field(default_factory=WorstFrames)
     parts: dict[str, dict[str, Any]] = field(default_factory=dict)
     failed_bags: dict[str, str] = field(default_factory=dict)
 
-    def add(self, sample: Sample, detections: Sequence[Detection]) -> list[InstanceResult]:
-        """Score a frame's detections, which are in the camera's frame and best first."""
+    def add(
+        self, sample: Sample, detections: Sequence[Detection], why: Findings | str = NO_POSE
+    ) -> list[InstanceResult]:
+        """Score a frame's detections, which are in the camera's frame and best first.
+
+        `why` is the reason for any miss, or the findings to look each one's up in.
+        """
         self.evidence.update(kind for one in detections for kind in one.evidence)
         self.frames_scored += bool(self.objects)
-        rows = list(score_sample(sample, detections, self.objects))
+        rows = [_explained(row, why) for row in score_sample(sample, detections, self.objects)]
+        self.miss_reasons += [
+            (row.known.name, row.miss_reason) for row in rows if not row.detection
+        ]
         self.records[sample.name] = FrameRecord.from_sample(sample, rows)
         for known in self.objects.values():
             self._judge(sample, [one for one in detections if one.object == known.name], known)
             self._recall(sample, [row for row in rows if row.known is known], known)
-        for row in rows if sample.observe else ():
-            errors, verdict = row.errors, "missed"
-            if errors:
-                verdict = f"{errors.translation_mm:.0f} mm, {errors.rotation_deg:.1f} deg"
-            self.worst.offer(
-                row.distance,
-                f"{row.known.name} {verdict}: {row.frame}",
-                partial(_outlined, sample, row),
-            )
+        for row in rows:
+            self.worst.offer_instance(sample, row)
         self.rows += rows
         return rows
 
@@ -95,7 +96,8 @@ class Evaluation:
         self.parts[name] = {k: x for k, x in other.summary().items() if k not in PER_FRAME_KEYS}
         self.rows += [replace(row, frame=prefix + row.frame, scene=scene) for row in other.rows]
         self.seconds |= {prefix + frame: seconds for frame, seconds in other.seconds.items()}
-        self.verdicts += other.verdicts
+        self.poses += other.poses
+        self.miss_reasons += other.miss_reasons if other.objects or not self.objects else []
         self.frames_scored += other.frames_scored
         for frame, record in other.records.items():
             self.records[prefix + frame] = record.model_copy(update={"bag": name})
@@ -105,17 +107,18 @@ class Evaluation:
             self.recalls[key] = self.recalls.get(key, 0) + pair
         self.worst.merge(other.worst, prefix)
         self.worst_moments.merge(other.worst_moments, prefix)
-        if other.steadiness:
-            self.steadiness = self.steadiness or Stability()
-            self.steadiness.merge(other.steadiness, prefix)
+        if other.stability:
+            self.stability = self.stability or Stability()
+            self.stability.merge(other.stability, prefix)
 
     def judged(self) -> list[tuple[float, bool]]:
         """Return the score of each pose that can be judged, and whether it was not wrong."""
-        return [(x.score, x.is_right) for x in self.verdicts if x.is_matched or x.is_complete]
+        return [(x.score, x.is_right) for x in self.poses if x.is_matched or x.is_complete]
 
     def summary(self) -> dict[str, Any]:
         summary = self._accuracy(self.objects) if self.objects else {}
-        summary |= self.steadiness.summary() if self.steadiness else {}
+        summary |= self.stability.summary() if self.stability else {}
+        summary["missed_by_reason"] = count_reasons(why for _, why in self.miss_reasons)
         summary |= {**self.counts, "evidence": dict(self.evidence)}
         if recorded := self.counts["frames_recorded"]:
             summary["judged_share"] = self.counts["frames_judged"] / recorded
@@ -133,9 +136,9 @@ class Evaluation:
         return {"frames": len(summary["by_frame"])} | summary
 
     def _accuracy(self, names: Collection[str]) -> dict[str, Any]:
-        verdicts = [one for one in self.verdicts if one.object in names]
-        judged = [one for one in verdicts if one.is_matched or one.is_complete]
-        can_tell = all(one.is_complete for one in verdicts) or any(x.is_complete for x in verdicts)
+        poses = [one for one in self.poses if one.object in names]
+        judged = [one for one in poses if one.is_matched or one.is_complete]
+        can_tell = all(one.is_complete for one in poses) or any(x.is_complete for x in poses)
         recalls = {}
         for error in ("mssd", "mspd", "vsd"):
             pairs = [self.recalls.get((name, error), np.zeros(2)) for name in names]
@@ -149,7 +152,8 @@ class Evaluation:
             "published": len(judged),
             "wrong": sum(not one.is_right for one in judged),
             "false_positives": sum(not one.is_matched for one in judged) if can_tell else None,
-            "unjudged": len(verdicts) - len(judged),
+            "unjudged": len(poses) - len(judged),
+            "missed_by_reason": count_reasons(why for x, why in self.miss_reasons if x in names),
         }
 
     def _by_frame(self) -> dict[str, float]:
@@ -157,10 +161,10 @@ class Evaluation:
         passes = defaultdict(list)
         for row in self.rows:
             passes[row.frame].append(row.correct)
-        if self.steadiness and not self.objects:
-            for moments in self.steadiness.threads.values():
-                for moment in moments:
-                    passes[moment.frame].append(moment.pose is not None)
+        if self.stability and not self.objects:
+            for points in self.stability.trajectories.values():
+                for point in points:
+                    passes[point.frame].append(point.pose is not None)
         return {frame: sum(one) / len(one) for frame, one in passes.items()}
 
     def _judge(self, sample: Sample, detections: Sequence[Detection], known: KnownObject) -> None:
@@ -172,13 +176,12 @@ class Evaluation:
         for index, one in enumerate(detections):
             is_right = index in pairs and not is_wrong(one.pose, truths[pairs[index]], *facts)
             is_complete, record = sample.is_complete is not False, self.records[sample.name]
-            self.verdicts.append(
+            self.poses.append(
                 JudgedPose(known.name, one.score, index in pairs, is_right, is_complete)
             )
             if not is_right:
-                (record.wrong if is_complete or index in pairs else record.unjudged).append(
-                    known.name
-                )
+                names = record.wrong if is_complete or index in pairs else record.unjudged
+                names.append(known.name)
 
     def _recall(self, sample: Sample, rows: Sequence[InstanceResult], known: KnownObject) -> None:
         found = sorted((row.detection for row in rows if row.detection), key=lambda x: -x.score)
@@ -191,14 +194,8 @@ class Evaluation:
             self.recalls[key] = self.recalls.get(key, 0) + np.array([count, len(truths)])
 
 
-def _outlined(sample: Sample, row: InstanceResult) -> Image:
-    """Draw the part of the frame around an instance: its truth in white, its estimate in yellow."""
-    seen, mesh = cast("Callable[[], Observation]", sample.observe)(), row.known.mesh
-    outlines = [(row.truth.pose, TRUTH_COLOUR)]
-    outlines += [(row.detection.pose, ESTIMATE_COLOUR)] if row.detection else []
-    centre = row.truth.pose.apply(mesh.centre)
-    view = View.from_target(centre, span=2.2 * row.known.diameter, pixels=CLOSE_UP_PIXELS)
-    canvas = seen.seen_by(view).copy()
-    for pose, colour in outlines:
-        draw_outline(canvas, view.camera, view.pose_in_view(pose), mesh, colour)
-    return canvas
+def _explained(row: InstanceResult, why: Findings | str) -> InstanceResult:
+    if row.detection:
+        return row
+    reason = why if isinstance(why, str) else miss_reason(why, row.truth.pose, row.known)
+    return replace(row, miss_reason=reason)

@@ -1,4 +1,4 @@
-"""How steady a stream of poses was: what a robot would have noticed, with or without a truth."""
+"""How stable a stream of poses was: what a robot would have noticed, with or without a truth."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from afpose_core.geometry.body import Body
 
 @dataclass(frozen=True, eq=False)
 class TrajectoryPoint:
-    """One frame of one thread. It has no `instance` and no centred `pose` if there was no pose."""
+    """One frame of a trajectory. With no pose, it has no `instance` and no centred `pose`."""
 
     frame: str
     seconds: float
@@ -27,43 +27,47 @@ class TrajectoryPoint:
 
 @dataclass
 class Stability:
-    """Follows threads: each true instance, or else the instance that `~/pose` would be of.
+    """A trajectory for each true instance, or else for the instance that `~/pose` would be of.
 
-    Where there is a truth, a thread's poses are relative to it, so real motion does not count.
+    Where there is a truth, the poses are relative to it, so real motion does not count.
     """
 
-    threads: dict[str, list[TrajectoryPoint]] = field(default_factory=dict)
+    trajectories: dict[str, list[TrajectoryPoint]] = field(default_factory=dict)
     bodies: dict[str, Body] = field(default_factory=dict)
 
-    def add(self, thread: str, body: Body, moment: TrajectoryPoint) -> tuple[float, str]:
-        """Note a moment, and return how bad it was and why, or zero."""
-        earlier, self.bodies[thread] = self.threads.setdefault(thread, []), body
-        earlier.append(moment)
+    def add(self, key: str, body: Body, point: TrajectoryPoint) -> tuple[float, str]:
+        """Add a point, and return how bad it was and why, or zero."""
+        earlier, self.bodies[key] = self.trajectories.setdefault(key, []), body
+        earlier.append(point)
         if len(earlier) < 2 or earlier[-2].pose is None:
             return 0.0, ""
-        if moment.pose is None:
+        if point.pose is None:
             return 1.0, "lost"
-        if moment.instance != earlier[-2].instance:
+        if point.instance != earlier[-2].instance:
             return 1.0, "another instance"
-        shift, turn = _sizes(
-            body.closest_twin(moment.pose, earlier[-2].pose).change_from(earlier[-2].pose)
+        metres, radians = _sizes(
+            body.closest_twin(point.pose, earlier[-2].pose).change_from(earlier[-2].pose)
         )
-        badness = max(shift / body.diameter / WRONG_DIAMETERS, turn / WRONG_ANGLE)
-        return badness, f"moved {shift * 1000:.1f} mm, {np.degrees(turn):.1f} deg"
+        badness = max(metres / body.diameter / WRONG_DIAMETERS, radians / WRONG_ANGLE)
+        return badness, f"moved {metres * 1000:.1f} mm, {np.degrees(radians):.1f} deg"
 
     def merge(self, other: Stability, prefix: str) -> None:
-        for name, moments in other.threads.items():
-            self.threads[prefix + name] = [replace(x, frame=prefix + x.frame) for x in moments]
+        for name, points in other.trajectories.items():
+            self.trajectories[prefix + name] = [replace(x, frame=prefix + x.frame) for x in points]
         self.bodies |= {f"{prefix}{name}": body for name, body in other.bodies.items()}
 
     def summary(self) -> dict[str, Any]:
-        figures = [_figures(moments, self.bodies[name]) for name, moments in self.threads.items()]
-        moments = [moment for thread in self.threads.values() for moment in thread]
+        figures = [
+            _figures(points, self.bodies[name]) for name, points in self.trajectories.items()
+        ]
+        points = [point for points in self.trajectories.values() for point in points]
         waits = [one["first_pose_s"] for one in figures]
-        wobbles = np.array([wobble for one in figures for wobble in one["wobbles"]]).reshape(-1, 2)
-        jitter = np.sqrt(np.mean(wobbles**2, axis=0)) if len(wobbles) else None
+        residuals = np.array(
+            [residual for one in figures for residual in one["residuals"]]
+        ).reshape(-1, 2)
+        jitter = np.sqrt(np.mean(residuals**2, axis=0)) if len(residuals) else None
         return {
-            "share_with_pose": float(np.mean([one.pose is not None for one in moments] or [False])),
+            "share_with_pose": float(np.mean([one.pose is not None for one in points] or [False])),
             "first_pose_s": None if None in waits else max(waits, default=None),
             **{
                 key: sum(one[key] for one in figures)
@@ -75,32 +79,32 @@ class Stability:
         }
 
 
-def _figures(moments: Sequence[TrajectoryPoint], body: Body) -> Mapping[str, Any]:
-    held = [index for index, one in enumerate(moments) if one.pose is not None]
+def _figures(points: Sequence[TrajectoryPoint], body: Body) -> Mapping[str, Any]:
+    held = [index for index, one in enumerate(points) if one.pose is not None]
     # A gap lasts from the last pose to the next one, or to the end.
     gaps = [
-        moments[min(after, len(moments) - 1)].seconds - moments[before].seconds
-        for before, after in zip(held, [*held[1:], len(moments)], strict=False)
+        points[min(after, len(points) - 1)].seconds - points[before].seconds
+        for before, after in zip(held, [*held[1:], len(points)], strict=False)
         if after > before + 1
     ]
-    steps = [_step(*pair, body) for pair in pairwise(moments)]
+    steps = [_step(*pair, body) for pair in pairwise(points)]
     jumped = [step is not None and _is_jump(step, body) for step in steps]
-    wobbles = []
+    residuals = []
     for index, (first, second) in enumerate(pairwise(steps)):
         if first is not None and second is not None and not (jumped[index] or jumped[index + 1]):
-            start, middle, end = (one.seconds for one in moments[index : index + 3])
+            start, middle, end = (one.seconds for one in points[index : index + 3])
             share = (middle - start) / (end - start) if end > start else 0.5
             # How far a pose lies from the line between its neighbours, scaled to one pose's noise.
             off = (first - share * (first + second)) / np.sqrt(1 + share**2 + (1 - share) ** 2)
-            wobbles.append(_sizes(off))
-    numbers = [moments[index].instance for index in held]
+            residuals.append(_sizes(off))
+    numbers = [points[index].instance for index in held]
     return {
-        "first_pose_s": moments[held[0]].seconds - moments[0].seconds if held else None,
+        "first_pose_s": points[held[0]].seconds - points[0].seconds if held else None,
         "losses": len(gaps),
         "longest_gap_s": max(gaps, default=0.0),
         "identity_changes": sum(a != b for a, b in pairwise(numbers)),
         "jumps": sum(jumped),
-        "wobbles": wobbles,
+        "residuals": residuals,
     }
 
 
@@ -111,8 +115,8 @@ def _step(first: TrajectoryPoint, second: TrajectoryPoint, body: Body) -> Array 
 
 
 def _is_jump(step: Array, body: Body) -> bool:
-    shift, turn = _sizes(step)
-    return bool(shift > WRONG_DIAMETERS * body.diameter or turn > WRONG_ANGLE)
+    metres, radians = _sizes(step)
+    return bool(metres > WRONG_DIAMETERS * body.diameter or radians > WRONG_ANGLE)
 
 
 def _sizes(change: Array) -> tuple[float, float]:

@@ -12,7 +12,7 @@ CAMERA, TRUTH = Camera(1000, 1000, 320, 240, (640, 480)), pose_of()
 HALF_TURN, NONE = Symmetries((pose_of((0, 0, 180), (0, 0, 0)),)), Symmetries()
 
 
-def test_a_shift_by_hand():
+def test_a_translation_by_hand():
     shifted = pose_of(position=(0.003, 0.004, 1))
     assert metrics.add(shifted, TRUTH, POINTS) == pytest.approx(0.005)
     assert metrics.add_s(shifted, TRUTH, POINTS) == pytest.approx(0.005)
@@ -24,7 +24,7 @@ def test_a_shift_by_hand():
     ) == pytest.approx(37.5)
 
 
-def test_turns_by_hand():
+def test_rotations_by_hand():
     half, quarter = pose_of((0, 0, 180)), pose_of((0, 0, 90))
     assert metrics.rotation_error(quarter, TRUTH) == pytest.approx(np.pi / 2)
     assert metrics.add(half, TRUTH, POINTS) == pytest.approx(0.15)

@@ -149,6 +149,11 @@ def test_one_bag_of_several_without_truth_fails(run, tmp_path):
     assert "b has no true poses" in run(DEMO_MODEL, *bags, "--require", "add>=0.9")
 
 
+def test_a_bag_that_lost_its_truth_fails_a_gate_on_accuracy(run, tmp_path):
+    bag = film(tmp_path / "bag", truths=())
+    assert "no true poses to measure add" in run(DEMO_MODEL, bag, "--require", "add>=0.9")
+
+
 def test_the_other_bags_are_scored_when_some_cannot_be(gate, tmp_path):
     bags = [record(tmp_path / name) for name in ("cut", "good", "unindexed")]
     bags.append(record(tmp_path / "untrue", truths=0))

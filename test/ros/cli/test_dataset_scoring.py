@@ -112,8 +112,10 @@ def test_a_study_of_an_undivided_dataset_tests_on_held_out_frames(afpose, undivi
     manifest.write_text(manifest.read_text().replace('"bracket"', '"object_1"'))
     reuse = [f"--reuse={row}={model}" for row in ("original", "marker-free", "robust")]
     root = undivided / "linemod"
-    afpose("study", root, "--marker-free", root, *reuse, "--out", tmp_path / "study")
+    tables = afpose("study", root, "--marker-free", root, *reuse, "--out", tmp_path / "study")
     study = json.loads((tmp_path / "study" / "study.json").read_text())
+    assert "held out" in study["split_rule"]
+    assert study["split_rule"] in tables
     names = [f"data/01/rgb/{number:06}" for number in range(10)]
     assert study["splits"] == {"1": {"train": names[:8], "test": names[8:]}}
     assert numbers(study["runs"][0]["tested_on"]["original"]) == [8, 9]

@@ -27,7 +27,7 @@ def summary_of(estimates, known=DIAMOND):
     return evaluation.summary()
 
 
-def test_a_summary_by_hand_in_which_a_miss_is_wrong():
+def test_a_summary_by_hand_in_which_a_miss_fails():
     summary = summary_of([pose_of(position=(x, 0, 1)) for x in (0.004, 0.026, 0.061)] + [None])
     assert (summary["frames"], summary["missed"], summary["add"]) == (4, 1, 0.25)
     assert summary["mte_mm"] == pytest.approx(91 / 3)
@@ -38,11 +38,11 @@ def test_a_summary_by_hand_in_which_a_miss_is_wrong():
     assert summary_of([None])["mte_mm"] is None
 
 
-def test_a_symmetric_twin_is_right_even_with_the_origin_at_a_corner():
+def test_a_symmetric_equivalent_is_right_even_with_the_origin_at_a_corner():
     mesh = Mesh(POINTS + np.array([0.1, 0, 0]), DIAMOND.mesh.faces)
-    twin = Pose(HALF_TURN.discrete[0].rotation, np.array([0.2, 0, 0]))
+    half_turn = Pose(HALF_TURN.discrete[0].rotation, np.array([0.2, 0, 0]))
     summary = summary_of(
-        [TRUTH @ twin], replace(DIAMOND, mesh=mesh, symmetries=Symmetries((twin,)))
+        [TRUTH @ half_turn], replace(DIAMOND, mesh=mesh, symmetries=Symmetries((half_turn,)))
     )
     assert summary["add"] == 1
     assert summary["mte_mm"] + summary["mre_deg"] < 1e-6
