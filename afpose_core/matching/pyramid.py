@@ -58,21 +58,21 @@ class FramePyramid:
             min(cameras[-1].fx, cameras[-1].fy) > MIN_SIDE
         ):
             cameras.append(camera.resized((int(size[0] / LEVEL_RATIO), int(size[1] / LEVEL_RATIO))))
-        depth = _picked(depth.astype(np.float32, copy=False), cameras[0])
-        filled, hole_distance = _filled(depth)
+        depth = resized_depth(depth.astype(np.float32, copy=False), cameras[0])
+        filled, hole_distance = filled_depth(depth)
         levels, maps, start = [], [], 0
         for one in cameras:
             yield
             size = one.known_size
             image = cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
-            own = _picked(filled, one)
+            own = resized_depth(filled, one)
             in_depth, in_image = depth_edges(own, one.fx), image_edges(image)
             yield
             strongest = np.maximum(in_depth[..., 1], in_image[..., 1])
-            holes = _picked(hole_distance, one) * (one.fx / cameras[0].fx)
+            holes = resized_depth(hole_distance, one) * (one.fx / cameras[0].fx)
             maps.append(
                 (
-                    _picked(depth, one).ravel(),
+                    resized_depth(depth, one).ravel(),
                     own.ravel(),
                     holes.ravel(),
                     cv2.merge([in_depth, in_image]).reshape(-1, 4),
@@ -86,7 +86,7 @@ class FramePyramid:
 
     def at_finest_level(self, mask: Mask) -> Mask:
         """Resize a mask of the undistorted image, which may be of any resolution."""
-        return _picked(mask.astype(np.uint8), self.camera) > 0
+        return resized_depth(mask.astype(np.uint8), self.camera) > 0
 
     def level_for(self, distances: Array, diameter: float, pixels: float) -> Array:
         """Return the finest levels at which an object at some depths spans at most `pixels`."""
@@ -95,12 +95,12 @@ class FramePyramid:
         return np.asarray(levels.clip(0, len(self.levels) - 1), np.int64)
 
 
-def _picked(values: Array, camera: Camera) -> Array:
+def resized_depth(values: Array, camera: Camera) -> Array:
     """Resize without blending, which would invent surfaces between near and far ones."""
     return cv2.resize(values, camera.known_size, interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def _filled(depth: Array) -> tuple[Array, Array]:
+def filled_depth(depth: Array) -> tuple[Array, Array]:
     """Return the nearest reading to each pixel, and how many pixels away it is."""
     holes = depth <= 0
     if holes.all():
