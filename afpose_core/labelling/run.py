@@ -1,150 +1,158 @@
-"""Turning a recording into a dataset, in two passes that resume."""
+"""Turning a recording into a dataset, in three passes that each resume.
+
+The first searches every frame. The second looks again where other frames say that an instance is
+missing. The third writes the frames in which every instance has a verified pose.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from afpose_core.arrays import image_size
 from afpose_core.datasets import KnownObject
-from afpose_core.datasets.bop_writer import BopWriter
 from afpose_core.datasets.splits import split_of
-from afpose_core.drawing.figures import figure
-from afpose_core.drawing.overlay import ESTIMATE_COLOUR, draw_outline
-from afpose_core.errors import DatasetError
-from afpose_core.files.documents import write_json
-from afpose_core.files.images import read_image, write_image
 from afpose_core.files.journal import JOURNAL_FILES, Journal
-from afpose_core.geometry import Camera, Mesh, Pose
+from afpose_core.geometry import Mesh
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.labelling.absences import Absence, find_absences, is_empty_place
 from afpose_core.labelling.boards import board_from_camera
-from afpose_core.labelling.deciding import Decider
-from afpose_core.labelling.survey import Surveyed, Surveyor
+from afpose_core.labelling.deciding import UNREADABLE, FrameLabels, decide
+from afpose_core.labelling.search import FrameSearcher, MeasuredPose, SearchedFrame
+from afpose_core.labelling.stationary import StationaryInstances
+from afpose_core.labelling.writing import LabelWriter
 from afpose_core.markers.boards.printed import PrintedBoard
-from afpose_core.markers.removal.cleaning import Inpainter, MarkedFrame, clean_frame
+from afpose_core.markers.removal.cleaning import Inpainter
 from afpose_core.observation import Observation
 from afpose_core.progress import progress_bar
-from afpose_core.render.rasteriser import rasterise
-from afpose_core.render.simplify import simplified
+from afpose_core.tracking.frozen_depth import FROZEN, FrozenDepthMonitor
 
 WRITES = (*JOURNAL_FILES, "dataset")
-SHEET_FRAMES = 24
 
-Frames = Callable[[], Iterable[tuple[int, Callable[[], Observation | None]]]]
-"""Plays a recording: each frame's number, and a way to read it, which gives `None` if it is bad."""
+ReadFrame = Callable[[], Observation | None]
+"""Decodes a frame, or gives `None` if it is bad."""
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class Labeller:
-    """With a `board`, the camera's motion comes from that, and an `inpainter` erases it."""
+    """`play` yields a recording's `total` frames with their numbers, anew at each call.
+
+    With a `board`, the camera's motion comes from that, and an `inpainter` erases it.
+    """
 
     estimator: PoseEstimator
     known: KnownObject
-    frames: Frames
+    play: Callable[[], Iterable[tuple[int, ReadFrame]]]
     total: int
+    every: int
     test_share: float
     board: PrintedBoard | None = None
     inpainter: Inpainter | None = None
 
     def run(self, folder: Path) -> dict[str, int]:
         """Write `dataset` in a folder, which may hold an unfinished run. Return the counts."""
-        surveyor = Surveyor(self.estimator, self.known.name)
-        writer = BopWriter(folder / "dataset", self.known)
-        light = simplified(Mesh(self.known.mesh.vertices, self.known.mesh.faces))
+        searcher = FrameSearcher(self.estimator, self.known.name)
+        writer = LabelWriter(folder / "dataset", self.known, self.board, self.inpainter)
+        body = searcher.body
+        centred = Mesh(writer.mesh.vertices - body.centre, writer.mesh.faces)
         with Journal(folder) as journal:
-            surveyed = {one.number: one for one in self._survey(surveyor, journal)}
-            centred = Mesh(light.vertices - surveyor.body.centre, light.faces)
-            decider, records = Decider([*surveyed.values()], surveyor, centred), {}
-            for number, read in self._each("label"):
-                if (record := journal.get(f"label {number}")) is None:
-                    seen = read() if number in surveyed else None
-                    record = {"left_out": "unreadable"}
-                    if seen is not None:
-                        decision = decider.decide(surveyed[number], seen)
-                        poses = [surveyor.body.uncentred(pose) for pose in decision.poses]
-                        record = {"left_out": decision.left_out}
-                        if poses:
-                            record = self._write(writer, number, seen, poses, light)
-                            record["recovered"] = decision.recovered
-                    journal.put(f"label {number}", record)
-                records[number] = record
-        counts = self._finish(writer, records, light)
+            first = {one.number: one for one in self._search(searcher, journal)}
+            absences = find_absences([*first.values()], body, centred)
+            frames = [*self._recheck(searcher, journal, first, absences, centred)]
+            stationary = StationaryInstances.from_frames(frames, body)
+            labels = {
+                x.number: decide(x, len(first[x.number].confident), absences[x.number], stationary)
+                for x in frames
+            }
+            records = dict(self._write(writer, journal, first, labels))
+        counts = {"still_instances": stationary.count}
         if self.board:
-            counts["frames_with_board"] = sum(x.place is not None for x in surveyed.values())
-        counts["still_instances"] = len(decider.stills)
-        write_json(writer.root / "labels.json", counts | {"left_out": _left_out(records)})
-        return counts
+            counts["frames_with_board"] = sum(x.fixed_from_camera is not None for x in frames)
+        if frozen := [x.number for x in frames if x.depth_is_frozen]:
+            logger.warning(
+                "Depth is ignored in %d frames from %d: %s", len(frozen), frozen[0], FROZEN
+            )
+        return writer.finish(records, counts)
 
-    def _each(self, title: str) -> Iterator[tuple[int, Callable[[], Observation | None]]]:
+    def _each(self, title: str) -> Iterator[tuple[int, ReadFrame]]:
         with progress_bar(title, total=self.total) as bar:
-            for number, read in self.frames():
+            for number, read in self.play():
                 yield number, read
                 bar.update(number + 1 - bar.n)
 
-    def _survey(self, surveyor: Surveyor, journal: Journal) -> Iterator[Surveyed]:
-        last = None
-        for number, read in self._each("survey"):
-            if (document := journal.get(f"survey {number}")) is None:
-                if (seen := read()) is None:
-                    continue
+    def _search(self, searcher: FrameSearcher, journal: Journal) -> Iterator[SearchedFrame]:
+        monitor, last = FrozenDepthMonitor(), None
+        for number, read in self._each("search"):
+            # Depth may have frozen in a frame that is skipped, or that an earlier run searched.
+            if (seen := read()) is not None:
+                seen = monitor.checked(seen)
+            if seen is None or number % self.every:
+                continue
+            if (document := journal.get(f"search {number}")) is None:
                 if self.board:
                     seen = replace(seen, fixed_from_camera=board_from_camera(self.board, seen))
-                document = surveyor.survey(number, seen, last).as_json()
-                journal.put(f"survey {number}", document)
-            yield (last := Surveyed.from_json(document))
+                frame = searcher.search(number, seen, last)
+                document = replace(frame, depth_is_frozen=monitor.is_frozen).as_json()
+                journal.put(f"search {number}", document)
+            yield (last := SearchedFrame.from_json(document))
+
+    def _recheck(
+        self,
+        searcher: FrameSearcher,
+        journal: Journal,
+        frames: Mapping[int, SearchedFrame],
+        absences: Mapping[int, list[Absence]],
+        mesh: Mesh,
+    ) -> Iterator[SearchedFrame]:
+        """Yield the frames with what a second look adds, and note the places that are empty."""
+        for number, read in self._each("recheck"):
+            if (frame := frames.get(number)) is None:
+                continue
+            absent, key = absences[number], f"recheck {number}"
+            if absent and key not in journal and (seen := _read_again(frame, read)):
+                measured = searcher.completed(frame.measured, seen, [one.pose for one in absent])
+                empty = [
+                    index
+                    for index, one in enumerate(absent)
+                    if seen.depth
+                    and one.pose_is_trusted
+                    and is_empty_place(seen.depth, mesh, one.pose, searcher.body.diameter)
+                ]
+                journal.put(key, {"measured": [x.as_json() for x in measured], "empty": empty})
+            if document := journal.get(key):
+                measured = [MeasuredPose.from_json(one) for one in document["measured"]]
+                frame = replace(frame, measured=measured)
+                for index in document["empty"]:
+                    absent[index].note_empty_place()
+            yield frame
 
     def _write(
-        self, writer: BopWriter, number: int, seen: Observation, poses: list[Pose], mesh: Mesh
-    ) -> dict[str, Any]:
-        image, camera, depth = seen.undistorted()
-        if self.inpainter:
-            masks = [rasterise(mesh, pose, camera).mask for pose in poses]
-            marked = MarkedFrame(image, self.board, np.any(masks, axis=0))
-            if (cleaned := clean_frame(marked, self.inpainter).image) is None:
-                return {"left_out": "markers_remain"}
-            image = cleaned
-        split = split_of(number, self.total, self.test_share)
-        records = writer.add(split, number, image, camera, poses, depth, stamp=seen.stamp)
-        return {"left_out": "", "split": split, "records": records}
-
-    def _finish(
-        self, writer: BopWriter, records: dict[int, dict[str, Any]], mesh: Mesh
-    ) -> dict[str, int]:
-        kept = {number: one for number, one in records.items() if not one["left_out"]}
-        reasons = Counter(one["left_out"] for one in records.values() if one["left_out"])
-        if not kept:
-            why = ", ".join(f"{n} {reason.replace('_', ' ')}" for reason, n in reasons.items())
-            raise DatasetError(
-                f"no frame of {self.known.name} could be labelled ({why}). A label needs depth "
-                "that fits the object, or a camera that moves around it while it stands still"
-            )
-        for number, one in kept.items():
-            writer.note(one["split"], number, *one["records"])
-        panels = []
-        for number in [*kept][:: -(-len(kept) // SHEET_FRAMES)]:
-            split, (lens, labels) = kept[number]["split"], kept[number]["records"]
-            image = read_image(writer.image_path(split, number)).copy()
-            camera = Camera.from_matrix(lens["cam_K"], size=image_size(image))
-            for label in labels:
-                turn, shift = np.reshape(label["cam_R_m2c"], (3, 3)), np.array(label["cam_t_m2c"])
-                draw_outline(image, camera, Pose(turn, shift / 1000), mesh, ESTIMATE_COLOUR)
-            panels.append((f"{split} {number}", image))
-        splits = writer.finish()
-        write_image(writer.root / "contact_sheet.png", figure(panels, columns=4, width=640))
-        return {
-            "frames": len(records),
-            "kept": len(kept),
-            **splits,
-            "labels": sum(len(one["records"][1]) for one in kept.values()),
-            "labels_recovered": sum(one["recovered"] for one in kept.values()),
-            **{f"left_out_{reason}": count for reason, count in reasons.items()},
-        }
+        self,
+        writer: LabelWriter,
+        journal: Journal,
+        frames: Mapping[int, SearchedFrame],
+        labels: Mapping[int, FrameLabels],
+    ) -> Iterator[tuple[int, dict[str, Any]]]:
+        body = self.estimator.body(self.known.name)
+        for number, read in self._each("write"):
+            if number % self.every:
+                continue
+            if (record := journal.get(f"write {number}")) is None:
+                decided = labels.get(number, FrameLabels())
+                record = {"left_out": decided.left_out or UNREADABLE}
+                if decided.poses and (seen := _read_again(frames[number], read)):
+                    split = split_of(number, self.total, self.test_share)
+                    poses = [body.uncentred(pose) for pose in decided.poses]
+                    record = writer.add(split, number, seen, poses)
+                    record["recovered"] = decided.recovered
+                journal.put(f"write {number}", record)
+            yield number, record
 
 
-def _left_out(records: dict[int, dict[str, Any]]) -> dict[int, str]:
-    return {number: one["left_out"] for number, one in records.items() if one["left_out"]}
+def _read_again(frame: SearchedFrame, read: ReadFrame) -> Observation | None:
+    seen = read()
+    return replace(seen, depth=None) if seen and frame.depth_is_frozen else seen

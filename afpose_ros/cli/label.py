@@ -50,6 +50,7 @@ def run(arguments: Namespace) -> None:
         erase=not arguments.keep_markers,
         every=arguments.every,
         test_share=arguments.test_share,
+        contours=arguments.contours,
         overwrite=arguments.overwrite,
     )
     counts = run_label(job, options.estimator(arguments))

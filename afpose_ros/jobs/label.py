@@ -1,8 +1,7 @@
 """Labelling a bag that has no true poses."""
 
-import hashlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,9 +9,10 @@ from pathlib import Path
 
 from afpose_core.datasets import KnownObject
 from afpose_core.errors import CameraError, ImageError, SettingsError, TransformError
+from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.outputs import check_output, move_into_place, resumable_work
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.labelling.run import WRITES, Labeller
+from afpose_core.labelling.run import WRITES, Labeller, ReadFrame
 from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_core.markers.inpainters.local import LocalInpainter
 from afpose_core.observation import Observation
@@ -35,6 +35,7 @@ class LabelJob:
     erase: bool
     every: int
     test_share: float
+    contours: bool
     overwrite: bool
 
 
@@ -53,17 +54,25 @@ def run_label(job: LabelJob, estimator: PoseEstimator) -> dict[str, int]:
                 else ", or the camera's motion from --fixed-frame or --board"
             )
             raise bag.error(f"has no depth images, and this model's labels need depth{need}")
-        frames = _Frames(playback, fixed_frame, job.every)
-        inpainter = LocalInpainter() if job.board and job.erase else None
+        frames = _Frames(playback, fixed_frame)
         labeller = Labeller(
-            estimator, known, frames, playback.total, job.test_share, job.board, inpainter
+            estimator,
+            known,
+            play=frames.play,
+            total=playback.total,
+            every=job.every,
+            test_share=job.test_share,
+            board=job.board,
+            inpainter=LocalInpainter() if job.board and job.erase else None,
         )
-        facts = (
-            *(job.sources, job.board, job.erase, job.every, job.test_share, playback.total),
-            *(estimator.model.manifest, estimator.threshold, known.name, known.mesh.vertices.sum()),
-        )
-        identity = {"bag": str(job.bag.resolve())}
-        identity["settings"] = hashlib.sha256(repr(facts).encode()).hexdigest()
+        options = job.sources, job.board, job.erase, job.every, job.test_share, job.contours
+        identity = {
+            "bag": fingerprint(job.bag),
+            "model": fingerprint(estimator.model.folder),
+            "mesh": known.fingerprint(),
+            "calibration": frames.calibration_fingerprint(),
+            "settings": fingerprint(options, estimator.threshold),
+        }
         with resumable_work(
             job.out, identity, overwrite=job.overwrite, inputs=inputs, writes=WRITES
         ) as folder:
@@ -93,13 +102,19 @@ class _Frames:
 
     playback: Playback
     fixed_frame: str
-    every: int
     faults: set[str] = field(default_factory=set)
 
-    def __call__(self) -> Iterator[tuple[int, Callable[[], Observation | None]]]:
+    def play(self) -> Iterator[tuple[int, ReadFrame]]:
         for played in self.playback.frames():
-            if played.number % self.every == 0:
-                yield played.number, partial(self._read, played)
+            yield played.number, partial(self._read, played)
+
+    def calibration_fingerprint(self) -> str:
+        """Digest the cameras as they are read, since options may name files that describe them."""
+        for _, read in self.play():
+            if seen := read():
+                depth = seen.depth and (seen.depth.camera, seen.depth.colour_from_depth)
+                return fingerprint(seen.camera, depth)
+        return ""
 
     def _read(self, played: Played) -> Observation | None:
         transforms = self.playback.transforms

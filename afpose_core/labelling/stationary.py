@@ -1,0 +1,177 @@
+"""Instances that stood still while the camera moved, so that all their views verify each other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
+from afpose_core.labelling.search import MeasuredPose, SearchedFrame
+from afpose_core.solving.covariances import both_turned
+from afpose_core.solving.solver import Belief, solve
+from afpose_core.tracking.fusion import from_views
+
+MIN_VIEWS = 3
+# Without depth, views must be this far apart to triangulate a distance.
+MIN_PARALLAX = np.radians(10)
+# Two poses are of an object in the same place if they differ by less than these: across the line of
+# sight and along it in diameters, along it without depth as a share of the distance, and in angle.
+MAX_ACROSS, MAX_ALONG, MAX_ALONG_BY_COLOUR, MAX_ANGLE = 0.08, 0.1, 0.08, np.radians(12)
+# A wrong camera pose moves the triangulated position and leaves the lines of sight consistent. It
+# shows only against the position that each image gives by itself. These bound that residual, in
+# diameters: in one view, and as the median of the views around it, which removes the model's noise.
+MAX_RESIDUAL, MAX_BIAS, BIAS_VIEWS = 0.1, 0.04, 9
+# If fewer views than this agree, the object moved or the camera's poses are wrong.
+MIN_AGREEING_SHARE = 0.7
+# The standard deviation of one camera pose, in metres at the object.
+CAMERA_POSE_ERROR = 0.002
+
+
+class PlacedView(NamedTuple):
+    """A measurement from a camera whose pose in the fixed frame is known."""
+
+    measured: MeasuredPose
+    fixed_from_camera: Pose
+
+
+@dataclass(frozen=True, eq=False)
+class StationaryInstances:
+    """`poses` has the corrected pose of each measurement that other views verify.
+
+    The `contradicted` measurements had enough other views, and disagree with them.
+    """
+
+    count: int
+    poses: dict[MeasuredPose, Pose]
+    contradicted: set[MeasuredPose]
+
+    @classmethod
+    def from_frames(cls, frames: Sequence[SearchedFrame], body: Body) -> StationaryInstances:
+        placed = [
+            PlacedView(measured, frame.fixed_from_camera)
+            for frame in frames
+            if frame.fixed_from_camera
+            for measured in frame.measured
+        ]
+        poses: dict[MeasuredPose, Pose] = {}
+        count, contradicted = 0, set()
+        for fused, views, nearby in _groups(placed, body):
+            if not _fixes_distance(fused.pose, views):
+                continue
+            agreeing = _agreeing(fused.pose, views, body)
+            contradicted |= {view.measured for view in nearby}
+            if _confident(agreeing) >= max(MIN_VIEWS, MIN_AGREEING_SHARE * _confident(nearby)):
+                count += 1
+                poses |= {view.measured: _corrected(view, fused, body) for view in agreeing}
+        return cls(count, poses, contradicted - poses.keys())
+
+
+def is_in_place(measured: MeasuredPose, expected: Pose, body: Body) -> bool:
+    """Tell whether a measurement is of an object at a pose in the camera's frame."""
+    centre = measured.pose.translation
+    distance, residual = float(np.linalg.norm(centre)), expected.translation - centre
+    along = residual @ centre / distance
+    limit = MAX_ALONG * body.diameter if measured.has_depth else MAX_ALONG_BY_COLOUR * distance
+    if abs(along) > limit or residual @ residual - along**2 > (MAX_ACROSS * body.diameter) ** 2:
+        return False
+    rotation = body.closest_twin(measured.pose, expected).change_from(expected)[3:]
+    return bool(np.linalg.norm(rotation) < MAX_ANGLE)
+
+
+def _groups(
+    placed: Sequence[PlacedView], body: Body
+) -> Iterator[tuple[Belief, list[PlacedView], list[PlacedView]]]:
+    """Yield each place's fused pose, its views, and all that line up with it meanwhile."""
+    # The largest clusters choose their views again first, since early views met an early pose.
+    for pose, cluster in sorted(_clusters(placed, body), key=lambda one: -len(one[1])):
+        if len(cluster) < MIN_VIEWS:
+            return
+        rough = _fused(cluster, pose, body).pose
+        indices = [i for i, view in enumerate(placed) if _shows(view, rough, body)]
+        if _confident(views := [placed[i] for i in indices]) < MIN_VIEWS:
+            continue
+        nearby = [
+            view
+            for view in placed[indices[0] : indices[-1] + 1]
+            if body.is_same_instance(
+                view.measured.pose.translation, _in_camera(view, rough).translation
+            )
+        ]
+        yield _fused(views, rough, body), views, nearby
+        taken = set(indices)
+        placed = [view for i, view in enumerate(placed) if i not in taken]
+
+
+def _clusters(placed: Sequence[PlacedView], body: Body) -> list[tuple[Pose, list[PlacedView]]]:
+    """Gather the confident views by their place in the fixed frame, in one pass."""
+    clusters: list[tuple[Pose, list[PlacedView]]] = []
+    for view in (one for one in placed if one.measured.confident):
+        for index, (pose, views) in reversed(list(enumerate(clusters))):
+            if _shows(view, pose, body):
+                views.append(view)
+                # Fusing again whenever the count doubles keeps this linear in the views.
+                if len(views).bit_count() == 1:
+                    clusters[index] = _fused(views, pose, body).pose, views
+                break
+        else:
+            clusters.append((view.fixed_from_camera @ view.measured.pose, [view]))
+    return clusters
+
+
+def _in_camera(view: PlacedView, pose: Pose) -> Pose:
+    return view.fixed_from_camera.inverse() @ pose
+
+
+def _shows(view: PlacedView, pose: Pose, body: Body) -> bool:
+    return is_in_place(view.measured, _in_camera(view, pose), body)
+
+
+def _confident(views: Sequence[PlacedView]) -> int:
+    return sum(view.measured.confident for view in views)
+
+
+def _fused(views: Sequence[PlacedView], near: Pose, body: Body) -> Belief:
+    beliefs, origins = [], []
+    for measured, fixed_from_camera in (view for view in views if view.measured.confident):
+        adjoint = both_turned(fixed_from_camera.rotation)
+        pose = body.closest_twin(fixed_from_camera @ measured.pose, near)
+        beliefs.append(Belief(pose, adjoint @ measured.belief.information @ adjoint.T))
+        origins.append(fixed_from_camera.translation)
+    return from_views(beliefs, np.array(origins))
+
+
+def _fixes_distance(pose: Pose, views: Sequence[PlacedView]) -> bool:
+    if any(view.measured.has_depth for view in views):
+        return True
+    rays = np.array([pose.translation - view.fixed_from_camera.translation for view in views])
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    outermost = rays[(rays @ rays[0]).argmin()]
+    return bool((rays @ outermost).min() < np.cos(MIN_PARALLAX))
+
+
+def _agreeing(pose: Pose, views: Sequence[PlacedView], body: Body) -> list[PlacedView]:
+    """Return the views whose own position confirms the fused one."""
+    residuals = np.array(
+        [_in_camera(view, pose).translation - view.measured.pose.translation for view in views]
+    )
+    agreeing = []
+    for index, view in enumerate(views):
+        start = max(0, min(index - BIAS_VIEWS // 2, len(views) - BIAS_VIEWS))
+        bias = np.median(residuals[start : start + BIAS_VIEWS], axis=0)
+        sizes = np.linalg.norm([residuals[index], bias], axis=1) / body.diameter
+        if (sizes < (MAX_RESIDUAL, MAX_BIAS)).all():
+            agreeing.append(view)
+    return agreeing
+
+
+def _corrected(view: PlacedView, fused: Belief, body: Body) -> Pose:
+    """Combine a view's own pose, which is best across the line of sight, with the fused one."""
+    own, adjoint = view.measured.belief, both_turned(view.fixed_from_camera.rotation)
+    covariance = adjoint.T @ fused.covariance @ adjoint
+    covariance = covariance + np.diag([CAMERA_POSE_ERROR**2] * 3 + [0.0] * 3)
+    pose = body.closest_twin(_in_camera(view, fused.pose), own.pose)
+    return solve([own, Belief.from_covariance(pose, covariance)], own.pose).pose
