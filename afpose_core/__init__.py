@@ -4,13 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from afpose_core.geometry import Camera
+    from afpose_core.geometry import Camera, Pose
     from afpose_core.inference.estimator import PoseEstimator
     from afpose_core.tracking.tracker import Tracker
 
-__all__ = ["Camera", "PoseEstimator", "Tracker"]
+__all__ = ["Camera", "Pose", "PoseEstimator", "Tracker"]
 _HOMES = {
     "Camera": "geometry",
+    "Pose": "geometry",
     "PoseEstimator": "inference.estimator",
     "Tracker": "tracking.tracker",
 }

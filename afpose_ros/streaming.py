@@ -1,55 +1,159 @@
-"""From a stream of frames to poses in the frame that they are given in.
+"""From frames to poses in the frame that they are given in.
 
-The pose node and `afpose predict` on a bag both go through this.
+The pose node and `afpose predict` both go through this.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from afpose_core.arrays import Image
+from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import NoDepthError
 from afpose_core.files.images import MAX_PIXELS
+from afpose_core.geometry import Pose
 from afpose_core.inference.detection import Detection
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.models.manifest import Manifest
 from afpose_core.observation import Observation
 from afpose_core.tracking.tracker import Tracker
 from afpose_ros.frames import FrameMessages, read_frame
+from afpose_ros.parameters.groups import OutputFrameParameters
 from afpose_ros.transforms import Lookup
+
+MAX_REJECTED = 5
+
+
+@dataclass(frozen=True)
+class OutputFrame:
+    """The frame that poses are given in: by default the camera's.
+
+    TF places the camera in a frame that has a `name`, unless `camera_pose` does.
+    """
+
+    name: str = ""
+    camera_pose: Pose | None = None
+
+    @classmethod
+    def from_parameters(cls, parameters: OutputFrameParameters) -> "OutputFrame":
+        values = parameters.camera_pose
+        pose = Pose.from_quaternion_xyzw(values[3:], values[:3]) if values else None
+        return cls(parameters.fixed_frame, pose)
+
+    @property
+    def tf_frame(self) -> str:
+        """The frame to look the camera up in, if there is one."""
+        return "" if self.camera_pose else self.name
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Every instance, best first, in `frame_id` and in the camera's frame.
+    """Every instance, best first, and the best few `rejected` candidates, all in `frame_id`.
 
     `targets` has the number of the one that a single pose of each object should be of. `reason`
-    says why a candidate was withheld, if there is no pose, and `warnings` names cameras' faults.
+    says why there is no pose, if there is none, and `warnings` names cameras' faults.
     """
 
-    frame_id: str
-    detections: list[Detection]
     observation: Observation
-    in_camera: list[Detection]
-    targets: dict[str, int]
+    frame_id: str
+    frame_from_camera: Pose
+    detections: list[Detection]
+    rejected: list[Detection]
     reason: str
-    warnings: list[str]
+    targets: dict[str, int] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+
+    @property
+    def in_camera(self) -> list[Detection]:
+        return _seen_from(self.frame_from_camera.inverse(), self.detections)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the keys that a line of `predict --json` and the answer of `~/locate` share."""
+        document: dict[str, Any] = {"frame_id": self.frame_id} if self.frame_id else {}
+        if self.reason:
+            document["reason"] = self.reason
+        if self.warnings:
+            document["warnings"] = list(self.warnings)
+        document["detections"] = [one.as_json() for one in self.detections]
+        return document | {"rejected": [one.as_json() for one in self.rejected]}
+
+
+def fault_as_json(fault: str, output: OutputFrame) -> dict[str, Any]:
+    """Return what stands for `Result.as_json` when there is no frame that could be searched."""
+    nothing: dict[str, Any] = {"detections": [], "rejected": []}
+    return {"frame_id": output.name, "error": fault, "reason": fault} | nothing
+
+
+def draw_result(result: Result, manifest: Manifest) -> Image:
+    """Return the picture of `predict --out` and of `~/overlay`."""
+    seen = result.observation
+    return draw_detections(seen.image, seen.camera, result.in_camera, manifest)
+
+
+def process_image(
+    estimator: PoseEstimator, observation: Observation, output: OutputFrame
+) -> Result:
+    """Search an image by itself."""
+    observation = replace(observation, fixed_from_camera=output.camera_pose)
+    findings, place = estimator.locate(observation), output.camera_pose or Pose.identity()
+    detections = _seen_from(place, findings.detections)
+    rejected = _seen_from(place, findings.rejected[:MAX_REJECTED])
+    return Result(observation, output.name, place, detections, rejected, findings.reason)
+
+
+def track_image(tracker: Tracker, observation: Observation, output: OutputFrame) -> Result:
+    """Take an image as the next of a stream."""
+    observation = replace(observation, fixed_from_camera=output.camera_pose)
+    return _tracked(tracker, observation, output.name, Pose.identity())
 
 
 def process_frame(
     tracker: Tracker,
     frame: FrameMessages,
     lookup: Lookup,
+    output: OutputFrame,
     *,
-    fixed_frame: str = "",
     max_pixels: int = MAX_PIXELS,
+    afresh: bool = False,
 ) -> Result:
-    reading = read_frame(frame, lookup, fixed_frame=fixed_frame, max_pixels=max_pixels)
+    """Take a camera's messages as the next frame of a stream. `Tracker.observe` has `afresh`."""
+    reading = read_frame(frame, lookup, fixed_frame=output.tf_frame, max_pixels=max_pixels)
     observation, optics = reading.observation, reading.optics
     if reading.depth_fault and tracker.estimator.needs_depth:
         raise NoDepthError(f"this model needs depth, which is of no use: {reading.depth_fault}")
-    detections = tracker.observe(observation)
-    if reading.depth_fault:
-        detections = [replace(one, depth_fault=reading.depth_fault) for one in detections]
-    state = dict(tracker.targets), tracker.reason, tracker.warnings
-    if observation.fixed_from_camera is None:
-        in_frame = [one.seen_from(optics.frame_from_camera) for one in detections]
-        return Result(optics.frame_id, in_frame, observation, detections, *state)
-    back = observation.fixed_from_camera.inverse()
-    in_camera = [one.seen_from(back) for one in detections]
-    return Result(fixed_frame, detections, observation, in_camera, *state)
+    if output.camera_pose:
+        place = output.camera_pose @ optics.frame_from_camera
+        observation = replace(observation, fixed_from_camera=place)
+    frame_id = output.name if observation.fixed_from_camera else optics.frame_id
+    result = _tracked(tracker, observation, frame_id, optics.frame_from_camera, afresh=afresh)
+    if not reading.depth_fault:
+        return result
+    noted = [replace(one, depth_fault=reading.depth_fault) for one in result.detections]
+    return replace(result, detections=noted)
+
+
+def _tracked(
+    tracker: Tracker,
+    observation: Observation,
+    frame_id: str,
+    frame_from_camera: Pose,
+    *,
+    afresh: bool = False,
+) -> Result:
+    """`frame_from_camera` counts only for an observation that is in no fixed frame."""
+    detections = tracker.observe(observation, afresh=afresh)
+    place = observation.fixed_from_camera or frame_from_camera
+    return Result(
+        observation,
+        frame_id,
+        place,
+        detections if observation.fixed_from_camera else _seen_from(place, detections),
+        _seen_from(place, tracker.rejected[:MAX_REJECTED]),
+        tracker.reason,
+        dict(tracker.targets),
+        tracker.warnings,
+    )
+
+
+def _seen_from(frame_from_camera: Pose, detections: Sequence[Detection]) -> list[Detection]:
+    return [one.seen_from(frame_from_camera) for one in detections]

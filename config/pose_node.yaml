@@ -20,6 +20,8 @@
 
     # A TF frame in which objects usually stand still. Poses are then fused and published in it.
     fixed_frame: ""
+    # A fixed camera's optical frame in fixed_frame, as "X,Y,Z,QX,QY,QZ,QW". It replaces TF.
+    camera_pose: ""
     # Namespaces, each with its own image, camera_info and depth. Several need fixed_frame.
     cameras: ""
     # The images' optical frame, if their headers name a body frame such as camera_link.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,10 +76,20 @@ class PoseEstimator:
         return cls(model, runtime=runtime, min_score=min_score, meshes=meshes, contours=contours)
 
     def estimate(
-        self, image: Image, camera: Camera, depth: Array | DepthImage | None = None
+        self,
+        image: Image,
+        camera: Camera,
+        depth: Array | DepthImage | None = None,
+        *,
+        camera_pose: Pose | None = None,
     ) -> list[Detection]:
-        """Return every instance in an RGB `uint8` image, best first. `depth` is in metres."""
-        return self.detect(Observation.from_image(image, camera, depth=depth))
+        """Return every instance in an RGB `uint8` image, best first. `depth` is in metres.
+
+        With `camera_pose`, the optical frame's pose in the robot's frame, poses are in the latter.
+        """
+        observation = Observation.from_image(image, camera, depth=depth)
+        found = self.detect(replace(observation, fixed_from_camera=camera_pose))
+        return [one.seen_from(camera_pose) for one in found] if camera_pose else found
 
     def detect(self, observation: Observation) -> list[Detection]:
         return self.locate(observation).detections

@@ -18,6 +18,7 @@ from afpose_core.tracking.association import associate
 from afpose_core.tracking.clock import FRAME_SECONDS, Clock
 from afpose_core.tracking.following import Follower
 from afpose_core.tracking.frozen_depth import FROZEN, FrozenDepthMonitor
+from afpose_core.tracking.skipping import SkippedInstances
 from afpose_core.tracking.thumbnails import thumbnail
 from afpose_core.tracking.track import Track
 
@@ -36,6 +37,7 @@ class _Stream:
     searched_at: float = -np.inf
     search: tuple[Steps[Findings], Observation] | None = None
     reason: str = ""
+    rejected: Sequence[Detection] = ()
 
 
 class Tracker:
@@ -47,7 +49,8 @@ class Tracker:
     object, which stays the same until it is gone.
 
     After each frame, `warnings` names any fault of the cameras that it shows, and `reason` says
-    why a candidate was withheld if there is no pose.
+    why a candidate was withheld if there is no pose. If the frame was searched, `rejected` has the
+    candidates that were withheld, in the camera's frame.
     """
 
     def __init__(self, estimator: PoseEstimator, *, independent: bool = False) -> None:
@@ -59,17 +62,32 @@ class Tracker:
         self.targets: dict[str, int] = {}
         self.warnings: list[str] = []
         self.reason = ""
+        self.rejected: Sequence[Detection] = ()
+        self._skipped = SkippedInstances(self.estimator)
         self._streams: dict[str, _Stream] = {}
         self._clock = Clock()
 
     def update(
-        self, image: Image, camera: Camera, stamp: float, depth: Array | DepthImage | None = None
+        self,
+        image: Image,
+        camera: Camera,
+        stamp: float,
+        depth: Array | DepthImage | None = None,
+        *,
+        camera_pose: Pose | None = None,
     ) -> list[Detection]:
-        """Return the instances in a frame, best first. `stamp` is its time in seconds."""
-        return self.observe(Observation.from_image(image, camera, stamp=stamp, depth=depth))
+        """Return the instances in a frame, best first. `stamp` is its time in seconds.
 
-    def observe(self, observation: Observation) -> list[Detection]:
-        """Return the instances that this frame or another camera's fresh one shows, best first."""
+        With `camera_pose`, the optical frame's pose in the robot's frame, poses are in the latter.
+        """
+        observation = Observation.from_image(image, camera, stamp=stamp, depth=depth)
+        return self.observe(replace(observation, fixed_from_camera=camera_pose))
+
+    def observe(self, observation: Observation, *, afresh: bool = False) -> list[Detection]:
+        """Return the instances that this frame or another camera's fresh one shows, best first.
+
+        `afresh` searches the whole frame, answers from it alone, and chooses new `targets`.
+        """
         self.estimator.check(observation)
         source = observation.source
         if (pause := self._clock.since_last_frame(source, observation.stamp)) < 0:
@@ -79,7 +97,11 @@ class Tracker:
             self._streams[source] = _Stream(Follower(self.estimator))
         stream = self._streams[source]
         observation, before = stream.depth.checked(observation), self._expire(source)
-        found = self._find(stream, observation, before, pause)
+        if afresh:
+            self._forget_views()
+        stream.rejected = ()
+        # After an endless pause nothing is followed, and the whole frame is searched.
+        found = self._find(stream, observation, before, np.inf if afresh else pause)
         if stream.depth.is_frozen:
             found = [replace(one, depth_fault=FROZEN) for one in found]
         for name in dict.fromkeys(one.object for one in found):
@@ -90,11 +112,29 @@ class Tracker:
             if track.seen_by and not track.is_withheld
         ]
         shown.sort(key=lambda detection: -detection.score)
+        shown = self._skipped.put_last(shown)
         for detection in shown:
             self.targets.setdefault(detection.object, detection.instance)
-        self.warnings = self._warnings(source)
+        self.warnings, self.rejected = self._warnings(source), stream.rejected
         self.reason = "" if shown else next(iter(self.warnings), stream.reason)
         return shown
+
+    def skip(self, name: str) -> Detection | None:
+        """Pass over an object's target until it moves, or nothing else is left. Return it."""
+        instance = self.targets.pop(name, None)
+        for track in self.tracks:
+            if (track.body.name, track.detection.instance) == (name, instance):
+                self._skipped.add(track.detection)
+                return track.detection
+        return None
+
+    def _forget_views(self) -> None:
+        self.targets = {}
+        for track in self.tracks:
+            track.seen_by.clear()
+            track.forget_poses()
+        for stream in self._streams.values():
+            stream.search = None
 
     def _expire(self, source: str) -> list[Track]:
         """Forget what is too old, and return the tracks that this camera's last frame showed."""
@@ -125,7 +165,7 @@ class Tracker:
             return found + self._search_on(stream, observation, found, pause)
         stream.searched_at, stream.search = now, None
         findings = estimator.locate(observation, known=found)
-        stream.reason = findings.reason
+        stream.reason, stream.rejected = findings.reason, findings.rejected
         return found + findings.detections
 
     def _search_on(

@@ -18,6 +18,7 @@ from afpose_ros.bags.topics import find_camera
 from afpose_ros.cli import bag_options, options
 from afpose_ros.cli.image_batches import each_image, picture_folder
 from afpose_ros.jobs.replay import replay
+from afpose_ros.streaming import OutputFrame
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -90,7 +91,7 @@ def _frames(
         step = -(
             -bag.count([find_camera(bag, replace(sources, depth=False)).image]) // arguments.frames
         )
-        for played, result in replay(bag, [sources], estimator):
+        for played, result in replay(bag, [sources], estimator, OutputFrame()):
             if not isinstance(result, Exception) and played.number % step == 0:
                 found = sorted(
                     result.in_camera, key=lambda x: result.targets.get(x.object) != x.instance

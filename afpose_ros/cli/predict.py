@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from afpose_core.arrays import Image
-from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import SettingsError
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
@@ -17,9 +16,10 @@ from afpose_ros.cli import bag_options, options
 from afpose_ros.cli.image_batches import each_image, picture_folder
 from afpose_ros.jobs.replay import replay
 from afpose_ros.messages import SECOND, stamp_ns
-from afpose_ros.parameters.groups import FixedFrameParameters
+from afpose_ros.parameters.groups import OutputFrameParameters
+from afpose_ros.streaming import OutputFrame, draw_result, fault_as_json, process_image, track_image
 
-BAG_OPTIONS = ("image_topic", "camera_info_topic", "optical_frame", "depth_topic", "fixed_frame")
+BAG_OPTIONS = ("image_topic", "camera_info_topic", "optical_frame", "depth_topic")
 
 Save = Callable[[Path, Image], None]
 
@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_out(parser, "DIR", "write each image with its boxes and axes", required=False)
     group = bag_options.add_camera_topics(parser)
     bag_options.add_depth(group)
-    FixedFrameParameters.add_options(group)
+    OutputFrameParameters.add_options(parser.add_argument_group("the frame of the poses"))
     options.add_runtime(parser)
 
 
@@ -49,22 +49,23 @@ def run(arguments: Namespace) -> None:
         raise SettingsError(
             f"--{given[0].replace('_', '-')} is for a bag, and {arguments.images[0]} is none"
         )
+    if not bags and arguments.fixed_frame and not arguments.camera_pose:
+        raise SettingsError("image files have no TF, so --fixed-frame needs --camera-pose")
     estimator = options.estimator(arguments)
     with picture_folder(arguments) as save:
         (_on_bag if bags else _on_images)(arguments, estimator, save)
 
 
 def _on_images(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
-    tracker = Tracker(estimator)
+    tracker, output = Tracker(estimator), _output_frame(arguments)
     for path, seen in each_image(arguments, arguments.depth if arguments.use_depth else None):
         if arguments.track:
-            found, notes = tracker.observe(seen), _notes(tracker.reason, tracker.warnings)
+            result = track_image(tracker, seen, output)
         else:
-            findings = estimator.locate(seen)
-            found, notes = findings.detections, _notes(findings.reason, [])
-        _print(arguments, str(path), {"image": path.name} | notes, found)
+            result = process_image(estimator, seen, output)
+        _print(arguments, str(path), {"image": path.name} | result.as_json(), result.detections)
         if arguments.out:
-            save(path, draw_detections(seen.image, seen.camera, found, estimator.model.manifest))
+            save(path, draw_result(result, estimator.model.manifest))
 
 
 def _on_bag(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
@@ -73,29 +74,27 @@ def _on_bag(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
         options.words(sources.image_topic) if sources.image_topic else [None]
     )
     cameras = [replace(sources, image_topic=topic) for topic in topics]
+    output = _output_frame(arguments)
     with open_bag(arguments.images[0]) as bag:
-        for number, (played, result) in enumerate(replay(bag, cameras, estimator)):
+        for number, (played, result) in enumerate(replay(bag, cameras, estimator, output)):
             about: dict[str, Any] = {"topic": played.topic, "frame": played.number}
             about["stamp"] = played.messages and stamp_ns(played.messages.image) / SECOND
             if isinstance(result, Exception):
-                about |= {"frame_id": arguments.fixed_frame, "error": str(result)}
-                _print(arguments, played.name, about, [])
+                _print(arguments, played.name, about | fault_as_json(str(result), output), [])
                 continue
-            about |= {"frame_id": result.frame_id} | _notes(result.reason, result.warnings)
-            _print(arguments, played.name, about, result.detections)
+            about["frame_id"] = result.frame_id
+            _print(arguments, played.name, about | result.as_json(), result.detections)
             if arguments.out:
-                seen, manifest = result.observation, estimator.model.manifest
-                picture = draw_detections(seen.image, seen.camera, result.in_camera, manifest)
-                save(Path(f"{number:06}"), picture)
+                save(Path(f"{number:06}"), draw_result(result, estimator.model.manifest))
 
 
-def _notes(reason: str, warnings: list[str]) -> dict[str, Any]:
-    return {key: value for key, value in (("reason", reason), ("warnings", warnings)) if value}
+def _output_frame(arguments: Namespace) -> OutputFrame:
+    return OutputFrame.from_parameters(OutputFrameParameters.from_arguments(arguments))
 
 
 def _print(arguments: Namespace, name: str, about: dict[str, Any], found: list[Detection]) -> None:
     if arguments.json:
-        options.print_json(about | {"detections": [one.as_json() for one in found]})
+        options.print_json(about)
         return
     texts = (
         f"{one.label} at {one.pose.translation.round(4).tolist()} m, "
@@ -105,4 +104,4 @@ def _print(arguments: Namespace, name: str, about: dict[str, Any], found: list[D
     )
     notes = dict.fromkeys(filter(None, [about.get("reason"), *about.get("warnings", ())]))
     line = "; ".join(texts) or about.get("error", "nothing detected")
-    print(f"{name}: {line}" + "".join(f" ({note})" for note in notes))
+    print(f"{name}: {line}" + "".join(f" ({note})" for note in notes if note != line))

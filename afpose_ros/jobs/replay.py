@@ -16,18 +16,18 @@ from afpose_ros.bags.playback import Playback, Played
 from afpose_ros.bags.reading import Bag
 from afpose_ros.bags.topics import Sources
 from afpose_ros.messages import frame_name
-from afpose_ros.streaming import Result, process_frame
+from afpose_ros.streaming import OutputFrame, Result, process_frame
 
 
 def replay(
-    bag: Bag, cameras: Sequence[Sources], estimator: PoseEstimator
+    bag: Bag, cameras: Sequence[Sources], estimator: PoseEstimator, output: OutputFrame
 ) -> Iterator[tuple[Played, Result | AfposeError]]:
     """Yield each frame's result, or its fault. A bag in which no frame works is an error."""
-    first, fixed_frame = cameras[0], cameras[0].fixed_frame
+    first, fixed_frame = cameras[0], output.tf_frame
     named = first.camera_info_topic, first.depth_topic, first.camera.calibration
     if len(cameras) > 1 and (any(named) or first.camera.optical_frame or not fixed_frame):
         raise SettingsError(
-            "several cameras need --fixed-frame, and find their own CameraInfo and depth"
+            "several cameras need --fixed-frame, and find their own CameraInfo, depth and pose"
         )
     playback = Playback(bag, cameras, frames=[frame_name(fixed_frame)])
     playback.require_placed(frame_name(fixed_frame))
@@ -35,9 +35,7 @@ def replay(
     faults: list[tuple[Played, AfposeError]] = []
     for played in playback.frames():
         try:
-            result = process_frame(
-                tracker, played.require(), playback.transforms, fixed_frame=fixed_frame
-            )
+            result = process_frame(tracker, played.require(), playback.transforms, output)
         except (ImageError, CameraError, TransformError) as error:
             # Neither the pixels nor the traceback that leads to them need be kept.
             faults.append((played.without_pixels(), type(error)(str(error))))

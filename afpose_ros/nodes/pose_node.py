@@ -49,7 +49,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
 
     def on_configure(self, state: Any) -> Any:
         try:
-            if self.settings.fixed_frame:
+            if self.settings.fixed_frame and not self.settings.camera_pose:
                 optional_messages("tf2_msgs", "fixed_frame")
             self._pipeline = PosePipeline(
                 self, self._health, self.settings, self._load(self.settings)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from afpose_core.files.inputs import named_path
 from afpose_core.markers.inpainters.options import GeminiOptions
 from afpose_ros.parameters.declaration import Parameters, parameter
-from afpose_ros.parameters.values import Choice, Number, boolean, words
+from afpose_ros.parameters.values import Choice, Number, PoseNumbers, boolean, words
 
 if TYPE_CHECKING:
     from afpose_core.models.runtimes import Engine, Precision
@@ -77,6 +77,15 @@ class CameraParameters(Parameters):
 class FixedFrameParameters(Parameters):
     fixed_frame: str = parameter(
         "", "A TF frame that stands still; poses are fused and given in it", metavar="FRAME"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputFrameParameters(FixedFrameParameters):
+    camera_pose: Sequence[float] = parameter(
+        (),
+        "A fixed camera's optical frame in the robot's frame, in metres; it replaces TF",
+        PoseNumbers(),
     )
 
 

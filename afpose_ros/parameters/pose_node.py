@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from afpose_core.errors import SettingsError
 from afpose_core.saliency import METHODS, Method
 from afpose_ros.parameters.declaration import parameter
-from afpose_ros.parameters.groups import CameraParameters, FixedFrameParameters, ModelParameters
+from afpose_ros.parameters.groups import CameraParameters, ModelParameters, OutputFrameParameters
 from afpose_ros.parameters.values import Choice, Number, words
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoseParameters(FixedFrameParameters, CameraParameters, ModelParameters):
+class PoseParameters(OutputFrameParameters, CameraParameters, ModelParameters):
     object: str = parameter("", "The object of ~/pose; by default the model's first", live=True)
     instance: int = parameter(
         -1, "The instance of ~/pose; -1 lets the node choose", Number(int, -1), live=True
@@ -45,9 +45,11 @@ class PoseParameters(FixedFrameParameters, CameraParameters, ModelParameters):
         for prefix in prefixes:
             if not re.fullmatch(r"/?([A-Za-z_]\w*/)*", prefix, re.ASCII):
                 raise SettingsError(f"bad parameter cameras: {prefix[:-1]!r} is not a namespace")
-        if len(prefixes) > 1 and (self.calibration or self.optical_frame or not self.fixed_frame):
+        of_one_camera = self.calibration or self.optical_frame or self.camera_pose
+        if len(prefixes) > 1 and (of_one_camera or not self.fixed_frame):
             raise SettingsError(
-                "several cameras need fixed_frame, and cannot share calibration or optical_frame"
+                "several cameras need fixed_frame, and cannot share calibration, optical_frame "
+                "or camera_pose"
             )
 
     @property

@@ -58,6 +58,20 @@ class Choice:
         return f"one of: {', '.join(self.choices)}"
 
 
+class PoseNumbers(Numbers):
+    def __init__(self) -> None:
+        super().__init__("X,Y,Z,QX,QY,QZ,QW")
+
+    def __call__(self, text: str) -> tuple[float, ...]:
+        values = super().__call__(text)
+        # This allows for a quaternion that is rounded to two decimals.
+        if abs((length := math.hypot(*values[3:])) - 1) > 0.01:
+            raise ArgumentTypeError(
+                f"{text!r} is not {self}: the quaternion's length is {length:.3g}, and not 1"
+            )
+        return values
+
+
 def boolean(text: str) -> bool:
     if text.lower() not in ConfigParser.BOOLEAN_STATES:
         raise ArgumentTypeError(f"{text!r} is not true or false")

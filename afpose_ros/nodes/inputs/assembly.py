@@ -14,6 +14,7 @@ from afpose_ros.nodes.inputs.camera import CameraInput, Received
 from afpose_ros.nodes.inputs.depth import DepthInput
 from afpose_ros.nodes.inputs.tf import TfInput
 from afpose_ros.parameters.pose_node import PoseParameters
+from afpose_ros.streaming import OutputFrame
 
 MAX_TF_SECONDS, POLL_SECONDS = 0.3, 0.005
 
@@ -29,7 +30,7 @@ class Inputs:
         deliver: Callable[[Received], None],
     ) -> None:
         self._node, self._tf, self._deliver = node, tf, deliver
-        self._fixed_frame = parameters.fixed_frame
+        self._fixed_frame = OutputFrame.from_parameters(parameters).tf_frame
         self._cameras = {
             prefix: CameraInput(node, prefix, parameters, self._hold)
             for prefix in parameters.camera_prefixes

@@ -39,7 +39,7 @@ class Health:
             self._faults.pop(frame.messages.source, None)
             self._held = [f"{one.object}_{one.instance}" for one in detections]
             self._evidence, self._reason = " ".join(evidence), result.reason
-            self._warnings[frame.messages.source] = result.warnings
+            self._warnings[frame.messages.source] = list(result.warnings)
             self._depth = (
                 "used" if "depth" in evidence else f"not used: {fault}" if fault else depth
             )

@@ -10,14 +10,13 @@ from sensor_msgs.msg import Image as ImageMessage
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
-from afpose_core.drawing.overlay import draw_detections
 from afpose_core.errors import SettingsError
 from afpose_core.inference.detection import Detection
 from afpose_core.models.storage import SavedModel
 from afpose_ros.messages import topic_names
 from afpose_ros.nodes.outputs import messages
 from afpose_ros.parameters.pose_node import PoseParameters
-from afpose_ros.streaming import Result
+from afpose_ros.streaming import Result, draw_result
 
 POSE_DEPTH, IMAGE_DEPTH, TF_DEPTH = 10, 2, 100
 
@@ -95,10 +94,7 @@ class PoseOutputs:
 
     def draw(self, result: Result, header: Any) -> None:
         if (topic := self._publishers["~/overlay"]).get_subscription_count():
-            seen = result.observation
-            overlay = draw_detections(
-                seen.image, seen.camera, result.in_camera, self._model.manifest
-            )
+            overlay = draw_result(result, self._model.manifest)
             topic.publish(messages.image_message(header, overlay))
 
     def _publish_instances(self, header: Any, detections: Sequence[Detection]) -> None:

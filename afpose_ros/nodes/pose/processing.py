@@ -15,7 +15,7 @@ from afpose_ros.nodes.outputs.diagnostics import Health
 from afpose_ros.nodes.outputs.poses import PoseOutputs
 from afpose_ros.nodes.outputs.saliency import SaliencyOutputs
 from afpose_ros.parameters.pose_node import PoseParameters
-from afpose_ros.streaming import Result, process_frame
+from afpose_ros.streaming import OutputFrame, Result, process_frame
 
 
 class PosePipeline:
@@ -75,7 +75,7 @@ class PosePipeline:
             self._tracker,
             frame.messages,
             self.tf,
-            fixed_frame=parameters.fixed_frame,
+            OutputFrame.from_parameters(parameters),
             max_pixels=round(parameters.max_megapixels * 1e6),
         )
         main, targets = (

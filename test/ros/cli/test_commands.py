@@ -78,7 +78,7 @@ def test_predict_takes_depth_a_mesh_and_a_stream(afpose, small_cat, cat_frames, 
             (found,) = json.loads(line)["detections"]
             assert (found["instance"], found["evidence"][-1]) == (0, evidence)
     assert "holds no depth" in afpose(*words, "--depth", tmp_path, status=2)
-    assert "is for a bag" in afpose(*words, "--fixed-frame", "base", status=2)
+    assert "is for a bag" in afpose(*words, "--image-topic", "image", status=2)
 
 
 def test_a_model_without_a_refiner_says_so_once_and_changes_only_with_depth(capsys, data):
