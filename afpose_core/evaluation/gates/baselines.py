@@ -91,18 +91,20 @@ class Baseline(Figures):
                 "The baseline is from afpose 0.2.0, and cannot show that it is of these frames, "
                 "except by their names and number. Use this run's summary.json from now on."
             )
+        whole, parts = _Comparison(self, now), [_Comparison(self, now, bag=x) for x in self.bags]
+        if added := [name for name in now.bags if name not in self.bags]:
+            logger.warning("These bags are new, and are not compared: %s", ", ".join(added))
+        else:
+            parts += [_Comparison(self, now, object=x) for x in self.objects if x in now.objects]
+        overall = {} if added else dict(whole.failures())
         # One bag's or object's gain must not hide another's loss.
-        parts = [_Comparison(self, now)]
-        parts += [_Comparison(self, now, bag=x) for x in self.bags if x in now.bags]
-        parts += [_Comparison(self, now, object=x) for x in self.objects if x in now.objects]
-        overall = dict(parts[0].failures())
         failures = list(overall.values()) + [
             f"{part.bag or part.object}: {failure}"
-            for part in parts[1:]
+            for part in parts
             for figure, failure in part.failures()
             if figure not in overall
         ]
-        return failures, [name for name, drop in parts[0].drops().items() if drop > 0]
+        return failures, [name for name, drop in whole.drops().items() if drop > 0]
 
     def _mismatch(self, now: Baseline) -> str | None:
         """Say why two runs cannot be compared, if they cannot."""

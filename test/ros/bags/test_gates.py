@@ -239,6 +239,13 @@ def test_one_bags_gain_does_not_hide_anothers_loss(gate, tmp_path):
     ]
 
 
+def test_a_new_and_harder_bag_is_no_regression(gate, tmp_path):
+    bags = [record(tmp_path / name) for name in "abc"]
+    assert not gate(*bags, "--out", tmp_path / "old")
+    harder = record(tmp_path / "d", lambda _: [off(30)])
+    assert not gate(*bags, harder, "--baseline", tmp_path / "old/summary.json")
+
+
 @pytest.mark.parametrize(
     ("bag", "failure"),
     [
