@@ -7,7 +7,8 @@ from afpose_core.datasets.frames import KnownObject
 from afpose_core.errors import SettingsError
 from afpose_core.files.meshes import METRES_PER_UNIT, read_mesh
 from afpose_core.geometry import Symmetries
-from afpose_core.geometry.symmetry_search import find_symmetries, parse_symmetries
+from afpose_core.geometry.symmetry_search import find_symmetries
+from afpose_core.geometry.symmetry_text import parse_symmetries
 
 PLAUSIBLE_DIAMETERS = (0.005, 5.0)
 

@@ -56,6 +56,15 @@ class Mesh:
         return np.asarray(self.bounds.mean(axis=0))
 
     @cached_property
+    def surface_centre(self) -> Array:
+        """The centre of mass of the surface, which every symmetry leaves in place."""
+        middles, areas = (
+            self.vertices[self.faces].mean(axis=1),
+            np.linalg.norm(self.face_normals, axis=1),
+        )
+        return np.asarray(np.average(middles, axis=0, weights=areas))
+
+    @cached_property
     def hull(self) -> Array:
         """The convex hull's vertices, which are enough to bound any projection."""
         # Joggling lets Qhull handle flat parts.

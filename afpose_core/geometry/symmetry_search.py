@@ -1,11 +1,10 @@
-"""A mesh's symmetries: found from its shape, or built from a user's words.
+"""A mesh's symmetries: found from its shape and its print.
 
 The search aligns the surface with itself from several hundred starting rotations. The motions that
 fit within the mesh's own accuracy give the axes of an exact group, which is then checked in turn.
 The motions that fit most of the surface, but not all, are its near-symmetries.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -13,13 +12,19 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from afpose_core.arrays import Array
-from afpose_core.errors import SettingsError
 from afpose_core.geometry.mesh import Mesh
 from afpose_core.geometry.mesh_accuracy import MeshAccuracy
 from afpose_core.geometry.pose import Pose
-from afpose_core.geometry.rotations import rotation_from_axis_angle
+from afpose_core.geometry.rotations import angle_between, rotation_from_axis_angle
 from afpose_core.geometry.self_alignment import PROBES, SampledSurface
 from afpose_core.geometry.symmetry import Symmetries
+from afpose_core.geometry.symmetry_groups import (
+    MAX_GROUP,
+    SAME_ANGLE,
+    Turn,
+    generated_group,
+    rotation_angles,
+)
 from afpose_core.geometry.viewpoints import sphere_directions
 
 # Lengths are in diameters, and count beyond the error of the mesh's facets. A symmetry of a CAD
@@ -37,19 +42,18 @@ CAD_RECOLOURED, SCAN_RECOLOURED = 0.003, 0.02
 HUE_STEP, BRIGHTNESS_RATIO, BLACK_LEVEL = 0.15, 1.5, 40
 # A near-symmetry need only fit as closely as a depth camera can tell, in diameters.
 NEAR_TOLERANCE = 0.02
-MAX_GROUP = 120
-SAME_ANGLE, SAME_AXIS, DISTINCT_ANGLE = np.radians(2), np.radians(6), np.radians(25)
+# Near-symmetries whose overlaps are this close are broken by the same feature.
+SAME_OVERLAP = 0.03
+SAME_AXIS, DISTINCT_ANGLE = np.radians(6), np.radians(25)
 # The angle between two of the highest-order axes of a tetrahedron, a cube and an icosahedron.
 POLYHEDRAL_ANGLES = {3: np.arccos(1 / 3), 4: np.pi / 2, 5: np.arctan(2)}
-
-# An axis, and how many steps make a whole turn about it. None is a continuous symmetry.
-Turn = tuple[Array, int | None]
 
 
 def find_symmetries(mesh: Mesh, *, with_colours: bool = False) -> Symmetries:
     """Return the rotations that leave the shape as it is, and if asked its print too."""
     search = _search(mesh)
-    return search.group(search.keeps_look if with_colours and mesh.is_patterned else search.fits)
+    holds = search.keeps_look if with_colours and mesh.is_patterned else search.fits
+    return generated_group(*search.generators(holds, search.fits))
 
 
 def near_symmetries(
@@ -66,7 +70,7 @@ def near_symmetries(
     rotations, chosen = np.array([pose.rotation for pose in poses]), list[Pose]()
     apart, latest = np.full(len(poses), np.pi / 2), np.eye(3)
     while len(chosen) < limit:
-        apart = np.minimum(apart, _angles(rotations, latest @ equivalents).min(axis=1))
+        apart = np.minimum(apart, rotation_angles(rotations, latest @ equivalents).min(axis=1))
         allowed = (apart >= DISTINCT_ANGLE) & (search.overlaps >= min_overlap)
         if not allowed.any():
             break
@@ -75,23 +79,43 @@ def near_symmetries(
     return chosen
 
 
-def parse_symmetries(words: Sequence[str], mesh: Mesh) -> Symmetries:
-    """Read words such as `z` (any turn about z) and `x:2` (half turns about x)."""
-    turns = []
-    for word in words:
-        match = re.fullmatch(r"([xyz])(?::(\d+))?", word.strip().lower())
-        if not match or not 2 <= int(match[2] or 2) <= MAX_GROUP // 2:
-            raise SettingsError(
-                f"the symmetry {word!r} is not understood: give auto, none, an axis such as z for "
-                "any turn about it, or z:4 for quarter turns"
-            )
-        turns.append((np.eye(3)["xyz".index(match[1])], int(match[2]) if match[2] else None))
-    return _generate(turns, _centroid(mesh))
+def enclosing_group(
+    mesh: Mesh, motion: Pose, symmetries: Symmetries
+) -> tuple[list[Turn], Array] | None:
+    """Return the turns, and their centre, of a group that has `symmetries` and a near-symmetry.
+
+    It is the group that the shape would have without the feature that the motion moves, or else
+    the one about the motion's own axis. There is none if repeating the motion never brings the
+    object back, as when it slides a bar along itself.
+    """
+    search = _search(mesh)
+    own = search.as_motion(motion)
+    least = search.overlap(own) - SAME_OVERLAP
+
+    def nearly_fits(other: Array) -> bool:
+        return search.overlap(other) >= least
+
+    holds = search.fits if search.fits(own) else nearly_fits
+    axis, centre = _axes(own[None])[0], _fixed_point(own[None])
+    angle = max(angle_between(motion.rotation, np.eye(3)), DISTINCT_ANGLE)
+    steps = round(2 * np.pi / angle)
+    wanted = [motion, *map(Pose, *symmetries.transforms(5))]
+    for turns, point in (
+        search.generators(holds, holds),
+        search.in_mesh_frame([(axis, steps)], centre),
+    ):
+        group = generated_group(turns, point)
+        if all(
+            _distance_to(group, one, mesh) <= 2 * NEAR_TOLERANCE * mesh.diameter for one in wanted
+        ):
+            return turns, point
+    return None
 
 
-def _centroid(mesh: Mesh) -> Array:
-    areas = np.linalg.norm(mesh.face_normals, axis=1)
-    return np.asarray(np.average(mesh.vertices[mesh.faces].mean(axis=1), axis=0, weights=areas))
+def _distance_to(group: Symmetries, motion: Pose, mesh: Mesh) -> float:
+    """Return how far a motion puts any of a mesh from where the group's closest member does."""
+    member = group.closest(Pose.identity(), motion)
+    return float(np.linalg.norm(member.apply(mesh.hull) - motion.apply(mesh.hull), axis=1).max())
 
 
 class _Search:
@@ -113,6 +137,14 @@ class _Search:
     def as_pose(self, motion: Array) -> Pose:
         frame = Pose(self._surface.axes, self._surface.origin)
         return frame @ Pose(motion[:3, :3], motion[:3, 3] * self._surface.scale) @ frame.inverse()
+
+    def as_motion(self, pose: Pose) -> Array:
+        frame = Pose(self._surface.axes, self._surface.origin)
+        own = frame.inverse() @ pose @ frame
+        return Pose(own.rotation, own.translation / self._surface.scale).as_matrix()
+
+    def overlap(self, motion: Array) -> float:
+        return float(self._surface.overlaps(motion[None], probes=2000, tolerance=NEAR_TOLERANCE)[0])
 
     def fits(self, motion: Array) -> bool:
         """Tell whether a motion leaves the shape as it is. A few probes refuse most motions."""
@@ -147,21 +179,26 @@ class _Search:
         differs = (hues > HUE_STEP) | (levels.max(axis=0) > BRIGHTNESS_RATIO * levels.min(axis=0))
         return float(differs.mean())
 
-    def group(self, holds: Callable[[Array], bool]) -> Symmetries:
-        """Return the largest group, about the axes found, for whose motions `holds` is true."""
+    def generators(
+        self, holds: Callable[[Array], bool], gives_axis: Callable[[Array], bool]
+    ) -> tuple[list[Turn], Array]:
+        """Return the turns and the centre of the largest group for whose motions `holds` is true.
+
+        Its axes are those of the motions found for which `gives_axis` is true.
+        """
         # Every cyclic group has a rotation of 120° or more, and smaller ones fix their axes poorly.
-        wide = self.motions[_angles(self.motions[:, :3, :3], np.eye(3)) > np.radians(100)]
+        wide = self.motions[rotation_angles(self.motions[:, :3, :3], np.eye(3)) > np.radians(100)]
         found: list[tuple[Array, int | None, Array]] = []
         for parallel in _by_axis(wide):
             # The half turns across a cylinder are countless, and all alike.
             if len(found) > 3 and any(order is None or order > 5 for _, order, _ in found):
                 break
-            if len(motions := np.array([*filter(self.fits, parallel[:6])])):
+            if len(motions := np.array([*filter(gives_axis, parallel[:6])])):
                 axis, centre = _common_axis(motions), _fixed_point(motions)
                 if (order := _order(axis, centre, holds)) != 1:
                     found.append((axis, order, motions))
         if not found:
-            return Symmetries()
+            return [], self._surface.origin
         (axis, order, motions), *others = sorted(found, key=lambda one: -(one[1] or MAX_GROUP))
         for other, other_order, more in others:
             is_polyhedral = order == other_order and order in POLYHEDRAL_ANGLES
@@ -172,15 +209,14 @@ class _Search:
             second = axis * np.cos(angle) + across / np.linalg.norm(across) * np.sin(angle)
             turns = [(axis, order), (second, order if is_polyhedral else 2)]
             centre = _fixed_point(np.concatenate([motions, more]))
-            members = _generate(turns, centre).discrete
+            members = generated_group(turns, centre).discrete
             if all(holds(pose.as_matrix()) for pose in members[:: len(members) // 8 + 1]):
-                return self._in_mesh_frame(turns, centre)
-        return self._in_mesh_frame([(axis, order)], _fixed_point(motions))
+                return self.in_mesh_frame(turns, centre)
+        return self.in_mesh_frame([(axis, order)], _fixed_point(motions))
 
-    def _in_mesh_frame(self, turns: Sequence[Turn], centre: Array) -> Symmetries:
+    def in_mesh_frame(self, turns: Sequence[Turn], centre: Array) -> tuple[list[Turn], Array]:
         axes, origin, scale = self._surface.axes, self._surface.origin, self._surface.scale
-        turns = [(axes @ axis, order) for axis, order in turns]
-        return _generate(turns, origin + axes @ centre * scale)
+        return [(axes @ axis, order) for axis, order in turns], origin + axes @ centre * scale
 
 
 # A mesh is asked for its symmetries, its look-alikes and its near-symmetries in turn.
@@ -200,15 +236,12 @@ def _starts() -> Array:
     return starts
 
 
-def _angles(first: Array, second: Array) -> Array:
-    """Return the angles between rotations (n, 3, 3) and one other, or each of several (n, m)."""
-    traces = np.tensordot(first, second, ((-2, -1), (-2, -1)))
-    return np.asarray(np.arccos(((traces - 1) / 2).clip(-1, 1)))
-
-
 def _distinct(motions: Array, count: int) -> Array:
     """Return the first motions that are not close to an earlier one."""
-    close, kept = _angles(motions[:, :3, :3], motions[:, :3, :3]) < np.radians(10), list[int]()
+    close, kept = (
+        rotation_angles(motions[:, :3, :3], motions[:, :3, :3]) < np.radians(10),
+        list[int](),
+    )
     for index in range(len(motions)):
         if len(kept) < count and not close[index, kept].any():
             kept.append(index)
@@ -261,24 +294,3 @@ def _order(axis: Array, centre: Array, holds: Callable[[Array], bool]) -> int | 
         ):
             order, steps = order * prime, steps * prime
     return order
-
-
-def _generate(turns: Sequence[Turn], centre: Array) -> Symmetries:
-    """Return all that some turns generate. An order of `None` is a continuous symmetry."""
-    spins = [axis for axis, order in turns if order is None][:1]
-    if spins:
-        # With every turn about one axis, the only other symmetry is to swap its ends.
-        across = [axis for axis, _ in turns if abs(axis @ spins[0]) < np.sin(SAME_ANGLE)]
-        turns = [(axis, 2) for axis in across[:1]]
-    steps = [rotation_from_axis_angle(axis * 2 * np.pi / (order or 1)) for axis, order in turns]
-    group = [np.eye(3)]
-    for known in group:
-        for step in steps:
-            if _angles(np.array(group), step @ known).min() > SAME_ANGLE:
-                group.append(step @ known)
-        if len(group) > MAX_GROUP:
-            raise SettingsError("no object has all these symmetries: give them with --symmetry")
-    return Symmetries(
-        tuple(Pose(turn, centre - turn @ centre) for turn in group[1:]),
-        tuple((axis, centre) for axis in spins),
-    )

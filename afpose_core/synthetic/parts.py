@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from afpose_core.geometry import Mesh, Pose, Symmetries
-from afpose_core.geometry.symmetry_search import parse_symmetries
+from afpose_core.geometry.symmetry_text import parse_symmetries
 from afpose_core.synthetic.families import FAMILIES, Variant
 from afpose_core.synthetic.patterns import printed
 from afpose_core.synthetic.solids import transformed

@@ -51,7 +51,7 @@ class HeightMap:
 
         Also tell whether it came down on the floor, clear of everything else.
         """
-        pose = Pose(rotation, np.append(place, 0) - rotation @ _probes(mesh)[0])
+        pose = Pose(rotation, np.append(place, 0) - rotation @ mesh.surface_centre)
         floor = -pose.apply(mesh.hull)[:, 2].min()
         gaps = self._heights - self._surface(mesh, pose, from_above=False)
         lift = max(floor, float(np.nan_to_num(gaps, nan=floor).max()))
@@ -65,7 +65,7 @@ class HeightMap:
         steps = rng.normal(size=(STEPS, 5)) * sizes
         steps[:, :2] *= 0.25 * mesh.diameter / self._cell
         rotation, cells = _settle(
-            _probes(mesh)[1] / self._cell,
+            _probes(mesh) / self._cell,
             self._heights / np.float32(self._cell),
             np.ascontiguousarray(rotation),
             place / self._cell + CELLS / 2,
@@ -83,18 +83,16 @@ class HeightMap:
 
 
 @lru_cache(maxsize=32)
-def _probes(mesh: Mesh) -> tuple[Array, Array]:
-    """Return the centre of the surface, and points of the surface and its hull about that."""
-    points = mesh.sample_points(PROBES)
-    areas = np.linalg.norm(mesh.face_normals, axis=1)
-    centre = np.average(mesh.vertices[mesh.faces].mean(axis=1), axis=0, weights=areas)
-    return centre, np.vstack([mesh.hull[:: len(mesh.hull) // 300 + 1], points]) - centre
+def _probes(mesh: Mesh) -> Array:
+    """Return points of a mesh's hull and surface, about its centre."""
+    points = np.vstack([mesh.hull[:: len(mesh.hull) // 300 + 1], mesh.sample_points(PROBES)])
+    return np.asarray(points - mesh.surface_centre)
 
 
 @lru_cache(maxsize=32)
 def _resting_faces(mesh: Mesh) -> tuple[Array, Array]:
     """Return the normals of the hull's faces that lie under the centre, and a chance for each."""
-    points = mesh.hull - _probes(mesh)[0]
+    points = mesh.hull - mesh.surface_centre
     hull = ConvexHull(points)
     normals, heights = hull.equations[:, :3], -hull.equations[:, 3]
     outside = ((normals * heights[:, None]) @ normals.T - heights).max(axis=1)

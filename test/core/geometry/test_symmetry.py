@@ -5,7 +5,8 @@ from hypothesis import given
 
 from afpose_core.errors import SettingsError
 from afpose_core.geometry import Mesh, Pose, Symmetries
-from afpose_core.geometry.symmetry_search import find_symmetries, parse_symmetries
+from afpose_core.geometry.symmetry_search import find_symmetries
+from afpose_core.geometry.symmetry_text import parse_symmetries
 from afpose_core.render.demo_part import demo_part
 from support.poses import assert_near, pose_of, poses
 

@@ -8,7 +8,7 @@ import pytest
 from afpose_core.datasets import Instance
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import axis_angle_from_rotation
-from afpose_core.geometry.symmetry_search import parse_symmetries
+from afpose_core.geometry.symmetry_text import parse_symmetries
 from afpose_core.inference.neural.decoding import Decoder
 from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
 from afpose_core.render.rasteriser import rasterise

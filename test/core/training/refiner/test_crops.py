@@ -7,7 +7,7 @@ import pytest
 
 from afpose_core.datasets import load_dataset
 from afpose_core.geometry import Pose
-from afpose_core.geometry.symmetry_search import parse_symmetries
+from afpose_core.geometry.symmetry_text import parse_symmetries
 from afpose_core.geometry.viewpoints import ViewRange
 from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.models.manifest import ObjectRecord

@@ -7,7 +7,7 @@ import trimesh
 
 from afpose_core.datasets import KnownObject, load_dataset
 from afpose_core.geometry import Mesh
-from afpose_core.geometry.symmetry_search import parse_symmetries
+from afpose_core.geometry.symmetry_text import parse_symmetries
 from afpose_core.render.rasteriser import rasterise
 from afpose_core.training.synthesis.subjects import needs_texture, subjects_from_dataset
 from support.synthetic import CAMERA, PART
