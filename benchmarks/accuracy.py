@@ -62,17 +62,17 @@ def cut(image, camera, mask, rng):
 
 
 def rolled(image, camera, mask, rng):
-    turn = rotation_about_z(rng.choice([-1, 1]) * np.radians(rng.uniform(70, 180)))
-    return reproject(image, camera, camera, turn.T), camera, turn
+    rotation = rotation_about_z(rng.choice([-1, 1]) * np.radians(rng.uniform(70, 180)))
+    return reproject(image, camera, camera, rotation.T), camera, rotation
 
 
 def changed(dataset: Dataset, change: Callable, step: int) -> Iterator[Sample]:
     rng = np.random.default_rng(0)
     for frame in dataset.frames[::step]:
-        image, camera, turn = change(
+        image, camera, rotation = change(
             frame.read_image(), frame.camera, dataset.object_pixels(frame), rng
         )
-        truths = (Truth("cat", Pose.from_rotation(turn) @ frame.instances[0].pose),)
+        truths = (Truth("cat", Pose.from_rotation(rotation) @ frame.instances[0].pose),)
         observe = partial(Observation.from_image, image, camera)
         yield Sample(str(frame.number), frame.scene, frame.number, camera, truths, observe)
 
@@ -83,7 +83,7 @@ def column(
     (known,) = cat.objects.values()
     bare, meshed = (load(meshes={"cat": m}) for m in (None, known.mesh))
 
-    def spoilt(change: Callable, estimator: PoseEstimator = meshed) -> Evaluation:
+    def on_changed(change: Callable, estimator: PoseEstimator = meshed) -> Evaluation:
         samples, total = changed(cat, change, step), len(cat.frames[::step])
         return evaluate_samples(estimator.detect, samples, {"cat": known}, total=total)
 
@@ -116,8 +116,8 @@ def column(
     figures["Inside the ellipsoid, in that order"] = inside(*plain)
     if clean is not None:
         figures["Markers removed"] = add(evaluate_dataset(meshed.detect, clean))
-    figures["Another camera"] = add(spoilt(other_camera))
-    figures["Cat erased: poses"] = str(spoilt(without_cat).summary()["published"])
+    figures["Another camera"] = add(on_changed(other_camera))
+    figures["Cat erased: poses"] = str(on_changed(without_cat).summary()["published"])
     for name, estimator in (("mesh", meshed), ("no mesh", bare)):
         scene = evaluate_dataset(estimator.detect, occluded)
         shown = [bool(row.detection) for row in scene.rows if row.truth.visible >= 0.6]
@@ -125,7 +125,7 @@ def column(
             f"{add(scene)}; {wrong(scene)} wrong; {sum(shown)} of {len(shown)} published; "
             f"{inside(scene)} inside"
         )
-        hard = [spoilt(change, estimator) for change in (covered, blurred, cut, rolled)]
+        hard = [on_changed(change, estimator) for change in (covered, blurred, cut, rolled)]
         figures[f"Covered, blurred, cut, rolled; {name}: wrong"] = ", ".join(map(wrong, hard))
     return figures
 
@@ -139,6 +139,9 @@ def main() -> None:
     parser.add_argument("--step", type=int, default=4, help="change every Nth frame")
     parser.add_argument("--precision", choices=("float32", "auto"), default="float32")
     arguments = parser.parse_args()
+    for path in arguments.models:
+        if not (path / "model.json").is_file():
+            parser.error(f"{path} is not a model; a marker-free dataset goes after --clean")
     load = partial(PoseEstimator.load, runtime=Runtime(precision=arguments.precision))
     cat, clean = (
         root and load_dataset(root, split="test", objects=["cat"])

@@ -73,8 +73,8 @@ def shapley_values(worth: Callable[[Mask], Array], players: int) -> Array:
     Teams are drawn by the Shapley kernel, each with its complement, so the fit needs no weights.
     """
     rng, sizes = np.random.default_rng(0), np.arange(1, max(players, 2))
-    odds = 1 / (sizes * (len(sizes) + 1 - sizes))
-    drawn = rng.choice(sizes, SAMPLES // 2, p=odds / odds.sum())
+    kernel = 1 / (sizes * (len(sizes) + 1 - sizes))
+    drawn = rng.choice(sizes, SAMPLES // 2, p=kernel / kernel.sum())
     teams = rng.random((len(drawn), players)).argsort(axis=1) < drawn[:, None]
     gains = np.array([worth(team) - worth(~team) for team in teams]) / 2
     even = (worth(np.ones(players, bool)) - worth(np.zeros(players, bool))) / players

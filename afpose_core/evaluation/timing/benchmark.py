@@ -24,7 +24,7 @@ from afpose_core.tracking.tracker import Tracker
 
 ROUNDS = 4
 WIDE_SIZE, MANY = (1280, 720), 10
-# A new track is looked at in each of its first frames, so timing starts after these.
+# The refiner runs on a new track in each of its first frames, so timing starts after these.
 SETTLING_FRAMES = 10
 
 

@@ -22,7 +22,7 @@ MARGIN = 0.18
 
 
 def sway(seconds: float) -> Array:
-    """Return a hand-held camera's turn, `new_from_old`, at a time. It starts from none."""
+    """Return a hand-held camera's rotation, `new_from_old`, at a time. It starts from none."""
     degrees = np.array([2.5, 4.0, 6.0]) * np.sin(np.pi * seconds * np.array([1.0, 1.0, 2.0]))
     return rotation_from_axis_angle(np.radians(degrees))
 
