@@ -16,6 +16,8 @@ from afpose_core.geometry.warping import reproject
 
 # A depth image of another size shows the same field only if it has the same shape.
 ASPECT_TOLERANCE = 0.01
+# Every pixel of a frame that has no picture.
+NO_COLOUR = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,12 @@ class Observation:
         if depth is not None and not isinstance(depth, DepthImage):
             depth = registered_depth(depth, camera)
         return cls(image, camera, stamp, depth)
+
+    @classmethod
+    def from_depth(cls, depth: DepthImage, *, stamp: float = 0.0) -> Observation:
+        """Describe a frame that has depth and no picture, in the depth camera's own frame."""
+        image = np.full((*depth.metres.shape, 3), NO_COLOUR, np.uint8)
+        return cls.from_image(image, depth.camera, stamp=stamp, depth=depth)
 
     def undistorted(self) -> tuple[Image, Camera, Array | None]:
         """Return the image as a pinhole camera would take it, that camera, and registered depth."""

@@ -75,6 +75,7 @@ def is_compressed(message: Any) -> bool:
 
 
 def is_depth(message: Any) -> bool:
+    """Tell whether an image has one of depth's encodings, as some intensity images have too."""
     kind = message.format if is_compressed(message) else message.encoding
     return bool(re.search(r"16[US]C1|32[FS]C1|64FC1|compressedDepth", kind, re.IGNORECASE))
 

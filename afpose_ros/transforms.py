@@ -54,6 +54,10 @@ class Transforms:
             parts = one.transform.translation, one.transform.rotation
             self._add(frame_name(one.header.frame_id), frame_name(one.child_frame_id), parts, time)
 
+    def add_static(self, parent: str, child: str, parent_from_child: Pose) -> None:
+        self._parents[child].add(parent)
+        self._static[child] = parent, parent_from_child
+
     def add_pose(self, topic: str, message: Any, time: int) -> None:
         parts = message.pose.position, message.pose.orientation
         self._add(frame_name(message.header.frame_id), topic, parts, time)

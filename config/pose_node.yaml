@@ -28,6 +28,10 @@
     optical_frame: ""
     # A calibration file, or "fx,fy,cx,cy". Empty means the camera_info topic.
     calibration: ""
+    # The metres in one unit of depth. Empty means 0.001 for integers and 1 for floats.
+    depth_unit: ""
+    # The calibration and place of unregistered depth. Empty means its CameraInfo and TF.
+    depth_camera: ""
     # raw, compressed, or auto: raw if anything publishes it, and else compressed.
     transport: auto
     # true if the images are undistorted already. auto looks for "rect" in the topic's name.

@@ -9,8 +9,9 @@ import numpy as np
 
 from afpose_core.arrays import Array, Image
 from afpose_core.datasets.frames import Instance, KnownObject
+from afpose_core.files.depth_units import MILLIMETRE
 from afpose_core.files.documents import write_json
-from afpose_core.files.images import MILLIMETRE, as_millimetres, write_image
+from afpose_core.files.images import as_millimetres, write_image
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Camera, Mesh, Pose
 

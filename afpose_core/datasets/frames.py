@@ -9,8 +9,10 @@ import numpy as np
 from afpose_core.arrays import Array, Image, Mask, image_size
 from afpose_core.datasets.splits import DERIVED_RULE
 from afpose_core.errors import DatasetError
+from afpose_core.files.depth_images import read_depth
+from afpose_core.files.depth_units import MILLIMETRE
 from afpose_core.files.fingerprints import fingerprint
-from afpose_core.files.images import MILLIMETRE, read_depth, read_image, read_mask
+from afpose_core.files.images import read_image, read_mask
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
 from afpose_core.render.rasteriser import rasterise
 

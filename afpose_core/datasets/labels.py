@@ -9,7 +9,8 @@ import numpy as np
 
 from afpose_core.datasets.frames import KnownObject
 from afpose_core.errors import CameraError, DatasetError, FileFormatError
-from afpose_core.files.images import IMAGE_SUFFIXES, MILLIMETRE, encoded_size
+from afpose_core.files.depth_units import MILLIMETRE
+from afpose_core.files.images import IMAGE_SUFFIXES, encoded_size
 from afpose_core.files.meshes import read_mesh
 from afpose_core.geometry import Camera, Pose, Symmetries
 from afpose_core.geometry.rotations import nearest_rotation

@@ -1,24 +1,54 @@
 """The syntaxes of calibration files. Each is read into keys and values."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 import yaml
 
-from afpose_core.files.documents import as_mapping
+from afpose_core.arrays import Array
+from afpose_core.files.documents import as_mapping, map_array
+
+MAX_MEGABYTES = 20
 
 
 def read_document(path: Path) -> dict[Any, Any]:
-    """Read YAML or JSON, OpenCV's dialects, or `ost.txt`. Call it within `reading`."""
+    """Read YAML or JSON, OpenCV's dialects, `ost.txt` or a bare matrix, within `reading`."""
+    if path.stat().st_size > MAX_MEGABYTES * 1e6:
+        raise ValueError(f"a calibration may have up to {MAX_MEGABYTES} MB")
+    if path.suffix.lower() == ".npy":
+        return {"k": map_array(path).tolist()}
     data = path.read_bytes()
+    text = data.decode(json.detect_encoding(data), "replace")
+    if matrix := bare_numbers(text):
+        return {"k": matrix}
     if re.search(rb"^(\xef\xbb\xbf)?%YAML:|opencv[-_](matrix|storage)", data):
-        return _opencv(data.decode("utf-8-sig", "replace"))
+        return _opencv(text)
     if re.search(rb"(?im)^\s*camera matrix\s*$", data):
-        return _ost(data.decode("utf-8-sig", "replace"))
+        return _ost(text)
     # `ros2 topic echo` ends each message with `---`, and goes on until it is stopped.
     return as_mapping(next(filter(None, yaml.load_all(data, Loader=yaml.CSafeLoader)), None))
+
+
+def bare_numbers(text: str) -> list[float]:
+    """Return the numbers in a text that otherwise holds only brackets, separators and comments."""
+    text = re.sub(r"#.*", "", text)
+    # With semicolons or tabs between the cells, a spreadsheet may write decimal commas.
+    if re.fullmatch(r"\s*(([-+\deE]+(,[-+\deE]+)?)([;\t\r\n]\s*|\Z))+", text):
+        text = text.replace(",", ".") if re.search(r"[;\t].*[;\t]", text) else text
+    try:
+        return [float(word) for word in re.findall(r'[^\s,;"\[\]]+', text)]
+    except ValueError:
+        return []
+
+
+def numbers(value: Any) -> Array:
+    """Flatten a list, rows of lists, or a matrix with its `data`."""
+    value = value["data"] if isinstance(value, dict) else value
+    return np.array([] if value is None else value, float).ravel()
 
 
 def _opencv(text: str) -> dict[Any, Any]:

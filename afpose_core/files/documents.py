@@ -1,4 +1,4 @@
-"""YAML and JSON files."""
+"""YAML, JSON and NumPy files."""
 
 import json
 from collections.abc import Iterator
@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pydantic
 import yaml
 
+from afpose_core.arrays import Array
 from afpose_core.errors import FileFormatError
 from afpose_core.files.inputs import note_input
 
@@ -52,6 +54,11 @@ def read_yaml(path: Path) -> dict[Any, Any]:
 def read_json(path: Path) -> dict[Any, Any]:
     with reading(path):
         return as_mapping(json.loads(path.read_bytes()))
+
+
+def map_array(path: Path) -> Array:
+    """Open a `.npy` file, within `reading`, without loading its values or unpickling anything."""
+    return np.asarray(np.lib.format.open_memmap(path, "r"))  # type: ignore[no-untyped-call]
 
 
 def write_json(path: Path, document: object) -> None:

@@ -1,14 +1,19 @@
 """Image files."""
 
 import io
+import struct
+import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 import PIL.Image
+from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, ImageFileDirectory_v2
 
 from afpose_core.arrays import Array, Image, Mask, Size
 from afpose_core.errors import ImageError, OutputError
+from afpose_core.files.depth_units import MILLIMETRE
 from afpose_core.files.documents import reading
 from afpose_core.files.inputs import note_input
 from afpose_core.files.jpeg import START, decode_jpeg
@@ -16,7 +21,6 @@ from afpose_core.files.sensors import as_eight_bits, check_not_mosaic, white_lev
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 MAX_PIXELS = 64_000_000
-MILLIMETRE = 0.001
 AS_RGB = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 # OpenCV 4.11 scrambles a 16-bit TIFF that it is asked for as RGB.
 AS_DEEP_BGR = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
@@ -35,14 +39,25 @@ def encoded_size(source: Path | io.BytesIO, name: str) -> Size:
     if isinstance(source, Path):
         note_input(source)
     try:
-        with PIL.Image.open(source) as header:
-            size = header.size
-    except PIL.UnidentifiedImageError as error:
+        with source.open("rb") if isinstance(source, Path) else source as file:
+            size = _header_size(file)
+    except (PIL.UnidentifiedImageError, KeyError, SyntaxError, struct.error) as error:
         raise ImageError(f"{name} is not an image, or is damaged") from error
-    except (OSError, PIL.Image.DecompressionBombError) as error:
+    except (OSError, TypeError, ValueError, PIL.Image.DecompressionBombError) as error:
         raise ImageError(f"cannot read {name}: {error}") from error
     check_size(size, name)
     return size
+
+
+def _header_size(file: BinaryIO) -> Size:
+    if not (start := file.read(8)).startswith((b"II*\0", b"MM\0*")):
+        return PIL.Image.open(file).size
+    # Pillow does not open a TIFF of 64-bit floats, which is how NumPy's depth is often saved.
+    tags = ImageFileDirectory_v2(start)
+    file.seek(tags.next)
+    with warnings.catch_warnings(action="ignore"):
+        tags.load(file)
+    return int(tags[IMAGEWIDTH]), int(tags[IMAGELENGTH])
 
 
 def decode_pixels(data: bytes, name: str, flags: int) -> Array:
@@ -68,7 +83,7 @@ def decode_pixels(data: bytes, name: str, flags: int) -> Array:
 
 def read_image(path: Path) -> Image:
     """Read the pixels as stored. EXIF orientation is ignored: calibration is in sensor order."""
-    pixels = _read_pixels(path, AS_RGB)
+    pixels = read_pixels(path, AS_RGB)
     check_not_mosaic(pixels, str(path))
     return as_eight_bits(pixels, white_level(pixels))
 
@@ -79,21 +94,13 @@ def check_unsigned(pixels: Array, name: str) -> None:
 
 
 def read_mask(path: Path) -> Mask:
-    return np.asarray(_read_pixels(path, AS_RGB).any(axis=2))
+    return np.asarray(read_pixels(path, AS_RGB).any(axis=2))
 
 
-def _read_pixels(path: Path, flags: int) -> Array:
+def read_pixels(path: Path, flags: int) -> Array:
     with reading(path):
         data = path.read_bytes()
     return decode_pixels(data, str(path), flags)
-
-
-def read_depth(path: Path, *, unit: float = MILLIMETRE) -> Array:
-    """Read a 16-bit image that counts in `unit`, as metres."""
-    pixels = _read_pixels(path, cv2.IMREAD_UNCHANGED)
-    if pixels.dtype != np.uint16 or pixels.ndim != 2:
-        raise ImageError(f"{path} is not a depth image: it must have one 16-bit channel")
-    return np.asarray(pixels * np.float32(unit))
 
 
 def as_millimetres(depth: Array) -> Array:

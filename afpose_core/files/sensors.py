@@ -9,6 +9,7 @@ from afpose_core.errors import ImageError
 WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 # Some cameras write a frame counter or a stamp into a few pixels.
 STRAY_SHARE = 0.0005
+WHITE_PERCENTILE = 99
 # About LINES rows and columns are sampled, in runs of RUN pairs of pixels.
 LINES, RUN = 24, 16
 # An image is a Bayer mosaic if this share of its runs alternate between light and dark pixels.
@@ -29,6 +30,18 @@ def as_eight_bits(pixels: Array, white: int) -> Array:
     if pixels.dtype == np.uint8 and white == 255:
         return pixels
     return cv2.convertScaleAbs(np.ascontiguousarray(pixels), alpha=255 / white)
+
+
+def intensity_image(values: Array) -> Array:
+    """Return RGB from intensities on no known scale, with one channel or three.
+
+    The scale leaves out the few brightest, which on metal are glints.
+    """
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(min=0)
+    sample = values.ravel()[:: values.size // 20_000 | 1]
+    white = np.percentile(sample[sample > 0], WHITE_PERCENTILE) if sample.any() else 1.0
+    pixels = cv2.convertScaleAbs(values, alpha=255 / float(white))
+    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
 def is_grey(pixels: Array) -> bool:

@@ -14,13 +14,15 @@ class DepthImage:
     """Distances in metres along the axis of `camera`. Zero, NaN and infinity are no reading.
 
     `colour_from_depth` places that camera in the colour camera's frame, which all points are in.
-    `age` is how many seconds apart the two images were taken.
+    `age` is how many seconds apart the two images were taken, and `unit` the metres that one unit
+    of its source was taken for.
     """
 
     metres: Array
     camera: Camera
     colour_from_depth: Pose = field(default_factory=Pose.identity)
     age: float = 0.0
+    unit: float = 1.0
 
     def measure(self, points: Array) -> Array:
         """Return the surface that was measured in line with each point (n, 3), or NaN."""

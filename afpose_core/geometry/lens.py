@@ -12,10 +12,11 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.errors import CameraError
 
-# Other names for the same formulae. RealSense's modified and inverse Brown-Conrady differ.
+# Other names for the same formulae. RealSense's modified and inverse Brown-Conrady run in the same
+# direction, and differ only by applying the small tangential terms after the radial ones.
 RADIAL_NAMES = (
     "plumb_bob", "rational_polynomial", "brown_conrady", "radtan", "radial_tangential", "opencv",
-    "full_opencv",
+    "full_opencv", "inverse_brown_conrady", "modified_brown_conrady",
 )  # fmt: skip
 FISHEYE_NAMES = (
     "equidistant", "equi", "fisheye", "opencv_fisheye", "kannala_brandt", "kannala_brandt4",

@@ -5,18 +5,20 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from afpose_core.errors import ImageError
+from afpose_core.errors import BagError, ImageError
+from afpose_ros.bags import realsense
 from afpose_ros.bags.clock import Clock
 from afpose_ros.bags.reading import POSE_TYPE, TF_TYPES, Bag
 from afpose_ros.bags.topics import CameraTopics, Sources, find_camera
 from afpose_ros.cameras import CameraReader
 from afpose_ros.frames import MAX_DEPTH_AGE, DepthMessages, FrameMessages
-from afpose_ros.messages import SECOND, frame_name, stamp_ns
+from afpose_ros.messages import SECOND, frame_name, pose_from_parts, stamp_ns
 from afpose_ros.transforms import Transforms
 
 # CameraInfo that is stamped this little after an image still describes it.
@@ -84,9 +86,12 @@ class Playback:
             self.cameras[topics.image] = topics
             self.readers[topics.image] = CameraReader(topics.image, sources.camera)
             self._frames.add(frame_name(sources.camera.optical_frame or ""))
-        self._depths = {one.depth for one in self.cameras.values() if one.depth}
+        self._depths = {one.depth for one in self.cameras.values() if one.depth}.difference(
+            self.cameras
+        )
         self.total = bag.count(self.cameras)
         self._index(pose_topics)
+        self._place_realsense_streams()
         self.transforms.want(*self._frames)
         self._read_small_messages(pose_topics)
 
@@ -122,10 +127,12 @@ class Playback:
             time = self.clock.time(stamp_ns(message), recorded) if message else 0
             if topic in self.cameras:
                 frame = message and self.without_depth(topic, message, time)
+                if frame and self.cameras[topic].depth == topic:
+                    frame = replace(frame, depth=self._depth(topic, message, time, frame.info))
                 waiting.append((Played(topic, number, frame), partners[topic].get(number)))
             elif needed[topic, number]:
                 info = self.info(infos[topic], time)
-                held[topic, number] = DepthMessages(topic, message, time, info)
+                held[topic, number] = self._depth(topic, message, time, info)
             while waiting and (waiting[0][1] is None or waiting[0][1] in held):
                 played, key = waiting.popleft()
                 if key is not None:
@@ -134,6 +141,19 @@ class Playback:
                     if not needed[key]:
                         del held[key]
                 yield played
+
+    def _depth(self, topic: str, message: Any, time: int, info: Any) -> DepthMessages:
+        stated = realsense.unit_topic(topic, self.bag.types)
+        unit = stated and self.bag.first(stated)
+        return DepthMessages(topic, message, time, info, round(unit.data, 9) if unit else None)
+
+    def _place_realsense_streams(self) -> None:
+        for topic in self.bag.topics("geometry_msgs/msg/Transform"):
+            stream, reference = realsense.stream_frame(topic), realsense.reference_frame(topic)
+            if stream and reference and (place := self.bag.first(topic)):
+                with suppress(BagError):
+                    stream_from_reference = pose_from_parts(place.translation, place.rotation)
+                    self.transforms.add_static(reference, stream, stream_from_reference.inverse())
 
     def _numbered(self, topics: Sequence[str]) -> Iterator[tuple[str, int, int, Any]]:
         numbers: Counter[str] = Counter()
@@ -193,7 +213,7 @@ class Playback:
 
     def _partners(self, topics: CameraTopics) -> dict[int, tuple[str, int]]:
         """Return the nearest depth image for each frame that has one, by their numbers."""
-        if topics.depth is None:
+        if topics.depth is None or topics.depth not in self._depths:
             return {}
         depths, partners = sorted(self.entries[topics.depth], key=itemgetter(1)), {}
         for number, time, _ in self.entries[topics.image] if depths else ():

@@ -16,27 +16,21 @@ from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typest
 from rosbags.typesys.store import Typestore
 
 from afpose_core.errors import BagError, ImageError
+from afpose_ros.bags import realsense
 from afpose_ros.bags.damage import damaged, naming_damage
 from afpose_ros.bags.storage import Ros2Reader
-from afpose_ros.encodings import is_compressed, is_depth
+from afpose_ros.encodings import is_compressed
+from afpose_ros.image_kinds import ImageKind, image_kind
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"
 INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 POSE_TYPE = "geometry_msgs/msg/PoseStamped"
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
-BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 VIDEO_TYPE = re.compile(r"video|ffmpeg|theora|h26[456]|mpeg", re.IGNORECASE)
 VIDEO_FORMAT = re.compile(r"\b(h\.?26[456]|hevc|av1|vp[89])", re.IGNORECASE)
 # A topic is known by its first message that can be read, among this many.
 FIRST_MESSAGES = 20
-
-
-def is_bag(path: Path) -> bool:
-    if path.is_dir():
-        return (path / "metadata.yaml").is_file() or any(
-            map(is_bag, filter(Path.is_file, path.iterdir()))
-        )
-    return path.suffix in BAG_SUFFIXES
 
 
 class Bag:
@@ -68,9 +62,12 @@ class Bag:
         """Yield each message's topic, time of recording and content, or `None` if it is damaged."""
         for topic, time, data in self.raw_messages(topics):
             try:
-                yield topic, time, self.decode(topic, data)
+                message = self.decode(topic, data)
             except ImageError:
-                yield topic, time, None
+                message = None
+            if hasattr(message, "header") and (frame := realsense.stream_frame(topic)):
+                message.header.frame_id = frame
+            yield topic, time, message
 
     def first(self, topic: str) -> Any:
         if topic not in self._firsts:
@@ -81,6 +78,10 @@ class Bag:
     def decode(self, topic: str, data: bytes) -> Any:
         store = self._store_for(kind := self.types[topic])
         deserialise = store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr
+        if self._is_ros1 and realsense.has_trailing_unit(topic, data):
+            # Conversion by other tools may have dropped it.
+            with suppress(Exception):
+                return deserialise(data[: -realsense.UNIT_BYTES], kind)
         try:
             return deserialise(data, TF_TYPES[0] if kind in TF_TYPES else kind)
         # A damaged length or string raises almost any exception, as in `naming_damage`.
@@ -90,7 +91,9 @@ class Bag:
     def encode(self, topic: str, message: Any) -> bytes:
         store = _typestore(self._is_ros1)
         serialise = store.serialize_ros1 if self._is_ros1 else store.serialize_cdr
-        return bytes(serialise(message, self.types[topic]))
+        data = bytes(serialise(message, self.types[topic]))
+        has_unit = self._is_ros1 and realsense.has_trailing_unit(topic, data)
+        return data + bytes(realsense.UNIT_BYTES * has_unit)
 
     def topics(self, *types: str) -> list[str]:
         return sorted(topic for topic, kind in self.types.items() if kind in types)
@@ -119,16 +122,15 @@ class Bag:
 
     def picture_topics(self) -> list[str]:
         """Return the image topics that have messages and are neither depth nor video."""
-        others = {*self.depth_topics(), *self.video_topics()}
-        return [t for t in self.topics(*IMAGE_TYPES) if self.first(t) and t not in others]
+        videos = self.video_topics()
+        return [topic for topic in self._image_topics(ImageKind.PICTURE) if topic not in videos]
 
     def depth_topics(self) -> list[str]:
-        def is_depth_topic(topic: str, message: Any) -> bool:
-            named = "depth" in topic.lower() and getattr(message, "encoding", "") == "mono16"
-            return named or is_depth(message)
+        return self._image_topics(ImageKind.DEPTH)
 
+    def _image_topics(self, kind: ImageKind) -> list[str]:
         firsts = ((topic, self.first(topic)) for topic in self.topics(*IMAGE_TYPES))
-        return [topic for topic, first in firsts if first and is_depth_topic(topic, first)]
+        return [topic for topic, first in firsts if first and image_kind(topic, first) is kind]
 
     def video_topics(self) -> list[str]:
         firsts = ((topic, self.first(topic)) for topic in self.topics(*IMAGE_TYPES))

@@ -20,7 +20,7 @@ from afpose_ros.bags.playback import Playback, pose_frame
 from afpose_ros.bags.reading import POSE_TYPE, Bag
 from afpose_ros.bags.topics import Sources
 from afpose_ros.cameras import Optics
-from afpose_ros.frames import FrameMessages, read_frame
+from afpose_ros.frames import FrameMessages, frame_optics, read_frame
 from afpose_ros.messages import SECOND, frame_name, stamp_ns
 
 logger = logging.getLogger(__name__)
@@ -85,14 +85,14 @@ class Recording:
         for played in self.playback.frames():
             try:
                 messages = played.require()
-                optics = messages.reader.optics(messages.image, messages.info)
+                optics = frame_optics(messages, self.playback.transforms)
                 frame, truths = frame_name(optics.frame_id), self.truths_at(optics, messages.time)
                 is_usable = bool(truths) or not self.truths
                 self.counts["frames_without_truth"] += not is_usable
                 if not (is_usable or every_frame):
                     continue
                 seen = self._observation(played.name, messages)
-            except (ImageError, CameraError) as error:
+            except (ImageError, CameraError, TransformError) as error:
                 self.counts["frames_unreadable"] += 1
                 fault = fault or error
                 self._say(f"Leaving out {played.name}", str(error))

@@ -7,14 +7,14 @@ from itertools import islice
 from typing import Any
 
 from afpose_core.errors import BagError, ImageError
-from afpose_ros.bags.reading import IMAGE_TYPES, VIDEO_TYPE, Bag
+from afpose_ros.bags.reading import CLOUD_TYPE, IMAGE_TYPES, VIDEO_TYPE, Bag
 from afpose_ros.bags.rewriting import unlisted_files
 from afpose_ros.encodings import decode_image, is_depth
+from afpose_ros.point_clouds import has_colour
 
 SAMPLED_MESSAGES = 12
 PICTURE_TYPE = re.compile(r"image|rgbd|frame|camera", re.IGNORECASE)
 STORAGE_FILE = re.compile(r"\.(mcap|db3|bag)(\.|$)")
-POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 UNCHECKED = "was copied unchecked, with any markers in it"
 
 
@@ -94,9 +94,9 @@ def _contents(bag: Bag, topic: str) -> tuple[bool, str]:
         return True, f"images inside {kind}"
     if not defined and PICTURE_TYPE.search(kind):
         return False, f"{kind}, which the bag does not define"
-    if kind == POINT_CLOUD:
-        fields = {one.name for cloud in _first(bag, topic, 1) for one in cloud.fields}
-        return False, "a point cloud with colours" if fields & {"rgb", "rgba", "r"} else ""
+    if kind == CLOUD_TYPE:
+        is_coloured = any(map(has_colour, _first(bag, topic, 1)))
+        return False, "a point cloud with colours" if is_coloured else ""
     return False, ""
 
 

@@ -11,7 +11,8 @@ from afpose_core.files.outputs import staged_output
 from afpose_core.markers.boards.board_file import read_board
 from afpose_core.models.storage import SavedModel
 from afpose_ros.bags.extraction import extract_dataset
-from afpose_ros.bags.reading import is_bag, open_bag
+from afpose_ros.bags.paths import is_bag
+from afpose_ros.bags.reading import open_bag
 from afpose_ros.bags.recording import Recording
 from afpose_ros.cli import bag_options, options
 from afpose_ros.jobs.evaluate import EvaluateJob, scored_object

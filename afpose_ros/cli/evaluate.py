@@ -8,7 +8,7 @@ from pathlib import Path
 from afpose_core.evaluation.gates.baselines import Baseline
 from afpose_core.evaluation.gates.requirements import Requirement
 from afpose_core.evaluation.reports.writing import summary_table
-from afpose_ros.bags.reading import is_bag
+from afpose_ros.bags.paths import is_bag
 from afpose_ros.cli import bag_options, options
 from afpose_ros.jobs.evaluate import EvaluateJob, run_evaluate
 from afpose_ros.parameters.jobs import EvaluateParameters

@@ -13,7 +13,8 @@ from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.observation import Observation
 from afpose_core.saliency import METHODS
 from afpose_core.saliency.explainer import Explainer, require_method
-from afpose_ros.bags.reading import is_bag, open_bag
+from afpose_ros.bags.paths import is_bag
+from afpose_ros.bags.reading import open_bag
 from afpose_ros.bags.topics import find_camera
 from afpose_ros.cli import bag_options, options
 from afpose_ros.cli.image_batches import each_image, picture_folder

@@ -1,53 +1,57 @@
 """What the commands that take image files share."""
 
-import logging
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from afpose_core.arrays import Image
-from afpose_core.errors import CameraError, FileFormatError, ImageError, SettingsError
-from afpose_core.files.calibration import parse_camera
-from afpose_core.files.images import encoded_size, read_depth, read_image, write_image
+from afpose_core.captures import Capture
+from afpose_core.errors import SettingsError
+from afpose_core.files.images import write_image
 from afpose_core.files.outputs import staged_output
-from afpose_core.observation import Observation, registered_depth
-
-logger = logging.getLogger(__name__)
+from afpose_core.files.sequences import find_frames
+from afpose_core.observation import Observation
+from afpose_ros.cameras import read_calibration, read_depth_camera
+from afpose_ros.parameters.groups import CameraParameters
 
 RATE = 30
 
 
-def each_image(
-    arguments: Namespace, depths: Path | None = None
-) -> Iterator[tuple[Path, Observation]]:
-    """Check every file's header and size first, so that a long run does not fail near its end.
+def add_depth_files(parser: Any) -> None:
+    parser.add_argument(
+        "--depth",
+        type=Path,
+        metavar="DIR",
+        help="depth as PNG, TIFF or .npy files, each with its image's name or number",
+    )
+    CameraParameters.add_options(parser, "depth_unit", "depth_camera")
 
-    An image's depth is the PNG of its stem in `depths`. Stamps are those of a 30 Hz stream.
-    """
-    if not arguments.camera:
+
+def capture(arguments: Namespace, *, needs_depth: bool = False) -> Capture:
+    """Return the frames and cameras that a command's options name."""
+    given, camera = vars(arguments), CameraParameters.from_arguments(arguments)
+    if not camera.calibration:
         raise SettingsError("image files need --camera")
-    camera = parse_camera(arguments.camera, rectified=bool(arguments.rectified))
-    for path in arguments.images:
-        try:
-            camera.for_size(encoded_size(path, str(path)))
-        except CameraError as error:
-            raise CameraError(f"{path}: {error}") from error
-    partners = {path: depths / f"{path.stem}.png" for path in arguments.images} if depths else {}
-    if partners and not any(path.is_file() for path in partners.values()):
-        example = next(iter(partners.values())).name
-        raise SettingsError(f"{depths} holds no depth for these images, such as {example}")
-    for index, path in enumerate(arguments.images):
-        observation = Observation.from_image(read_image(path), camera, stamp=index / RATE)
-        if partners:
-            try:
-                depth = registered_depth(read_depth(partners[path]), observation.camera)
-                observation = replace(observation, depth=depth)
-            except (ImageError, FileFormatError) as error:
-                logger.warning("Not using depth for %s: %s", path, error)
-        yield path, observation
+    calibration = read_calibration(camera.calibration, rectified=bool(camera.rectified))
+    if given.get("use_depth", True):
+        frames = find_frames(arguments.images, given.get("depth"), needs_depth=needs_depth)
+    else:
+        frames = [one._replace(depth=None) for one in find_frames(arguments.images) if one.image]
+        if not frames:
+            raise SettingsError("there are only depth files, and --no-depth leaves those out")
+    depth_camera = read_depth_camera(camera.depth_camera) if camera.depth_camera else None
+    return Capture(frames, calibration, depth_camera, camera.depth_unit)
+
+
+def each_image(
+    arguments: Namespace, *, needs_depth: bool = False
+) -> Iterator[tuple[Path, Observation]]:
+    """Yield each frame's file and observation. Stamps are those of a 30 Hz stream."""
+    for files, seen in capture(arguments, needs_depth=needs_depth).observations(RATE):
+        yield files.path, seen
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from afpose_core.files.calibration import parse_camera
 from afpose_core.files.outputs import staged_output
 from afpose_core.models.conversions import LINEMOD_CAMERA, import_weights
+from afpose_ros.cameras import read_calibration
 from afpose_ros.cli import options
 
 
@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    camera = parse_camera(arguments.camera) if arguments.camera else LINEMOD_CAMERA
+    camera = read_calibration(arguments.camera).camera if arguments.camera else LINEMOD_CAMERA
     with staged_output(
         arguments.out, overwrite=arguments.overwrite, inputs=[arguments.weights]
     ) as staged:

@@ -38,7 +38,13 @@ def add_model(parser: ArgumentParser) -> None:
 
 
 def add_images_or_bag(parser: ArgumentParser) -> None:
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE_OR_BAG")
+    parser.add_argument(
+        "images",
+        type=Path,
+        nargs="+",
+        metavar="IMAGE_OR_BAG",
+        help="images, their folder, or a bag",
+    )
     add_camera(parser)
     add_rectified(parser)
 
@@ -51,7 +57,7 @@ def add_rectified(parser: Any) -> None:
     CameraParameters.add_options(parser, "rectified")
 
 
-def add_objects(parser: ArgumentParser) -> None:
+def add_objects(parser: Any) -> None:
     JobParameters.add_options(parser, "object")
 
 

@@ -11,9 +11,10 @@ from afpose_core.errors import SettingsError
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.tracking.tracker import Tracker
-from afpose_ros.bags.reading import is_bag, open_bag
+from afpose_ros.bags.paths import is_bag
+from afpose_ros.bags.reading import open_bag
 from afpose_ros.cli import bag_options, options
-from afpose_ros.cli.image_batches import each_image, picture_folder
+from afpose_ros.cli.image_batches import add_depth_files, each_image, picture_folder
 from afpose_ros.jobs.replay import replay
 from afpose_ros.messages import SECOND, stamp_ns
 from afpose_ros.parameters.groups import OutputFrameParameters
@@ -27,9 +28,7 @@ Save = Callable[[Path, Image], None]
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_images_or_bag(parser)
-    parser.add_argument(
-        "--depth", type=Path, metavar="DIR", help="a 16-bit PNG in mm for each image, of its stem"
-    )
+    add_depth_files(parser)
     parser.add_argument("--track", action="store_true", help="treat the images as a 30 Hz stream")
     options.add_mesh(parser)
     parser.add_argument("--object", help="the object of --mesh, in a model of several")
@@ -58,7 +57,7 @@ def run(arguments: Namespace) -> None:
 
 def _on_images(arguments: Namespace, estimator: PoseEstimator, save: Save) -> None:
     tracker, output = Tracker(estimator), _output_frame(arguments)
-    for path, seen in each_image(arguments, arguments.depth if arguments.use_depth else None):
+    for path, seen in each_image(arguments, needs_depth=estimator.needs_depth):
         if arguments.track:
             result = track_image(tracker, seen, output)
         else:

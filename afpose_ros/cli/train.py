@@ -9,11 +9,11 @@ import numpy as np
 from afpose_core.datasets import load_dataset
 from afpose_core.errors import SettingsError
 from afpose_core.extras import require_extra
-from afpose_core.files.calibration import parse_camera
 from afpose_core.files.outputs import check_output
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
 from afpose_core.models.storage import SavedModel
 from afpose_core.training.recipes.distances import distance_range
+from afpose_ros.cameras import read_calibration
 from afpose_ros.cli import options
 from afpose_ros.cli.parts import FORMATS, add_names, describe_part, load_parts
 
@@ -121,7 +121,7 @@ def _from_dataset(arguments: Namespace) -> None:
 def _from_meshes(arguments: Namespace) -> None:
     if not arguments.camera:
         raise SettingsError("training from a mesh needs --camera")
-    camera, parts = parse_camera(arguments.camera).as_pinhole(), []
+    camera, parts = read_calibration(arguments.camera).camera.as_pinhole(), []
     low, high = np.radians(arguments.elevation or (-90, 90)).tolist()
     roll = float(np.radians(180 if arguments.roll is None else arguments.roll))
     for part in load_parts(arguments):

@@ -37,7 +37,8 @@ from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
 from afpose_core.tracking.tracker import Tracker
-from afpose_ros.bags.reading import is_bag, open_bag
+from afpose_ros.bags.paths import is_bag
+from afpose_ros.bags.reading import open_bag
 from afpose_ros.bags.recording import Recording, truth_candidates
 from afpose_ros.bags.topics import Sources
 from afpose_ros.cameras import Optics

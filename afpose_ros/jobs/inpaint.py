@@ -19,7 +19,8 @@ from afpose_core.markers.inpainters.backends import make_inpainter
 from afpose_core.markers.inpainters.options import GeminiOptions
 from afpose_core.markers.removal.cleaning import Inpainter
 from afpose_ros.bags.inpainting import BagLabels, MarkedBag, inpaint_bag
-from afpose_ros.bags.reading import is_bag, open_bag
+from afpose_ros.bags.paths import is_bag
+from afpose_ros.bags.reading import open_bag
 from afpose_ros.bags.recording import Recording
 from afpose_ros.bags.selection import Wishes, select
 from afpose_ros.bags.topics import Sources

@@ -21,7 +21,9 @@ class MeshParameters(Parameters):
     mesh: Path | None = parameter(
         None, "The object's mesh, if no model holds it", named_path, metavar="FILE", live=True
     )
-    units: str | None = parameter(None, "The mesh's units: m, cm, mm or in", live=True)
+    units: str | None = parameter(
+        None, "The mesh's units: m, cm, mm, in, or the metres in one", live=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +60,7 @@ class ModelParameters(EstimatorParameters, MeshParameters):
 class CameraParameters(Parameters):
     calibration: str | None = parameter(
         None,
-        "A calibration file, or fx,fy,cx,cy; it replaces any CameraInfo",
+        "A calibration file, a bag, or fx,fy,cx,cy; it replaces any CameraInfo",
         flag="--camera",
         dest="camera",
     )
@@ -70,6 +72,18 @@ class CameraParameters(Parameters):
     )
     optical_frame: str | None = parameter(
         None, "The images' optical frame, if their headers name another", metavar="FRAME"
+    )
+    depth_unit: float | None = parameter(
+        None,
+        "The metres in one unit of depth; by default 0.001 for integers and 1 for floats",
+        Number(float, 1e-7, 10),
+        metavar="METRES",
+    )
+    depth_camera: str | None = parameter(
+        None,
+        "The calibration and place of depth that is not registered to the images; it replaces "
+        "the depth's CameraInfo and TF",
+        metavar="FILE",
     )
 
 

@@ -143,14 +143,14 @@ def test_depth_reads_the_same_in_every_encoding():
         packed_depth(COUNTS, "16UC1; compressedDepth png", bytes(12)),
         packed_depth(inverse, "32FC1; compressedDepth", HEADER.pack(0, 10100, -1009)),
     ):
-        assert decode_depth(one) == pytest.approx(METRES, abs=1e-3)
+        assert decode_depth(one)[0] == pytest.approx(METRES, abs=1e-3)
 
 
 def test_depth_that_cannot_be_read_is_named():
     for fault, one in {
         "16UC1 or 32FC1": raw_depth(COUNTS, "rgb8"),
         "truncated": replace(raw_depth(COUNTS, "16UC1"), height=3),
-        "not a PNG": packed_depth(COUNTS, "16UC1; compressedDepth rvl", bytes(20)),
+        "is 0 x 0": packed_depth(COUNTS, "16UC1; compressedDepth rvl", bytes(20)),
     }.items():
         with pytest.raises(ImageError, match=fault):
             decode_depth(one)

@@ -80,9 +80,21 @@ def test_other_names_are_taken_only_for_the_same_formula():
     assert Lens.from_ros("kannala_brandt4", [*five[:4], 0]) == Lens("equidistant", tuple(five[:4]))
     assert not Lens.from_ros("fisheye", [0, 0, 0, 0]).is_pinhole
     assert Lens.from_ros("plumb_bob", [*five, *[0.01] * 9]).coefficients == (*five, *[0.01] * 9)
-    for name in ("inverse_brown_conrady", "modified_brown_conrady"):
-        with pytest.raises(CameraError, match=name):
-            Lens.from_ros(name, five)
+    with pytest.raises(CameraError, match="ftheta"):
+        Lens.from_ros("ftheta", five)
+
+
+@pytest.mark.parametrize("name", ["Inverse Brown Conrady", "modified_brown_conrady"])
+def test_realsenses_lenses_project_as_its_sdk_does(name):
+    k1, k2, p1, p2, k3 = coefficients = [-0.055, 0.066, 0.0004, 0.0007, -0.021]
+    camera = Camera(640, 640, 639.5, 399.5, (1280, 800), Lens.from_ros(name, coefficients))
+    plane = np.random.default_rng(0).uniform((-1, -0.62), (1, 0.62), (500, 2))
+    square = (plane**2).sum(axis=1)
+    x, y = plane.T * (1 + k1 * square + k2 * square**2 + k3 * square**3)
+    across = x + 2 * p1 * x * y + p2 * (square + 2 * x * x)
+    down = y + 2 * p2 * x * y + p1 * (square + 2 * y * y)
+    expected = np.column_stack([across, down]) * 640 + (639.5, 399.5)
+    assert np.abs(camera.project(np.column_stack([plane, np.ones(500)])) - expected).max() < 0.05
 
 
 VGA = Camera(572.4, 573.6, 325.3, 242.0, (640, 480))

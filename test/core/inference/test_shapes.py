@@ -12,7 +12,8 @@ from afpose_core import Camera, PoseEstimator, Tracker
 from afpose_core.datasets.parts import load_part
 from afpose_core.errors import NoDepthError
 from afpose_core.evaluation.evaluate import evaluate_dataset
-from afpose_core.files.images import read_depth, read_image
+from afpose_core.files.depth_images import read_depth
+from afpose_core.files.images import read_image
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.clouds import Cloud
