@@ -2,11 +2,8 @@
 
 import multiprocessing
 import os
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -28,12 +25,10 @@ from afpose_core.evaluation.gates.baselines import Baseline
 from afpose_core.evaluation.gates.requirements import Requirement, judge
 from afpose_core.evaluation.reports.writing import write_report
 from afpose_core.evaluation.scoring import Sample
-from afpose_core.evaluation.scoring.matching import match
 from afpose_core.evaluation.scoring.results import Evaluation
 from afpose_core.extras import require_extra
 from afpose_core.files.outputs import check_output, staged_output
-from afpose_core.geometry import Mesh, Pose
-from afpose_core.inference.detection import Detection
+from afpose_core.geometry import Mesh
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
 from afpose_core.tracking.tracker import Tracker
@@ -43,10 +38,10 @@ from afpose_ros.bags.recording import Recording, truth_candidates
 from afpose_ros.bags.topics import Sources
 from afpose_ros.cameras import Optics
 from afpose_ros.jobs.estimators import build_estimator, given_mesh
-from afpose_ros.messages import frame_name, pose_from_parts
+from afpose_ros.jobs.recorded_poses import score_recorded
+from afpose_ros.messages import frame_name
 from afpose_ros.parameters.groups import EstimatorParameters
 from afpose_ros.parameters.jobs import EvaluateParameters
-from afpose_ros.transforms import Transforms
 
 
 @dataclass(frozen=True)
@@ -186,45 +181,6 @@ def scored_object(job: EvaluateJob) -> KnownObject:
     known = load_part(path, units=units, name=record.name, symmetry=symmetry, object_id=number or 1)
     record.check_mesh(known.mesh)
     return known if job.symmetry else replace(known, symmetries=record.symmetries.as_symmetries())
-
-
-def score_recorded(
-    frames: Iterable[tuple[Sample, str, Pose]],
-    times: Sequence[int],
-    estimates: Iterable[tuple[int, Any]],
-    transforms: Transforms,
-    known: KnownObject,
-    tolerance: int,
-) -> Evaluation:
-    """Score `PoseStamped` messages. Each belongs to the nearest of all frames' sorted `times`.
-
-    A frame comes with the name of a TF frame, and the camera's pose in that. It takes the messages
-    whose stamp is nearest to its own. Several under one stamp are several instances, but a later
-    pose of the same instance replaces an earlier one.
-    """
-    by_frame: dict[int, list[tuple[int, Any]]] = defaultdict(list)
-    for time, estimate in estimates if times else ():
-        index = bisect_left(times, time)
-        gap, nearest = min((abs(one - time), one) for one in times[max(index - 1, 0) : index + 1])
-        if gap <= tolerance:
-            by_frame[nearest].append((time, estimate))
-    evaluation = Evaluation({known.name: known})
-    for sample, frame, frame_from_camera in frames:
-        latest_first, poses = by_frame[sample.stamp][::-1], list[Pose]()
-        nearest, _ = min(latest_first, key=lambda x: abs(x[0] - sample.stamp), default=(0, None))
-        for estimate in (message for time, message in latest_first if time == nearest):
-            parent = frame_name(estimate.header.frame_id) or frame
-            if (link := transforms.lookup(frame, parent, sample.stamp, tolerance)) is None:
-                transforms.require_link(frame, parent)
-            else:
-                # An estimate that is no pose at all is a miss.
-                with suppress(BagError):
-                    pose = pose_from_parts(estimate.pose.position, estimate.pose.orientation)
-                    pose = frame_from_camera.inverse() @ link @ pose
-                    if not match([pose], poses, known):
-                        poses.append(pose)
-        evaluation.add(sample, [Detection(known.name, 1.0, pose) for pose in poses])
-    return evaluation
 
 
 def _estimator(job: EvaluateJob, model: SavedModel, scored: Iterable[KnownObject]) -> PoseEstimator:

@@ -12,7 +12,8 @@ from afpose_core.evaluation.scoring import Sample, Truth
 from afpose_core.evaluation.scoring.results import Evaluation
 from afpose_core.geometry import Camera, Pose
 from afpose_ros.cameras import CameraReader
-from afpose_ros.jobs.evaluate import EvaluateJob, score_recorded, scored_object
+from afpose_ros.jobs.evaluate import EvaluateJob, scored_object
+from afpose_ros.jobs.recorded_poses import score_recorded
 from afpose_ros.messages import SECOND, frame_name, stamp_ns
 from afpose_ros.nodes.inputs.subscriptions import MatchedSubscription
 from afpose_ros.nodes.inputs.tf import TfInput
