@@ -48,7 +48,7 @@ def decide(
     verified = {one: _verified_pose(one, stationary) for one in frame.measured}
     poses = [pose for pose in verified.values() if pose]
     failed = [one for one, pose in verified.items() if not pose]
-    if any(one.confident and one in stationary.contradicted for one in failed):
+    if stationary.camera_moved and frame.fixed_from_camera and any(x.confident for x in failed):
         return FrameLabels(left_out=VIEWS_DISAGREE)
     if failed:
         only_weak_ones_failed = poses and not any(one.confident for one in failed)

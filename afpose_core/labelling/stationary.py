@@ -4,31 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
+from afpose_core.labelling.consistency import consistent_views
 from afpose_core.labelling.search import MeasuredPose, SearchedFrame
 from afpose_core.solving.covariances import both_turned
 from afpose_core.solving.solver import Belief, solve
 from afpose_core.tracking.fusion import from_views
 
-MIN_VIEWS = 3
+# Where many views disagree, a few will agree by chance, so more are needed.
+MIN_VIEWS, MIN_VIEWS_IN_DOUBT = 3, 15
 # Without depth, views must be this far apart to triangulate a distance.
 MIN_PARALLAX = np.radians(10)
 # Two poses are of an object in the same place if they differ by less than these: across the line of
 # sight and along it in diameters, along it without depth as a share of the distance, and in angle.
 MAX_ACROSS, MAX_ALONG, MAX_ALONG_BY_COLOUR, MAX_ANGLE = 0.08, 0.1, 0.08, np.radians(12)
-# A wrong camera pose moves the triangulated position and leaves the lines of sight consistent. It
-# shows only against the position that each image gives by itself. These bound that residual, in
-# diameters: in one view, and as the median of the views around it, which removes the model's noise.
-MAX_RESIDUAL, MAX_BIAS, BIAS_VIEWS = 0.1, 0.04, 9
+# In diameters. However well the views agree, a label stays this near its own image's position.
+MAX_CORRECTION = 0.1
 # If fewer views than this agree, the object moved or the camera's poses are wrong.
 MIN_AGREEING_SHARE = 0.7
-# The standard deviation of one camera pose, in metres at the object.
-CAMERA_POSE_ERROR = 0.002
+# The error of one camera pose, at the object: 2 mm and 0.2°.
+CAMERA_POSE_COVARIANCE = np.diag(np.repeat([0.002, np.radians(0.2)], 3) ** 2)
 
 
 class PlacedView(NamedTuple):
@@ -42,12 +43,12 @@ class PlacedView(NamedTuple):
 class StationaryInstances:
     """`poses` has the corrected pose of each measurement that other views verify.
 
-    The `contradicted` measurements had enough other views, and disagree with them.
+    `camera_moved` tells whether the recording has views enough, and far enough apart, to try.
     """
 
     count: int
     poses: dict[MeasuredPose, Pose]
-    contradicted: set[MeasuredPose]
+    camera_moved: bool
 
     @classmethod
     def from_frames(cls, frames: Sequence[SearchedFrame], body: Body) -> StationaryInstances:
@@ -57,17 +58,24 @@ class StationaryInstances:
             if frame.fixed_from_camera
             for measured in frame.measured
         ]
-        poses: dict[MeasuredPose, Pose] = {}
-        count, contradicted = 0, set()
+        verified = []
         for fused, views, nearby in _groups(placed, body):
-            if not _fixes_distance(fused.pose, views):
-                continue
-            agreeing = _agreeing(fused.pose, views, body)
-            contradicted |= {view.measured for view in nearby}
-            if _confident(agreeing) >= max(MIN_VIEWS, MIN_AGREEING_SHARE * _confident(nearby)):
-                count += 1
-                poses |= {view.measured: _corrected(view, fused, body) for view in agreeing}
-        return cls(count, poses, contradicted - poses.keys())
+            if any(x.measured.has_depth for x in views) or _has_parallax(fused.pose, views):
+                agreeing = _agreeing(fused.pose, views, body)
+                if _confident(agreeing) >= max(MIN_VIEWS, MIN_AGREEING_SHARE * _confident(nearby)):
+                    verified.append((fused, agreeing))
+        if sum(_confident(x) for _, x in verified) < MIN_AGREEING_SHARE * _confident(placed):
+            verified = [one for one in verified if _confident(one[1]) >= MIN_VIEWS_IN_DOUBT]
+        poses = {
+            view.measured: pose
+            for fused, views in verified
+            for view in views
+            if (pose := _corrected(view, fused, body))
+        }
+        camera_moved = len(placed) >= MIN_VIEWS and _has_parallax(
+            placed[0].fixed_from_camera @ placed[0].measured.pose, placed
+        )
+        return cls(len(verified), poses, camera_moved)
 
 
 def is_in_place(measured: MeasuredPose, expected: Pose, body: Body) -> bool:
@@ -144,9 +152,7 @@ def _fused(views: Sequence[PlacedView], near: Pose, body: Body) -> Belief:
     return from_views(beliefs, np.array(origins))
 
 
-def _fixes_distance(pose: Pose, views: Sequence[PlacedView]) -> bool:
-    if any(view.measured.has_depth for view in views):
-        return True
+def _has_parallax(pose: Pose, views: Sequence[PlacedView]) -> bool:
     rays = np.array([pose.translation - view.fixed_from_camera.translation for view in views])
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
     outermost = rays[(rays @ rays[0]).argmin()]
@@ -154,24 +160,27 @@ def _fixes_distance(pose: Pose, views: Sequence[PlacedView]) -> bool:
 
 
 def _agreeing(pose: Pose, views: Sequence[PlacedView], body: Body) -> list[PlacedView]:
-    """Return the views whose own position confirms the fused one."""
-    residuals = np.array(
-        [_in_camera(view, pose).translation - view.measured.pose.translation for view in views]
+    """Return the views whose own pose confirms the fused one."""
+    fused, own = [_in_camera(view, pose) for view in views], [x.measured.belief for x in views]
+    residuals = [
+        body.closest_twin(one.pose, other).change_from(other)
+        for one, other in zip(own, fused, strict=True)
+    ]
+    agrees = consistent_views(
+        np.array(residuals),
+        np.array([one.covariance + CAMERA_POSE_COVARIANCE for one in own]),
+        np.array([one.pose.translation for one in own]),
+        np.array([view.fixed_from_camera.rotation for view in views]),
+        diameter=body.diameter,
     )
-    agreeing = []
-    for index, view in enumerate(views):
-        start = max(0, min(index - BIAS_VIEWS // 2, len(views) - BIAS_VIEWS))
-        bias = np.median(residuals[start : start + BIAS_VIEWS], axis=0)
-        sizes = np.linalg.norm([residuals[index], bias], axis=1) / body.diameter
-        if (sizes < (MAX_RESIDUAL, MAX_BIAS)).all():
-            agreeing.append(view)
-    return agreeing
+    return list(compress(views, agrees))
 
 
-def _corrected(view: PlacedView, fused: Belief, body: Body) -> Pose:
+def _corrected(view: PlacedView, fused: Belief, body: Body) -> Pose | None:
     """Combine a view's own pose, which is best across the line of sight, with the fused one."""
     own, adjoint = view.measured.belief, both_turned(view.fixed_from_camera.rotation)
-    covariance = adjoint.T @ fused.covariance @ adjoint
-    covariance = covariance + np.diag([CAMERA_POSE_ERROR**2] * 3 + [0.0] * 3)
+    covariance = adjoint.T @ fused.covariance @ adjoint + CAMERA_POSE_COVARIANCE
     pose = body.closest_twin(_in_camera(view, fused.pose), own.pose)
-    return solve([own, Belief.from_covariance(pose, covariance)], own.pose).pose
+    pose = solve([own, Belief.from_covariance(pose, covariance)], own.pose).pose
+    correction = np.linalg.norm(pose.translation - own.pose.translation)
+    return pose if correction < MAX_CORRECTION * body.diameter else None

@@ -20,25 +20,32 @@ from afpose_core.render.shading import shade
 from afpose_ros.bags import writing
 from afpose_ros.cli.main import main
 from afpose_ros.messages import SECOND
-from support import DEMO_MODEL, PAPER_MODEL, boards
+from support import DEMO_MODEL, MESH_MODEL, PAPER_MODEL, boards
 from support.bags import tf_message, write_ros2
 from support.disks import full_disk
-from support.poses import assert_near
+from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
 
 ORBIT = [eye(0.12 * number, 0.9 + 0.01 * number, 0.6) for number in range(20)]
 VIEWS = ORBIT[:10]
 PAIR = [on_table(-0.09, 0, 0.5), on_table(0.09, 0.02, 2.7)]
+CALIBRATION = """
+image_width: 640
+image_height: 480
+camera_matrix: {rows: 3, cols: 3, data: [600, 0, 319.5, 0, 600, 239.5, 0, 0, 1]}
+distortion_model: plumb_bob
+distortion_coefficients: {rows: 1, cols: 5, data: [0, 0, 0, 0, 0]}
+"""
 BOARD_FILE = "{kind: grid, dictionary: 4X4_50, columns: 4, rows: 3, marker_mm: 48, gap_mm: 12}"
 
 
-def record(path, frames, *, depth, views=None):
+def record(path, frames, *, depth, views=None, camera=CAMERA):
     entries = []
     for number, (image, metres) in enumerate(frames):
         stamp = SECOND + number * SECOND // 10
         header = writing.header_message(stamp)
-        messages = {"/camera/camera_info": writing.info_message(header, CAMERA)}
+        messages = {"/camera/camera_info": writing.info_message(header, camera)}
         messages["/camera/image_raw"] = writing.image_message(header, image)
         if depth:
             messages["/camera/depth/image_raw"] = writing.depth_message(header, metres)
@@ -208,6 +215,16 @@ def test_frozen_depth_does_not_label_a_part_that_is_gone(afpose, orbit, tmp_path
     assert [*labelled(afpose, bag, "--fixed-frame", "table", model=model)[1]] == [0, 1, 2, 3]
 
 
+def test_depth_that_froze_in_a_skipped_frame_is_not_used_or_written(afpose, orbit, tmp_path):
+    views = [*ORBIT[:6], eye(0.62, 0.955, 0.6), *ORBIT[7:9]]
+    frames = [*orbit[:6], *((photograph(view, PAIR[:1])[0], orbit[5][1]) for view in views[6:])]
+    bag = record(tmp_path / "bag", frames, depth=True, views=views)
+    _, kept = labelled(afpose, bag, "--fixed-frame", "table", "--every", 2)
+    assert [frame.depth_path is not None for frame in kept.values()] == [True] * 3 + [False] * 2
+    for number, frame in kept.items():
+        assert_labels(frame, [views[number] @ PAIR[0]])
+
+
 def shifted(x=0.0, y=0.0, z=0.0):
     return Pose(np.eye(3), np.array([x, y, z]))
 
@@ -217,6 +234,9 @@ WRONG_TF = {
     "drift in z": lambda number, view: view @ shifted(z=0.002 * number),
     "extrinsic in x": lambda _, view: shifted(x=0.03) @ view,
     "extrinsic in z": lambda _, view: shifted(z=0.03) @ view,
+    "extrinsic rotation": lambda _, view: pose_of((0, 2, 0)) @ view,
+    "scale": lambda _, view: Pose(view.rotation, 1.04 * view.translation),
+    "a jump": lambda number, view: view @ shifted(y=0.025 * (number > 9)),
     "one frame in z": lambda number, view: shifted(z=0.03 * (number == 7)) @ view,
 }
 
@@ -238,6 +258,19 @@ def test_wrong_camera_poses_give_no_wrong_label(orbit, tmp_path, fault):
     bag = record(tmp_path / "bag", orbit, depth=False, views=told)
     for frame in labels_if_any(bag, "--fixed-frame", "table"):
         assert_labels(frame, [ORBIT[frame.number] @ PAIR[0]], mm=8)
+
+
+def test_right_camera_poses_correct_a_model_that_is_unsure_of_distance(afpose, data, tmp_path):
+    cat = load_dataset(data / "linemod", split="train")
+    frames, known = cat.frames[::4], cat.objects[6]
+    truths = [frame.instances[0].pose for frame in frames]
+    images = [(frame.read_image(), None) for frame in frames]
+    bag = record(tmp_path / "bag", images, depth=False, views=truths, camera=frames[0].camera)
+    options = "--fixed-frame", "table", "--mesh", known.mesh_path, "--units", "mm"
+    _, kept = labelled(afpose, bag, *options, model=MESH_MODEL)
+    assert len(kept) > 0.75 * len(frames)
+    for number, frame in kept.items():
+        assert_near(frame.instances[0].pose, truths[number], mm=8, degrees=5)
 
 
 def test_a_board_that_slides_gives_no_wrong_label(tmp_path):
@@ -289,23 +322,27 @@ def test_a_part_that_leaves_the_image_costs_only_the_frames_at_its_border(afpose
         assert len(frame.instances) == 2 or in_view.sum() < 200
 
 
-@pytest.mark.parametrize("changed", ["bag", "model"])
+@pytest.mark.parametrize("changed", ["bag", "model", "calibration"])
 def test_work_on_other_inputs_is_not_resumed(afpose, orbit, tmp_path, monkeypatch, changed):
     model, first = shutil.copytree(DEMO_MODEL, tmp_path / "model"), 0
     bag = record(tmp_path / "bag", orbit[:3], depth=True)
-    words = "label", model, bag, "--out", tmp_path / "dataset", "--test-share", 0
+    (calibration := tmp_path / "camera.yaml").write_text(CALIBRATION)
+    options = "--camera", calibration, "--test-share", 0
+    words = "label", model, bag, "--out", tmp_path / "dataset", *options
     with monkeypatch.context() as patch:
         patch.setattr(BopWriter, "add", Mock(side_effect=KeyboardInterrupt))
         assert main([str(word) for word in words]) == 130
     if changed == "bag":
         shutil.rmtree(bag)
         record(bag, orbit[(first := 10) : 13], depth=True)
+    elif changed == "calibration":
+        calibration.write_text(CALIBRATION.replace("600", "601"))
     else:
         weights = bytearray((model / "refiner.safetensors").read_bytes())
         weights[-2] ^= 1
         (model / "refiner.safetensors").write_bytes(weights)
     assert f"differs in: {changed}." in afpose(*words, status=2)
-    for number, frame in labelled(afpose, bag, "--overwrite", model=model)[1].items():
+    for number, frame in labelled(afpose, bag, *options, "--overwrite", model=model)[1].items():
         assert_labels(frame, [ORBIT[first + number] @ PAIR[0]])
 
 
