@@ -66,6 +66,8 @@ setup(
     ],
     install_requires=[
         "apsw",
+        # Numba fails at import beside an older one, such as Ubuntu 24.04's.
+        "coverage>=7.6.1",
         "fast-simplification",
         "filelock",
         "jinja2",

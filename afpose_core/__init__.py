@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from afpose_core.compiling import ensure_numba_cache
+
 if TYPE_CHECKING:
     from afpose_core.geometry import Camera, Pose
     from afpose_core.inference.estimator import PoseEstimator
@@ -15,6 +17,8 @@ _HOMES = {
     "PoseEstimator": "inference.estimator",
     "Tracker": "tracking.tracker",
 }
+
+ensure_numba_cache()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """What every node's executable does around its node."""
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from afpose_core.errors import AfposeError
 from afpose_core.files.inputs import guarding_inputs
+from afpose_core.private_folders import is_writable, private_folder
 from afpose_ros.nodes.process.dds import use_large_shared_memory
 from afpose_ros.nodes.process.parameters import usage
 from afpose_ros.nodes.process.shared_memory import track_shared_memory
@@ -41,6 +43,14 @@ def _loggable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def _ensure_log_folder() -> None:
+    """ROS does not start without one, and a container's user may have no home."""
+    home = os.environ.get("ROS_HOME") or "~/.ros"
+    usual = Path(os.path.expanduser(os.environ.get("ROS_LOG_DIR") or f"{home}/log"))  # noqa: PTH111
+    if not is_writable(usual) and (folder := private_folder("log")):
+        os.environ["ROS_LOG_DIR"] = str(folder)
+
+
 def _interrupt(*_: object) -> None:
     """Stop once. Under launch, Ctrl-C arrives twice, and the second must not break the clean-up."""
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -63,6 +73,7 @@ def run_node(
         signal.signal(number, _interrupt)
     use_large_shared_memory()
     track_shared_memory()
+    _ensure_log_folder()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     for library in map(logging.getLogger, ("afpose_core", "afpose_ros")):
         library.addHandler(_RosLog(name))
