@@ -5,7 +5,7 @@ from pathlib import Path
 
 from afpose_core.datasets.frames import KnownObject
 from afpose_core.errors import SettingsError
-from afpose_core.files.meshes import METRES_PER_UNIT, read_mesh
+from afpose_core.files.meshes import METRES_PER_UNIT, metres_per_unit, read_mesh
 from afpose_core.geometry import Symmetries
 from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.geometry.symmetry_text import parse_symmetries
@@ -25,7 +25,7 @@ def load_part(
     mesh = read_mesh(path, units=units)
     low, high = PLAUSIBLE_DIAMETERS
     if not low <= mesh.diameter <= high:
-        across = mesh.diameter / METRES_PER_UNIT[units or "m"]
+        across = mesh.diameter / metres_per_unit(units or "m")
         likely = [unit for unit, size in METRES_PER_UNIT.items() if low <= across * size <= high]
         raise SettingsError(
             f"{f'with --units {units}' if units else 'in its own units'}, {path} is "

@@ -89,7 +89,7 @@ def _trimmed(data: bytes, kind: str) -> bytes:
 
 
 def _stated_unit(parts: list[Any], kind: str) -> float | None:
-    if kind in STEP_FORMATS:
+    if kind in (*STEP_FORMATS, "glb", "gltf"):
         return 1.0
     if kind not in ("dae", "3mf") or not parts:
         return None

@@ -13,13 +13,15 @@ from afpose_core.geometry import Mesh
 from afpose_core.geometry.mesh import Texture
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+UNIT_CHOICES = f"{', '.join(METRES_PER_UNIT)}, or the metres in one unit as a number"
+GLTF_SUFFIXES = (".glb", ".gltf")
 MAX_MEGABYTES = 500
 # The property of a PLY file's vertices that holds `Mesh.guessed`, as 0 or 1.
 GUESSED_PROPERTY = "guessed"
 
 
 def read_mesh(path: Path, *, units: str | None) -> Mesh:
-    """Read a mesh and convert it to metres. DAE, 3MF and STEP files need no `units`.
+    """Read a mesh and convert it to metres. glTF, DAE, 3MF and STEP files need no `units`.
 
     The vertices that triangles use are kept as they are, since ADD uses them.
     """
@@ -49,16 +51,31 @@ def read_mesh(path: Path, *, units: str | None) -> Mesh:
     return mesh
 
 
+def metres_per_unit(units: str) -> float:
+    try:
+        metres = METRES_PER_UNIT.get(units.lower()) or float(units)
+    except ValueError:
+        metres = math.nan
+    if not 0 < metres < math.inf:
+        raise SettingsError(f"--units must be {UNIT_CHOICES}, not {units!r}")
+    return metres
+
+
+def up_axis(path: Path) -> str:
+    """Return the axis that points up by the convention of a mesh's format."""
+    return "y" if path.suffix.lower() in GLTF_SUFFIXES else "z"
+
+
 def _unit(path: Path, units: str | None, stated: float | None) -> float:
     """Return the metres in one of the file's units.
 
-    A DAE or 3MF that says metres may have been drawn in anything, and then scaled by its URDF.
+    A file that says metres may have been drawn in anything, and then scaled by its URDF.
     """
     if stated is not None and (units in (None, "m") or path.suffix.lower() in (".step", ".stp")):
         return stated
-    if units is None or units not in METRES_PER_UNIT:
-        raise SettingsError(f"{path} needs --units, one of: {', '.join(METRES_PER_UNIT)}")
-    given = METRES_PER_UNIT[units]
+    if units is None:
+        raise SettingsError(f"{path} needs --units: {UNIT_CHOICES}")
+    given = metres_per_unit(units)
     if stated and stated != 1 and not math.isclose(stated, given, rel_tol=1e-4):
         raise SettingsError(
             f"{path} says that its unit is {stated * 1000:g} mm, not {units}: leave --units out"

@@ -9,6 +9,7 @@ import numpy as np
 from afpose_core.datasets import load_dataset
 from afpose_core.errors import SettingsError
 from afpose_core.extras import require_extra
+from afpose_core.files.meshes import up_axis
 from afpose_core.files.outputs import check_output
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
 from afpose_core.models.storage import SavedModel
@@ -71,7 +72,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--roll", type=options.number(float, 0, 180), metavar="DEGREES", help="default: 180"
     )
-    group.add_argument("--up", choices=UP_AXES, help="the mesh's axis that points up (default: z)")
+    group.add_argument(
+        "--up", choices=UP_AXES, help="the mesh's axis that points up (default: z, or y for glTF)"
+    )
     options.add_symmetry(group, "auto")
 
 
@@ -126,7 +129,10 @@ def _from_meshes(arguments: Namespace) -> None:
     roll = float(np.radians(180 if arguments.roll is None else arguments.roll))
     for part in load_parts(arguments):
         views = ViewRange(
-            distance_range(part, camera, arguments.distance), (low, high), roll, arguments.up or "z"
+            distance_range(part, camera, arguments.distance),
+            (low, high),
+            roll,
+            arguments.up or up_axis(part.mesh_path),
         )
         near, far = views.distance
         print(f"{describe_part(part)}, seen from {near:.2f} to {far:.2f} m", flush=True)

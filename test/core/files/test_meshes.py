@@ -10,7 +10,7 @@ import trimesh
 from scipy.spatial.distance import pdist
 
 from afpose_core.errors import AfposeError
-from afpose_core.files.meshes import read_mesh
+from afpose_core.files.meshes import read_mesh, up_axis
 from afpose_core.geometry import Mesh
 
 BOUNDS = np.array([(0, 10, 20), (30, 50, 70)])
@@ -250,3 +250,18 @@ def test_a_large_round_meshs_diameter_takes_little_time(shape):
     assert Mesh(points, np.zeros((0, 3), int)).diameter == pytest.approx(2)
     # Comparing every pair takes over half a minute.
     assert time.process_time() - started < 10
+
+
+def test_gltf_is_in_metres_with_y_up_and_keeps_its_own_frame(tmp_path):
+    box().export(path := tmp_path / "a.GLB", file_type="glb")
+    assert np.allclose(read_mesh(path, units=None).bounds, BOUNDS)
+    assert np.allclose(read_mesh(path, units="mm").bounds, BOUNDS / 1000)
+    assert (up_axis(path), up_axis(path.with_suffix(".stl"))) == ("y", "z")
+
+
+def test_units_as_a_number(tmp_path):
+    box().export(path := tmp_path / "a.stl")
+    assert np.allclose(read_mesh(path, units="1e-4").bounds, BOUNDS / 10_000)
+    for units in ("0", "-1", "nan", "feet"):
+        with pytest.raises(AfposeError, match="--units must be"):
+            read_mesh(path, units=units)
