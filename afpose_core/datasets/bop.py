@@ -1,6 +1,7 @@
 """The BOP layout: a folder for each split, and in it one for each scene."""
 
 import filecmp
+import logging
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,10 @@ from afpose_core.datasets.frames import Frame, Instance
 from afpose_core.datasets.splits import DERIVED_SPLITS, EVERY_FRAME, derived_split
 from afpose_core.errors import DatasetError
 from afpose_core.files.documents import read_json, reading, write_json
+
+LABEL_FILES = ("scene_gt.json", "scene_gt_info.json", "scene_camera.json")
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class BopLayout:
         return self._model_file(f"obj_{object_id:06}.ply")
 
     def splits(self) -> list[str]:
-        return sorted({path.parents[1].name for path in self.root.glob("*/*/scene_gt.json")})
+        return sorted({path.parents[1].name for path in self.root.glob("*/*/scene_gt*.json")})
 
     def scene_folders(self) -> list[Path]:
         return sorted(path for path in self.root.glob("*/*") if labels.image_folder(path).is_dir())
@@ -44,8 +49,9 @@ class BopLayout:
     @staticmethod
     def remove_frames(folder: Path, numbers: Collection[int]) -> None:
         """Take frames out of a scene's labels."""
-        for name in ("scene_gt.json", "scene_gt_info.json", "scene_camera.json"):
-            if (path := folder / name).is_file():
+        sensor = labels.scene_sensors(folder)[0]
+        for name in LABEL_FILES:
+            if (path := labels.sensor_path(folder, name, sensor)).is_file():
                 write_json(
                     path, {k: v for k, v in read_json(path).items() if int(k) not in numbers}
                 )
@@ -53,23 +59,46 @@ class BopLayout:
     def frames(
         self, split: str, object_ids: Collection[int], *, with_empty_frames: bool = False
     ) -> Iterator[Frame]:
+        """`SPLIT#SENSOR` chooses among the sensors of a dataset that has several."""
+        split, _, named = split.partition("#")
         if split not in (*self.splits(), EVERY_FRAME):
             splits = ", ".join(self.splits()) or "none"
             raise DatasetError(f"{self.root} has no split {split!r}; its splits are: {splits}")
+        announced = set()
         for name in self.splits() if split == EVERY_FRAME else [split]:
             for scene, folder in labels.numbered_folders(self.root / name).items():
+                sensors = labels.scene_sensors(folder)
+                if (sensor := named or sensors[0]) not in sensors:
+                    raise DatasetError(
+                        f"{folder} has no sensor {sensor!r}; its sensors are: "
+                        f"{', '.join(filter(None, sensors)) or 'one, without a name'}"
+                    )
+                if sensors[1:] and not named and sensor not in announced:
+                    announced.add(sensor)
+                    logger.info(
+                        "Reading the sensor %r. For another, give --split '%s#%s'",
+                        sensor,
+                        name,
+                        sensors[1],
+                    )
                 is_shared = split in DERIVED_SPLITS and self._is_in_both_splits(folder.name)
                 yield from _scene_frames(
-                    scene, folder, object_ids, name if is_shared else None, with_empty_frames
+                    scene,
+                    folder,
+                    sensor,
+                    object_ids,
+                    name if is_shared else None,
+                    with_empty_frames,
                 )
 
     def _is_in_both_splits(self, scene: str) -> bool:
         """Tell whether a test scene is a copy of the training scene of that name, or a link."""
         files = []
         for folder in (self.root / split / scene for split in DERIVED_SPLITS):
-            if not (folder / "scene_gt.json").is_file():
+            path = labels.sensor_path(folder, "scene_gt.json", labels.scene_sensors(folder)[0])
+            if not path.is_file():
                 return False
-            files.append((folder / "scene_gt.json", labels.image_folder(folder)))
+            files.append((path, labels.image_folder(folder)))
         (test_labels, test_images), (train_labels, train_images) = files
         if not filecmp.cmp(test_labels, train_labels, shallow=False):
             return False
@@ -83,15 +112,22 @@ class BopLayout:
 
 
 def _scene_frames(
-    scene: int, folder: Path, object_ids: Collection[int], derive: str | None, with_empty: bool
+    scene: int,
+    folder: Path,
+    sensor: str,
+    object_ids: Collection[int],
+    derive: str | None,
+    with_empty: bool,
 ) -> Iterator[Frame]:
     """`derive` is the split to take from a scene that serves for both training and testing."""
-    label_path, camera_path = folder / "scene_gt.json", folder / "scene_camera.json"
-    info_path = folder / "scene_gt_info.json"
+    label_path, info_path, camera_path, depth_folder, *mask_folders = (
+        labels.sensor_path(folder, name, sensor)
+        for name in (*LABEL_FILES, "depth", "mask_visib", "mask")
+    )
     records, cameras = read_json(label_path), read_json(camera_path)
     infos = read_json(info_path) if info_path.is_file() else {}
-    pictures = labels.image_folder(folder)
-    images, depths = map(labels.numbered_images, (pictures, folder / "depth"))
+    pictures = labels.image_folder(folder, sensor)
+    images, depths = map(labels.numbered_images, (pictures, depth_folder))
     with reading(label_path):
         keys = {int(key): key for key in records}
     for number in derived_split(keys, derive) if derive else sorted(keys):
@@ -108,7 +144,7 @@ def _scene_frames(
                 if visible == 0 or info.get("px_count_visib") == 0:
                     continue
                 name = f"{number:06}_{index:06}.png"
-                masks = [folder / kind / name for kind in ("mask_visib", "mask")]
+                masks = [one / name for one in mask_folders]
                 mask = next((path for path in masks if path.is_file()), None)
                 pose = labels.parse_pose(record, where)
                 instances.append(Instance(int(record["obj_id"]), pose, mask, box_size, visible))

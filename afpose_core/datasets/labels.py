@@ -16,6 +16,8 @@ from afpose_core.geometry import Camera, Pose, Symmetries
 from afpose_core.geometry.rotations import nearest_rotation
 
 ROTATION_TOLERANCE = 0.02
+# The sensors that BOP scores in XYZ-IBD, ITODD-MV and IPD. XYZ-IBD has a Photoneo too.
+SCORED_SENSORS = ("", "xyz", "3dlong", "photoneo")
 
 # Each LineMod object's name and diameter in mm. Other datasets reuse the ids, so both must match.
 LINEMOD_OBJECTS = {
@@ -101,9 +103,31 @@ def _millimetres_across(mesh_path: Path, _version: int) -> float:
         return 0.0
 
 
-def image_folder(scene: Path) -> Path:
+def scene_sensors(scene: Path) -> list[str]:
+    """Return the sensors that a BOP scene has labels for, the default first.
+
+    A scene of one sensor names none, which is `""` here. One of several has `scene_gt_NAME.json`.
+    """
+    names = (path.stem.removeprefix("scene_gt") for path in scene.glob("scene_gt*.json"))
+    sensors = [name[1:] for name in names if (scene / f"scene_camera{name}.json").is_file()]
+
+    def preference(sensor: str) -> tuple[int, bool, str]:
+        has_depth = sensor_path(scene, "depth", sensor).is_dir()
+        return (*SCORED_SENSORS, sensor).index(sensor), not has_depth, sensor
+
+    return sorted(sensors, key=preference) or [""]
+
+
+def sensor_path(scene: Path, name: str, sensor: str) -> Path:
+    """Return a scene's file or folder for a sensor, as `rgb_photoneo` is for `rgb`."""
+    path = scene / name
+    return path.with_stem(f"{path.stem}_{sensor}") if sensor else path
+
+
+def image_folder(scene: Path, sensor: str | None = None) -> Path:
     """Return the folder of a scene's frames, which is `gray` for a monochrome camera."""
-    folders = [scene / "rgb", scene / "gray"]
+    sensor = scene_sensors(scene)[0] if sensor is None else sensor
+    folders = [sensor_path(scene, name, sensor) for name in ("rgb", "gray")]
     return next((folder for folder in folders if folder.is_dir()), folders[0])
 
 

@@ -25,7 +25,8 @@ def find_layout(root: Path) -> LinemodLayout | BopLayout:
         return BopLayout(root)
     raise DatasetError(
         f"{root} is not a dataset: it has neither data/NN/gt.yml (Linemod_preprocessed) nor "
-        "SPLIT/NNNNNN/scene_gt.json (BOP)"
+        "SPLIT/NNNNNN/scene_gt.json (BOP). A folder of images goes to `predict` or `make-bag`, "
+        "with --camera"
     )
 
 

@@ -15,37 +15,54 @@ from afpose_core.files.documents import reading
 from afpose_core.files.meshes import read_mesh
 from afpose_core.observation import Observation
 
-DEFAULT_TARGETS = "test_targets_bop19.json"
+DEFAULT_TARGETS = ("test_targets_bop19.json", "test_targets_bop24.json")
 MIN_VISIBLE = 0.1
 FRAME_NANOSECONDS = 10**9 // 30
 
-Targets = dict[tuple[int, int], dict[int, int]]
-"""For a scene and a frame, how many instances of each object are to be found."""
+Targets = dict[tuple[int, int], dict[int, int] | None]
+"""For a scene and a frame, how many instances of each object are to be found, if that is said."""
 
 
 class _Target(BaseModel):
+    """Since 2024, BOP's targets list only images. Multi-view ones list each sensor's."""
+
     scene_id: int
-    im_id: int
-    obj_id: int
-    inst_count: NonNegativeInt
+    im_id: int | list[tuple[str, int]]
+    obj_id: int | None = None
+    inst_count: NonNegativeInt | None = None
 
 
 def read_targets(dataset: Dataset, path: Path | None = None) -> Targets | None:
     """Read a targets file, or else the one that a BOP dataset has for its test split."""
     if path is None:
-        path = dataset.root / DEFAULT_TARGETS
-        if not (dataset.split.startswith("test") and path.is_file()):
+        paths = (dataset.root / name for name in DEFAULT_TARGETS)
+        path = next(filter(Path.is_file, paths), None)
+        if path is None or not dataset.split.startswith("test"):
             return None
-    targets: Targets = defaultdict(dict)
+    targets: Targets = {}
     with reading(path):
         for one in TypeAdapter(list[_Target]).validate_json(path.read_text(encoding="utf-8-sig")):
-            if one.obj_id in dataset.objects:
-                targets[one.scene_id, one.im_id][one.obj_id] = one.inst_count
+            if (one.obj_id is None) != (one.inst_count is None):
+                raise ValueError("a target needs both obj_id and inst_count, or neither")
+            for number in _image_numbers(one, dataset):
+                key = one.scene_id, number
+                if one.obj_id is None or one.inst_count is None:
+                    targets[key] = None
+                elif one.obj_id in dataset.objects:
+                    targets[key] = (targets.get(key) or {}) | {one.obj_id: one.inst_count}
     if not any((frame.scene, frame.number) in targets for frame in dataset.frames):
         raise DatasetError(
             f"{path} lists no frame of the split {dataset.split!r} with these objects"
         )
-    return dict(targets)
+    return targets
+
+
+def _image_numbers(target: _Target, dataset: Dataset) -> list[int]:
+    if isinstance(target.im_id, int):
+        return [target.im_id]
+    folder = dataset.frames[0].image_path.parent.name
+    own = folder.partition("_")[2]
+    return [number for sensor, number in target.im_id if own in ("", sensor)]
 
 
 def scored_objects(dataset: Dataset) -> dict[str, KnownObject]:
