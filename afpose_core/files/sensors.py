@@ -9,7 +9,7 @@ from afpose_core.errors import ImageError
 WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 # Some cameras write a frame counter or a stamp into a few pixels.
 STRAY_SHARE = 0.0005
-WHITE_PERCENTILE = 99
+WHITE_PERCENTILE = 99.9
 # About LINES rows and columns are sampled, in runs of RUN pairs of pixels.
 LINES, RUN = 24, 16
 # An image is a Bayer mosaic if this share of its runs alternate between light and dark pixels.

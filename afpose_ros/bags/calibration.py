@@ -1,7 +1,9 @@
 """A bag as a calibration file."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from afpose_core.errors import BagError
 from afpose_core.files.calibration import Calibration
 from afpose_ros.bags.playback import Playback
 from afpose_ros.bags.reading import IMAGE_TYPES, INFO_TYPE, Bag, open_bag
@@ -36,6 +38,6 @@ def recorded_depth_camera(path: Path, topic: str) -> Calibration:
 
 def _info_topic(bag: Bag) -> str:
     infos = bag.topics(INFO_TYPE)
-    if len(infos) > 1 and len(bag.picture_topics()) == 1:
-        return find_camera(bag, Sources()).info or ""
+    with suppress(BagError):
+        infos = [*filter(None, [find_camera(bag, Sources()).info])] or infos
     return bag.only(infos, "CameraInfo", f"{bag.path}#TOPIC")
