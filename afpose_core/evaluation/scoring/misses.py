@@ -31,7 +31,7 @@ def _candidates(findings: Findings, known: KnownObject) -> Iterator[tuple[Pose, 
     for one in findings.accepted:
         if one.body.name != known.name:
             in_its_place = one.pose @ Pose(np.eye(3), -known.mesh.centre)
-            yield in_its_place, f"it was taken for {one.body.name}"
+            yield in_its_place, f"a pose of {one.body.name} was published at its place"
     # These also hold the candidates that never got a rotation, or lost to a published pose.
     for one in sorted(findings.selection.rejected, key=lambda one: -one.score):
         if one.body.name == known.name:

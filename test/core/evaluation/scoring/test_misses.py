@@ -1,4 +1,46 @@
-from afpose_core.evaluation.scoring.misses import count_reasons
+import numpy as np
+
+from afpose_core.evaluation.scoring.misses import NO_CANDIDATE, count_reasons, miss_reason
+from afpose_core.geometry.body import Body
+from afpose_core.inference.findings import Findings
+from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.select import Selection
+from afpose_core.solving.solver import Belief
+from support.poses import pose_of
+from support.synthetic import PART
+
+
+def at(x):
+    return pose_of(position=(x, 0, 1))
+
+
+def candidate(name, x, **fields):
+    body = Body(name, PART.mesh.centre, PART.diameter)
+    return Hypothesis(body, Belief.from_covariance(body.centred(at(x)), np.eye(6) / 1e6), **fields)
+
+
+def reasons_at(places, *candidates):
+    (selection := Selection([], 0.9)).add(candidates)
+    return [miss_reason(Findings(selection), at(x), PART) for x in places]
+
+
+def test_a_miss_takes_the_reason_of_the_candidate_at_its_own_place():
+    reasons = reasons_at(
+        (-0.4, 0, 0.4, 0.8),
+        candidate(PART.name, -0.4, score=0.8, reason="its depth is flat"),
+        candidate(PART.name, 0, reason="the refiner sees nothing", has_rotation=False),
+        candidate("other", 0.4, score=0.99),
+    )
+    assert reasons == [
+        "its depth is flat",
+        "the refiner sees nothing",
+        "a pose of other was published at its place",
+        NO_CANDIDATE,
+    ]
+
+
+def test_a_candidate_elsewhere_does_not_explain_a_miss_in_a_frame_with_no_pose():
+    assert reasons_at([0], candidate(PART.name, 0.4, score=0.8)) == [NO_CANDIDATE]
 
 
 def test_reasons_that_differ_only_in_numbers_are_counted_together():
