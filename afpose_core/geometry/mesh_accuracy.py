@@ -13,7 +13,7 @@ FLAT, CURVED = 1e-3, np.radians(31)
 # CAD programs cut flat and ruled faces into triangles, so a third or more of their edges are flat.
 # A scanner's noise leaves hardly any.
 MIN_FLAT_SHARE = 0.2
-MAX_FACES = 20_000
+MIN_SCAN_EDGES, MAX_FACES = 500, 20_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class MeshAccuracy:
         order = np.argsort(errors)
         coarse = order[np.searchsorted(np.cumsum(smaller[order]), 0.98 * smaller.sum())]
         is_flat = angles < FLAT
+        if is_flat.any() and len(pairs) >= MIN_SCAN_EDGES:
+            # A scan is often closed by one exact plane, where the object stood on the table.
+            flat = first[is_flat]
+            tried = flat[:: len(flat) // 64 + 1]
+            base = tried[(smaller[is_flat] @ (flat @ tried.T > np.cos(FLAT))).argmax()]
+            is_flat &= first @ base <= np.cos(FLAT)
         flat_share = max(is_flat.mean(), np.average(is_flat, weights=smaller))
         return cls(bool(flat_share < MIN_FLAT_SHARE), float(errors[coarse]))
 

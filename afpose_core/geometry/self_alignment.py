@@ -1,11 +1,14 @@
 """Aligning a mesh's surface with a moved copy of itself, and measuring where the two differ."""
 
+from functools import cached_property
+
 import numba
 import numpy as np
 from scipy import ndimage
 
 from afpose_core.arrays import Array, Mask
 from afpose_core.geometry.mesh import Mesh
+from afpose_core.geometry.viewpoints import sphere_directions
 
 SAMPLES, PROBES = 50_000, 10_000
 # The lookup grid's cell, and the space that it leaves around the surface, in diameters.
@@ -14,6 +17,8 @@ CELL, MARGIN = 1 / 56, 0.04
 # for buried faces.
 MAX_ASSEMBLED_FACES = 1500
 MIN_COSINE = 0.7
+# The convex hull is measured along these. Flat faces tend to lie across the principal axes.
+HULL_DIRECTIONS = np.vstack([sphere_directions(400), np.eye(3), -np.eye(3)])
 
 
 class SampledSurface:
@@ -73,6 +78,15 @@ class SampledSurface:
         """
         surface = self._points, self._normals, self._grid, self._radius
         return np.asarray(_distances(motion, self._probes[:probes], enough, cosine, *surface))
+
+    def protrusions(self, motion: Array, among: Mask) -> Array:
+        """Return how far some of the probes are moved outside the surface's convex hull."""
+        moved = self._points[self._probes[among]] @ motion[:3, :3].T + motion[:3, 3]
+        return np.asarray((moved @ HULL_DIRECTIONS.T - self._supports).max(axis=1))
+
+    @cached_property
+    def _supports(self) -> Array:
+        return np.asarray((self._points[:PROBES] @ HULL_DIRECTIONS.T).max(axis=0))
 
     def colour_pairs(self, motion: Array, probes: int) -> tuple[Array, Array]:
         """Return the probes' colours (n, 3), and the colours of the places they are moved to."""

@@ -35,6 +35,12 @@ CAD_TOLERANCE, CAD_OUTLIERS = 0.002, 0.0004
 # limit is a quantile of the distances, how many warps it may be, and the least and most it may be.
 MAX_WARP = 0.014
 SCAN_LIMITS = ((0.985, 14, 0.012, 0.06), (0.999, 24, 0.02, 0.1))
+# A scanner's large faults are in hollows, which it sees badly. What stands this far out of the
+# convex hull, such as a cap or a lip, is a feature.
+MAX_PROTRUSION = 0.035
+# A scan has corners if half steps between them misfit by this much, and this many times as much as
+# whole steps.
+MIN_CORNER, CORNER_CONTRAST, MAX_CORNERS = 0.005, 2.0, 24
 # The share of the surface whose colour a symmetry may change.
 CAD_RECOLOURED, SCAN_RECOLOURED = 0.003, 0.02
 # Colours differ if their shares of red, green or blue do, or if one is this many times as bright.
@@ -161,7 +167,11 @@ class _Search:
         quantiles, warps, least, most = np.transpose(SCAN_LIMITS)
         limits = np.clip(warps * warp, least, most) + self._facets
         distances = self._surface.distances(motion, PROBES, limits[0])
-        return bool((np.quantile(distances, quantiles) <= limits).all())
+        if (np.quantile(distances, quantiles) > limits).any():
+            return False
+        height = MAX_PROTRUSION + self._facets
+        protruding = self._surface.protrusions(motion, distances > height) > height
+        return bool(protruding.sum() <= (1 - quantiles[-1]) * len(distances))
 
     def keeps_look(self, motion: Array) -> bool:
         """Tell whether a motion leaves both the colours and the shape as they are."""
@@ -195,7 +205,10 @@ class _Search:
                 break
             if len(motions := np.array([*filter(gives_axis, parallel[:6])])):
                 axis, centre = _common_axis(motions), _fixed_point(motions)
-                if (order := _order(axis, centre, holds)) != 1:
+                order = _order(axis, centre, holds)
+                if self._is_scan:
+                    order = self._count_corners(axis, centre, order) or order
+                if order != 1:
                     found.append((axis, order, motions))
         if not found:
             return [], self._surface.origin
@@ -213,6 +226,25 @@ class _Search:
             if all(holds(pose.as_matrix()) for pose in members[:: len(members) // 8 + 1]):
                 return self.in_mesh_frame(turns, centre)
         return self.in_mesh_frame([(axis, order)], _fixed_point(motions))
+
+    def _count_corners(self, axis: Array, centre: Array, order: int | None) -> int | None:
+        """Return the number of corners or teeth about an axis, where `order` passes over them.
+
+        A bolt's corners are no higher than a scan's faults may be. But whole steps from one to the
+        next fit far better than half steps do, and faults are not so regular.
+        """
+
+        def misfit(share: float) -> float:
+            distances = self._surface.distances(_turn(axis, centre, share), 1500, 0.0)
+            return float(np.quantile(distances, 0.985))
+
+        for count in range(3, MAX_CORNERS + 1):
+            if order is None or (order > count and order % count == 0):
+                whole = max(misfit(1 / count), misfit(count // 2 / count))
+                least = max(CORNER_CONTRAST * whole, MIN_CORNER + self._facets)
+                if misfit(0.5 / count) > least and misfit((count // 2 - 0.5) / count) > least:
+                    return count
+        return None
 
     def in_mesh_frame(self, turns: Sequence[Turn], centre: Array) -> tuple[list[Turn], Array]:
         axes, origin, scale = self._surface.axes, self._surface.origin, self._surface.scale
@@ -275,12 +307,17 @@ def _fixed_point(motions: Array) -> Array:
     return np.asarray(np.linalg.lstsq(system, motions[:, :3, 3].ravel(), rcond=0.05)[0])
 
 
+def _turn(axis: Array, centre: Array, share: float) -> Array:
+    """Return the motion through a share of a whole turn."""
+    rotation = rotation_from_axis_angle(axis * 2 * np.pi * share)
+    return Pose(rotation, centre - rotation @ centre).as_matrix()
+
+
 def _order(axis: Array, centre: Array, holds: Callable[[Array], bool]) -> int | None:
     """Return the most equal steps about an axis that all hold, or None if any angle does."""
 
     def holds_at(share: float) -> bool:
-        rotation = rotation_from_axis_angle(axis * 2 * np.pi * share)
-        return holds(Pose(rotation, centre - rotation @ centre).as_matrix())
+        return holds(_turn(axis, centre, share))
 
     if all(holds_at(share) for share in (0.382, 0.236, 0.146, 0.09, 0.472, 0.307)):
         return None

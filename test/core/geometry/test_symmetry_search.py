@@ -123,6 +123,26 @@ def test_a_scan_has_the_group_of_what_was_scanned(name, seed):
     assert counts(find_symmetries(placed(scanned(build(32), rng), rng))) == tuple(expected)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        (joined(cylinder(0.7, 7, 32), at(cylinder(1.25, 0.9, 6), (0, 0, 3.95))), (6, 0)),
+        (joined(box((6, 3, 10)), at(cylinder(1, 0.8, 24), (1.5, 0, 5.4))), (1, 0)),
+    ],
+    ids=["hexagon bolt", "carton with a cap"],
+)
+def test_a_scan_keeps_its_corners_and_what_stands_out_of_it(shape, expected, seed):
+    rng = np.random.default_rng(seed)
+    assert counts(find_symmetries(placed(scanned(shape, rng), rng))) == expected
+
+
+def test_a_scan_that_is_closed_by_the_plane_of_the_table_is_still_a_scan():
+    tin = scanned(cylinder(4, 3, sections=32), rng := np.random.default_rng(0))
+    tin.vertices[:, 2] = tin.vertices[:, 2].clip(-1.4)
+    assert find_symmetries(placed(tin, rng)).continuous
+
+
 @pytest.mark.parametrize(
     ("paint", "expected"),
     [
