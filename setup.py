@@ -35,7 +35,7 @@ MESSAGE_GENERATORS = [
 # OpenCASCADE, which is too large for those who have no STEP files.
 STEP_READER = ["cascadio>=0.1"]
 # TensorFlow 2.22 does not work with NumPy 1, which Jazzy needs.
-SALIENCY = ["tensorflow>=2.21,<2.22", "keras>=3.16,<4", "scikit-image>=0.22"]
+SALIENCY = ["tensorflow>=2.21,<2.22", "keras>=3.16,<4"]
 TRAIN = [*SALIENCY, "h5py", "huggingface-hub", "tensorboard"]
 GEMINI = ["google-genai>=3.12,<4", "tenacity"]
 STUDY = [*TRAIN, "distributed>=2025.1", "matplotlib>=3.7"]
@@ -87,6 +87,7 @@ setup(
         "pyyaml",
         "rosbags>=0.11.9,<0.12",
         "safetensors",
+        "scikit-image>=0.22",
         "scipy>=1.11",
         "simplejpeg>=1.8",
         "threadpoolctl",

@@ -61,6 +61,10 @@ class BoardError(AfposeError):
     """No marker board can be found, or a board file is unusable."""
 
 
+class ScanError(AfposeError):
+    """A recording does not show one still object, in depth, from enough places."""
+
+
 class InpaintError(AfposeError):
     """Marker removal cannot go on."""
 

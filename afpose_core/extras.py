@@ -7,7 +7,7 @@ from afpose_core.errors import MissingExtraError
 
 Extra = Literal["train", "saliency", "gemini", "study"]
 
-_SALIENCY = ("tensorflow", "keras", "skimage")
+_SALIENCY = ("tensorflow", "keras")
 _TRAIN = (*_SALIENCY, "tensorboard", "huggingface_hub", "h5py")
 MODULES: dict[Extra, tuple[str, ...]] = {
     "saliency": _SALIENCY,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,6 +69,10 @@ class Observation:
 
     def seen_by(self, view: View) -> Image:
         return view.from_frame(self.image, self.camera)
+
+
+ReadFrame = Callable[[], Observation | None]
+"""Decodes a frame of a recording when it is needed, or returns None if it cannot be read."""
 
 
 def registered_depth(metres: Array, camera: Camera) -> DepthImage:

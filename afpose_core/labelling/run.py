@@ -25,13 +25,12 @@ from afpose_core.labelling.stationary import StationaryInstances
 from afpose_core.labelling.writing import LabelWriter
 from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_core.markers.removal.cleaning import Inpainter
-from afpose_core.observation import Observation
+from afpose_core.observation import Observation, ReadFrame
 from afpose_core.progress import progress_bar
 from afpose_core.tracking.frozen_depth import FROZEN, FrozenDepthMonitor
 
 WRITES = (*JOURNAL_FILES, "dataset")
 
-ReadFrame = Callable[[], Observation | None]
 """Decodes a frame, or gives `None` if it is bad."""
 
 logger = logging.getLogger(__name__)

@@ -3,12 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from afpose_core.errors import BoardError, SettingsError
-from afpose_core.markers.boards.board_file import read_any_board
-from afpose_core.markers.boards.printed import PrintedBoard
-from afpose_ros.cli import bag_options, options
+from afpose_core.errors import SettingsError
+from afpose_ros.cli import bag_options, camera_motion, options
 from afpose_ros.jobs.label import LabelJob, run_label
-from afpose_ros.parameters.groups import FixedFrameParameters
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,11 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_mesh(parser)
     options.add_frame_choice(parser)
     options.add_json(parser)
-    motion = parser.add_mutually_exclusive_group()
-    FixedFrameParameters.add_options(motion, "fixed_frame")
-    motion.add_argument(
-        "--board", type=Path, metavar="FILE", help="a printed board that lies still"
-    )
+    camera_motion.add_options(parser)
     parser.add_argument("--keep-markers", action="store_true", help="do not erase the board")
     group = bag_options.add_camera_topics(parser)
     options.add_camera(group)
@@ -33,12 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    board = read_any_board(arguments.board) if arguments.board else None
-    if board is not None and not isinstance(board, PrintedBoard):
-        raise BoardError(
-            f"{arguments.board} lists markers without their ids: describe the printed board, by "
-            "its kind, dictionary, counts and sizes"
-        )
+    board = camera_motion.board(arguments)
     if arguments.keep_markers and board is None:
         raise SettingsError("--keep-markers goes with --board")
     job = LabelJob(

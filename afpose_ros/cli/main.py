@@ -19,6 +19,7 @@ COMMANDS = {
     "demo": "stream a rendered part through the pose node, and write an animation",
     "predict": "estimate poses in image files or a bag",
     "train": "train a model from a dataset, or from meshes alone",
+    "scan": "make a mesh from a bag of an RGB-D camera that moves around an object",
     "import-mesh": "make a model that needs depth, and no training, from meshes",
     "import-weights": "make a model from an .h5 file of EfficientPose's authors",
     "evaluate": "score a model, or recorded poses, on a dataset or a bag",

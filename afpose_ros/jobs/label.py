@@ -1,28 +1,21 @@
 """Labelling a bag that has no true poses."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from afpose_core.datasets import KnownObject
-from afpose_core.errors import CameraError, ImageError, SettingsError, TransformError
+from afpose_core.errors import SettingsError
 from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.outputs import check_output, move_into_place, resumable_work
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.labelling.run import WRITES, Labeller, ReadFrame
+from afpose_core.labelling.run import WRITES, Labeller
 from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_core.markers.inpainters.local import LocalInpainter
-from afpose_core.observation import Observation
-from afpose_ros.bags.playback import Playback, Played
+from afpose_ros.bags.playback import Playback
 from afpose_ros.bags.reading import open_bag
 from afpose_ros.bags.topics import Sources
-from afpose_ros.frames import read_frame
+from afpose_ros.jobs.observations import BagObservations
 from afpose_ros.messages import frame_name
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,7 @@ def run_label(job: LabelJob, estimator: PoseEstimator) -> dict[str, int]:
                 else ", or the camera's motion from --fixed-frame or --board"
             )
             raise bag.error(f"has no depth images, and this model's labels need depth{need}")
-        frames = _Frames(playback, fixed_frame)
+        frames = BagObservations(playback, fixed_frame)
         labeller = Labeller(
             estimator,
             known,
@@ -94,38 +87,3 @@ def _labelled_object(estimator: PoseEstimator, name: str | None) -> KnownObject:
         raise SettingsError(f"the model {model.folder} has no mesh: give --mesh and --units")
     path = model.mesh_path(body.name)
     return KnownObject(1, body.name, body.mesh, path, body.diameter, body.symmetries)
-
-
-@dataclass
-class _Frames:
-    """A frame that TF cannot place is still read. Each kind of fault is told once."""
-
-    playback: Playback
-    fixed_frame: str
-    faults: set[str] = field(default_factory=set)
-
-    def play(self) -> Iterator[tuple[int, ReadFrame]]:
-        for played in self.playback.frames():
-            yield played.number, partial(self._read, played)
-
-    def calibration_fingerprint(self) -> str:
-        """Digest the cameras as they are read, since options may name files that describe them."""
-        for _, read in self.play():
-            if seen := read():
-                depth = seen.depth and (seen.depth.camera, seen.depth.colour_from_depth)
-                return fingerprint(seen.camera, depth)
-        return ""
-
-    def _read(self, played: Played) -> Observation | None:
-        transforms = self.playback.transforms
-        try:
-            with suppress(TransformError):
-                return read_frame(
-                    played.require(), transforms, fixed_frame=self.fixed_frame
-                ).observation
-            return read_frame(played.require(), transforms).observation
-        except (ImageError, CameraError) as error:
-            if str(error) not in self.faults:
-                self.faults.add(str(error))
-                logger.warning("%s is left out, with any like it: %s", played.name, error)
-            return None

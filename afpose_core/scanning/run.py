@@ -1,0 +1,89 @@
+"""The steps of a scan, from a recording to a mesh."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.geometry import Mesh, Pose
+from afpose_core.geometry.rotations import rotation_about_z
+from afpose_core.hardware import single_threaded_helpers
+from afpose_core.progress import progress_bar
+from afpose_core.scanning.coverage import missing_views, seen_share
+from afpose_core.scanning.motion import FrameReader, LeftOut, follow_camera
+from afpose_core.scanning.reconstruction import reconstruct
+from afpose_core.scanning.surface import closed_surface, painted
+from afpose_core.scanning.survey import survey
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A closed mesh with z up, x along its length, and the origin in the middle of its base.
+
+    `poses` has `camera_from_object` for each frame that was fused, by its number. Of the
+    recording's other `frames`, those that are not `left_out` only repeated a view.
+    """
+
+    mesh: Mesh
+    poses: dict[int, Pose]
+    frames: int
+    left_out: Counter[LeftOut]
+
+    @property
+    def size(self) -> Array:
+        """Length, width and height."""
+        return np.asarray(np.ptp(self.mesh.bounds, axis=0))
+
+    @property
+    def seen_share(self) -> float:
+        return seen_share(self.mesh)
+
+    @property
+    def first_eye(self) -> Array:
+        return self.poses[min(self.poses)].inverse().translation
+
+    @property
+    def missing_views(self) -> list[str]:
+        return missing_views(self.mesh, self.first_eye)
+
+
+def scan_object(
+    reader: FrameReader, total: int, *, is_placed: bool, at: tuple[float, float] | None = None
+) -> Scan:
+    """Scan the object at the first frame's pixel `at`, or else the one that the camera looks at.
+
+    If `is_placed`, the camera's motion is each frame's `fixed_from_camera`. `total` is about how
+    many frames there are. `reader` is called several times.
+    """
+    with single_threaded_helpers():
+        trajectory = follow_camera(reader, total, is_placed=is_placed, at=at)
+        with progress_bar("surface", total=3, unit=None) as bar:
+            layout = survey(trajectory)
+            bar.update()
+            built = reconstruct(reader, layout)
+            bar.update()
+            mesh = closed_surface(built.volume, built.segment)
+            mesh = painted(mesh, built.frames, tolerance=0.6 * built.volume.truncation)
+            bar.update()
+    place = _object_from_table(mesh)
+    left_out = trajectory.left_out.copy()
+    left_out["misfit"] = built.misfits
+    return Scan(
+        replace(mesh, vertices=place.apply(mesh.vertices)),
+        {frame.number: (place @ frame.pose).inverse() for frame in built.frames},
+        trajectory.total,
+        left_out,
+    )
+
+
+def _object_from_table(mesh: Mesh) -> Pose:
+    """Return the frame of the smallest rectangle around the mesh, seen from above."""
+    centre, (first, second), degrees = cv2.minAreaRect(
+        mesh.vertices[:, :2].astype(np.float32) * 1000
+    )
+    rotation = rotation_about_z(np.radians(degrees + 90 * (second > first)))
+    return Pose(
+        rotation, np.array([centre[0] / 1000, centre[1] / 1000, mesh.bounds[0, 2]])
+    ).inverse()

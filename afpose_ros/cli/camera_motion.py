@@ -1,0 +1,27 @@
+"""Options that say how a recording's camera moved."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from afpose_core.errors import BoardError
+from afpose_core.markers.boards.board_file import read_any_board
+from afpose_core.markers.boards.printed import PrintedBoard
+from afpose_ros.parameters.groups import FixedFrameParameters
+
+
+def add_options(parser: ArgumentParser) -> None:
+    motion = parser.add_mutually_exclusive_group()
+    FixedFrameParameters.add_options(motion, "fixed_frame")
+    motion.add_argument(
+        "--board", type=Path, metavar="FILE", help="a printed board that lies still"
+    )
+
+
+def board(arguments: Namespace) -> PrintedBoard | None:
+    found = read_any_board(arguments.board) if arguments.board else None
+    if found is not None and not isinstance(found, PrintedBoard):
+        raise BoardError(
+            f"{arguments.board} lists markers without their ids: describe the printed board, by "
+            "its kind, dictionary, counts and sizes"
+        )
+    return found
