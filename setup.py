@@ -54,7 +54,12 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["afpose_core*", "afpose_ros*"]),
     package_data={
-        "afpose_core": ["py.typed", "evaluation/reports/templates/*", "models/general_scores.json"],
+        "afpose_core": [
+            "py.typed",
+            "evaluation/reports/templates/*",
+            "models/general_scores.json",
+            "matching/scores.json",
+        ],
         "afpose_ros": ["py.typed", "demo/model/*.*", "nodes/fastdds.xml"],
     },
     data_files=[

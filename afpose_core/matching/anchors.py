@@ -12,7 +12,7 @@ from afpose_core.matching.pyramid import LEVEL_RATIO, FramePyramid
 
 # An object is sought at the level where it spans at most LEVEL_PIXELS, and must span MIN_PIXELS.
 LEVEL_PIXELS, MIN_PIXELS = 64.0, 14.0
-MAX_ANCHORS, MAX_ON_PLANES = 5120, 1280
+MAX_ANCHORS, MAX_ON_PLANES = 2048, 512
 # In diameters: how far from a reading an anchor may be in a hole, how far in depth a neighbour may
 # be to count for its normal, and how far from a plane a reading may be to lie on it.
 MAX_HOLE, NEIGHBOUR, PLANE_TOLERANCE = 0.2, 0.12, 0.025
@@ -42,22 +42,41 @@ class Anchors:
     def __getitem__(self, chosen: Array | slice) -> Anchors:
         return Anchors(*(values[chosen] for values in vars(self).values()))
 
-    @classmethod
-    def from_pyramid(cls, frame: FramePyramid, diameter: float, explained: Mask | None) -> Anchors:
-        """Spread a bounded number of anchors over the places that could be an object of this size.
 
-        A plane that is wider than the object gets anchors only where edges enclose a part of it.
-        """
-        maps = frame.filled, frame.hole_distance, frame.contrast
-        found = _candidates(frame.levels, *maps, diameter)
-        if explained is not None:
-            columns, rows = (frame.camera.project(found[:, :3]) + 0.5).astype(int).T
-            found = found[~frame.at_finest_level(explained)[rows, columns]]
+@dataclass(frozen=True, eq=False)
+class AnchorSites:
+    """The places of a frame that could lie on an object of some size, the likeliest first.
+
+    Any number of the first are spread evenly, though more densely where edges enclose them. Each
+    has a point (n, 3) in the camera's frame and a pyramid level, and may lie on a plane that is
+    wider than the object.
+    """
+
+    frame: FramePyramid
+    diameter: float
+    points: Array
+    levels: Array
+    is_on_plane: Array
+
+    @classmethod
+    def from_pyramid(cls, frame: FramePyramid, diameter: float) -> AnchorSites:
+        found = _sites(frame.levels, frame.filled, frame.hole_distance, frame.contrast, diameter)
         found = found[np.argsort(found[:, 5], kind="stable")]
-        on_plane = found[:, 4] > 0
-        found = found[~on_plane | (on_plane.cumsum() <= MAX_ON_PLANES)][:MAX_ANCHORS]
-        points, levels = found[:, :3].copy(), found[:, 3].astype(np.int64)
-        normals = _fit_planes(frame.levels, frame.filled, points, levels, diameter)
+        return cls(frame, diameter, found[:, :3], found[:, 3].astype(np.int64), found[:, 4] > 0)
+
+    def best(self, explained: Mask | None) -> Array:
+        """Return the indices of the best sites outside a mask of the finest level."""
+        is_open = np.ones(len(self.points), bool)
+        if explained is not None:
+            columns, rows = (self.frame.camera.project(self.points) + 0.5).astype(int).T
+            is_open = ~explained[rows, columns]
+        is_open &= ~self.is_on_plane | ((is_open & self.is_on_plane).cumsum() <= MAX_ON_PLANES)
+        return np.flatnonzero(is_open)[:MAX_ANCHORS]
+
+    def anchors(self, chosen: Array) -> Anchors:
+        """Fit a plane at each of some sites, and leave out those that are seen edge-on."""
+        points, levels = self.points[chosen], self.levels[chosen]
+        normals = _fit_planes(self.frame.levels, self.frame.filled, points, levels, self.diameter)
         frames = _sight_frames(points)
         x, y, z = np.einsum("nij,ni->jn", frames, normals)
         rolls = np.rint(np.arctan2(y, x) * 8 / np.pi).astype(np.int64) % len(COMPASS)
@@ -69,7 +88,7 @@ class Anchors:
         )
         slants = np.arctan2(np.hypot(x, y), -z)
         order = np.argsort(slants, kind="stable")
-        return cls(points, frames, rolls, slants, levels)[order[slants[order] < MAX_SLANT]]
+        return Anchors(points, frames, rolls, slants, levels)[order[slants[order] < MAX_SLANT]]
 
 
 def _sight_frames(points: Array) -> Array:
@@ -81,11 +100,11 @@ def _sight_frames(points: Array) -> Array:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _candidates(
+def _sites(
     levels: Array, depth: Array, hole_distance: Array, contrast: Array, diameter: float
 ) -> Array:
     """Return rows of x, y, z, level, whether it is on a large plane, and a key to thin them by."""
-    found, count = np.empty((len(depth) // 4 + 1, 6)), 0
+    found, count = np.empty((len(depth) // 2 + 1, 6)), 0
     for level in range(len(levels)):
         fx, fy, cx, cy = levels[level, 0], levels[level, 1], levels[level, 2], levels[level, 3]
         width, height, start = int(levels[level, 4]), int(levels[level, 5]), int(levels[level, 6])

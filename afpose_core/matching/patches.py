@@ -16,6 +16,7 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry.rotations import rotation_from_axis_angle
 from afpose_core.matching.anchors import Anchors
+from afpose_core.matching.batch import PoseBatch
 from afpose_core.matching.edges import DIRECTIONS
 from afpose_core.matching.pyramid import FramePyramid
 
@@ -29,7 +30,8 @@ NORMAL_TOLERANCE = np.radians(22)
 # A height may be off by this many diameters, and more with distance from the anchor, as the true
 # view lies between two templates.
 HEIGHT_TOLERANCE, TILT_TOLERANCE = 0.035, 0.12
-OUTLINE_FLOOR = 8
+SURFACE_FLOOR, OUTLINE_FLOOR = 48, 8
+MAX_SCORE = (4 * POINTS - SURFACE_FLOOR) * (3 * POINTS + OUTLINE_FLOOR)
 
 _SQUARE = np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1)[::-1]
 _IN_DISC = np.hypot(*_SQUARE) <= RADIUS + 0.25
@@ -47,6 +49,7 @@ class PatchTemplates:
     and `tolerances` belong to the former, and `directions` to the latter.
     """
 
+    diameter: float
     views: Array
     groups: Array
     poses: Array
@@ -98,6 +101,7 @@ class PatchTemplates:
         # Grouping by the side that is seen keeps a flipped pose from displacing the right one.
         sides = (rotations[:, 2, :2] > 0) @ (1, 2)
         return cls(
+            diameter,
             views[rows],
             sides[views[rows]],
             poses.astype(np.float32),
@@ -108,18 +112,20 @@ class PatchTemplates:
             directions.astype(np.uint8) % DIRECTIONS,
         )
 
-    def best_matches(
-        self, frame: FramePyramid, anchors: Anchors, diameter: float
-    ) -> tuple[Array, Array]:
-        """Return the best rows (n, GROUPS) for up to BLOCK anchors, and their scores up to one."""
+    def best_matches(self, frame: FramePyramid, anchors: Anchors) -> PoseBatch:
+        """Return the best match of each group at up to BLOCK anchors, with scores up to one."""
         slant, spread = anchors.slants.mean(), anchors.slants.std()
         cosines = self.normals[:, 0] * np.sin(slant) - self.normals[:, 2] * np.cos(slant)
         tried = np.flatnonzero(cosines > np.cos(NORMAL_TOLERANCE + spread))
         placing = anchors.points, anchors.frames, anchors.rolls, anchors.levels
-        patches = _sample(frame.levels, frame.filled, frame.bits, *placing, CELLS, diameter)
+        patches = _sample(frame.levels, frame.filled, frame.bits, *placing, CELLS, self.diameter)
         own = self.groups, self.cells, self.heights, self.tolerances, self.directions
-        rows, scores = (one.T[: len(anchors)] for one in _compare(patches, tried, *own))
-        return rows, scores / (2 * POINTS * (3 * POINTS + OUTLINE_FLOOR))
+        rows, scores = (one[:, : len(anchors)] for one in _compare(patches, tried, *own))
+        groups, at = np.nonzero(scores > 0)
+        rows, scores = rows[groups, at], scores[groups, at] / MAX_SCORE
+        poses = anchors.frames[at] @ self.poses[rows]
+        poses[..., 3] += anchors.points[at]
+        return PoseBatch(poses, self.views[rows], scores, at)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
@@ -218,9 +224,9 @@ def _compare(
                 outline[anchor] += u8(u8(in_depth) + u8(in_image) + u8(in_depth | in_image))
         group = np.uint64(groups[row])
         for anchor in range(BLOCK):
-            score = np.int32(
-                (np.int32(surface[anchor]) - 2 * POINTS) * (outline[anchor] + OUTLINE_FLOOR)
-            )
+            # A clear outline counts for something, even around a surface that is not the mesh's.
+            on_surface = max(np.int32(surface[anchor]) - SURFACE_FLOOR, outline[anchor] >> 1)
+            score = np.int32(on_surface * (outline[anchor] + OUTLINE_FLOOR))
             rows[group, anchor] = (
                 np.int32(row) if score > scores[group, anchor] else rows[group, anchor]
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -14,10 +15,13 @@ from afpose_core.matching.edges import SPREAD, depth_edges, direction_bits, imag
 from afpose_core.observation import Observation
 from afpose_core.steps import Steps
 
-# A larger frame is reduced to this many pixels, so that it costs about as much as VGA.
-MAX_PIXELS = 520_000
+# A larger frame is reduced to USUAL_PIXELS, so that it costs about as much as VGA. It keeps up to
+# MAX_PIXELS if an object would otherwise span fewer than NEEDED_SPAN pixels.
+USUAL_PIXELS, MAX_PIXELS, NEEDED_SPAN = 400_000, 2_400_000, 45.0
 LEVEL_RATIO = 2**0.5
 MIN_SIDE = 40
+# Sensors smooth their depth, so its noise is measured between readings this many radians apart.
+NOISE_ANGLE, NOISE_BINS = 0.01, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,8 @@ class FramePyramid:
     `depth` is zero where there is no reading. `filled` has the nearest reading there, which is
     `hole_distance` pixels away. `edges` (pixels, 4) has a direction and a strength in depth, and
     the same in the image. `bits` has the directions of nearby edges, and `contrast` the strength
-    of the strongest. `camera` is the finest level's.
+    of the strongest. `noise` (2, m) has some depths, and the readings' standard deviation at
+    each. `camera` is the finest level's.
     """
 
     camera: Camera
@@ -39,20 +44,28 @@ class FramePyramid:
     edges: Array
     bits: Array
     contrast: Array
+    noise: Array
 
     @classmethod
-    def from_observation(cls, observation: Observation) -> Steps[FramePyramid]:
-        """Build it in steps of a few milliseconds. A blank image leaves only depth to match."""
+    def from_observation(
+        cls, observation: Observation, *, smallest: float | None = None
+    ) -> Steps[FramePyramid]:
+        """Build it in steps of a few milliseconds. A blank image leaves only depth to match.
+
+        `smallest` is the least diameter that will be sought. It lets a large frame keep the detail
+        that so small an object needs.
+        """
         image, camera, depth = observation.undistorted()
         if depth is None:
             raise NoDepthError("matching a mesh's templates needs depth, and this frame has none")
-        return (yield from cls.from_pinhole(image, camera, depth))
+        return (yield from cls.from_pinhole(image, camera, depth, smallest=smallest))
 
     @classmethod
-    def from_pinhole(cls, image: Image, camera: Camera, depth: Array) -> Steps[FramePyramid]:
+    def from_pinhole(
+        cls, image: Image, camera: Camera, depth: Array, *, smallest: float | None = None
+    ) -> Steps[FramePyramid]:
         """Build it from what `Observation.undistorted` returns."""
-        width, height = camera.known_size
-        scale = min(1.0, (MAX_PIXELS / (width * height)) ** 0.5)
+        (width, height), scale = camera.known_size, _scale(camera, depth, smallest)
         cameras = [camera.resized((max(1, round(width * scale)), max(1, round(height * scale))))]
         while min(size := cameras[-1].known_size) > MIN_SIDE * LEVEL_RATIO and (
             min(cameras[-1].fx, cameras[-1].fy) > MIN_SIDE
@@ -64,7 +77,9 @@ class FramePyramid:
         for one in cameras:
             yield
             size = one.known_size
-            image = cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+            # Bilinear resizing is much the faster, and skips no pixels down to a half.
+            method = cv2.INTER_LINEAR if 2 * size[0] >= image.shape[1] else cv2.INTER_AREA
+            image = cv2.resize(image, size, interpolation=method)
             own = resized_depth(filled, one)
             in_depth, in_image = depth_edges(own, one.fx), image_edges(image)
             yield
@@ -82,7 +97,20 @@ class FramePyramid:
             )
             levels.append((one.fx, one.fy, one.cx, one.cy, *size, start))
             start += own.size
-        return cls(cameras[0], np.array(levels), *map(np.concatenate, zip(*maps, strict=True)))
+        yield
+        depths, filled, holes, edges, bits, contrast = map(np.concatenate, zip(*maps, strict=True))
+        noise = _noise(depth, cameras[0].fx)
+        return cls(
+            cameras[0], np.array(levels), depths, filled, holes, edges, bits, contrast, noise
+        )
+
+    @cached_property
+    def has_image_edges(self) -> bool:
+        return bool(self.edges[:, 3].any())
+
+    def noise_at(self, distances: Array) -> Array:
+        """Return the standard deviation of the readings at some depths."""
+        return np.asarray(np.interp(distances, *self.noise))
 
     def at_finest_level(self, mask: Mask) -> Mask:
         """Resize a mask of the undistorted image, which may be of any resolution."""
@@ -98,6 +126,41 @@ class FramePyramid:
 def resized_depth(values: Array, camera: Camera) -> Array:
     """Resize without blending, which would invent surfaces between near and far ones."""
     return cv2.resize(values, camera.known_size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _scale(camera: Camera, depth: Array, smallest: float | None) -> float:
+    """Return the factor by which a frame is reduced to its finest level."""
+    usual, most = np.sqrt(np.array([USUAL_PIXELS, MAX_PIXELS]) / depth.size)
+    readings = depth[::8, ::8][depth[::8, ::8] > 0]
+    if smallest is None or not len(readings):
+        return float(min(usual, 1))
+    needed = NEEDED_SPAN * np.median(readings) / (smallest * camera.fx)
+    return float(min(max(needed, usual), most, 1))
+
+
+def _noise(depth: Array, focal: float) -> Array:
+    """Return some depths, and the noise at each, from how far readings lie off straight lines."""
+    lag = max(1, round(NOISE_ANGLE * focal))
+    rows = [one[::5] for one in (depth, depth.T)]
+    left, middle, right = (
+        np.concatenate([one[:, start : start - 2 * lag - 1 : 3].ravel() for one in rows])
+        for start in (0, lag, 2 * lag)
+    )
+    is_read = (left > 0) & (middle > 0) & (right > 0)
+    left, middle, right = left[is_read], middle[is_read], right[is_read]
+    if len(middle) < 10 * NOISE_BINS:
+        return np.array([[1.0], [0.0]])
+    # It is the inverse of depth that is linear along a plane.
+    bends = np.abs(middle - 2 * left * right / (left + right))
+    bins = np.array_split(np.argsort(middle, kind="stable"), NOISE_BINS)
+    # Edges and curves give the large bends. Normal noise gives the smaller 60% a mean of half a
+    # standard deviation, and unlike a median, a mean is not zero where depth comes in steps.
+    smaller = [np.sort(bends[one])[: int(0.6 * len(one))].mean() for one in bins]
+    depths = np.array([middle[one[len(one) // 2]] for one in bins], float)
+    # A heap fills some bins with edges. Noise grows with the square of depth at most, and does not
+    # fall, so each bin sets a limit for all others.
+    limits = 2 * np.array(smaller) * np.maximum(depths[:, None] / depths, 1) ** 2
+    return np.array([depths, np.quantile(limits, 0.25, axis=1)])
 
 
 def filled_depth(depth: Array) -> tuple[Array, Array]:

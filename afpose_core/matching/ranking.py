@@ -5,9 +5,10 @@ import heapq
 import numba
 import numpy as np
 
-from afpose_core.arrays import Array
-from afpose_core.matching.aligning import turned
+from afpose_core.arrays import Array, Mask
+from afpose_core.matching.batch import PoseBatch
 from afpose_core.matching.pyramid import FramePyramid
+from afpose_core.matching.residuals import rotated
 from afpose_core.matching.templates import Templates
 
 # Poses closer than this, in diameters and in radians, are the same.
@@ -15,106 +16,149 @@ SAME_PLACE, SAME_TURN = 0.07, np.radians(12)
 # A pose claims the pixels whose depth is within this many diameters of its surface.
 CLAIM = 0.04
 CLAIM_POINTS, CLAIM_PIXELS = 32, 32.0
+# A pose is left out once this share of the pixels that it claims is explained.
+MAX_EXPLAINED = 0.4
+SLABS = 256
+LOGARITHMS = np.log1p(np.arange(1024))
 
 
 def ranked(
-    frame: FramePyramid,
-    templates: Templates,
-    poses: Array,
-    views: Array,
-    scores: Array,
-    *,
-    count: int,
-    discount: float,
-) -> Array:
-    """Return the indices of up to `count` distinct poses (n, 3, 4).
+    frame: FramePyramid, templates: Templates, found: PoseBatch, *, count: int, discount: float
+) -> PoseBatch:
+    """Return up to `count` distinct candidates, which are taken best first.
 
-    They are taken best first. A pose's score is divided by 1 + `discount` × log(1 + n), where n
-    poses that were taken before it claim its pixels.
+    A score is divided by 1 + `discount` × log(1 + n), where n poses that were taken before it claim
+    its pixels.
     """
-    if not len(poses):
-        return np.empty(0, int)
-    best = poses[np.argsort(-scores)[:count], 2, 3]
-    level = frame.levels[frame.level_for(np.quantile(best, 0.75), templates.diameter, CLAIM_PIXELS)]
-    own = templates.surface, templates.radii, templates.symmetries, templates.diameter
-    order: Array = _greedy(level, frame.filled, *own, poses, views, scores, count, discount)
-    return order
+    if not len(found):
+        return found
+    distance = np.quantile(found.best(count).poses[:, 2, 3], 0.75)
+    level = frame.levels[frame.level_for(distance, templates.diameter, CLAIM_PIXELS)]
+    pixels, width, height = _claimed(frame, templates, found, level), int(level[4]), int(level[5])
+    spacing = np.sqrt(templates.areas[found.views] / CLAIM_POINTS / 2) * templates.diameter
+    radii = (spacing * level[0] / np.maximum(found.poses[:, 2, 3], templates.diameter) + 0.3).clip(
+        0, 8
+    )
+    sameness = found.poses, templates.symmetries, SAME_PLACE * templates.diameter
+    order = _greedy(
+        pixels, radii.astype(int), width, height, found.scores, *sameness, count, discount
+    )
+    return found[order]
+
+
+def unexplained(
+    frame: FramePyramid, templates: Templates, found: PoseBatch, explained: Mask | None
+) -> PoseBatch:
+    """Leave out the candidates whose pixels lie mostly in a mask of the finest level."""
+    if explained is None:
+        return found
+    pixels = _claimed(frame, templates, found, frame.levels[0])
+    is_claimed = pixels >= 0
+    taken = (explained.take(pixels) & is_claimed).sum(axis=1)
+    return found[taken < MAX_EXPLAINED * is_claimed.sum(axis=1)]
+
+
+def _claimed(frame: FramePyramid, templates: Templates, found: PoseBatch, level: Array) -> Array:
+    """Return the pixels (n, CLAIM_POINTS) of a level where the depth agrees with a pose, or -1."""
+    tolerances = CLAIM * templates.diameter + 2 * frame.noise_at(found.poses[:, 2, 3])
+    pixels = np.full((len(found), CLAIM_POINTS), -1, np.int32)
+    _claim(level, frame.filled, templates.surface, found.poses, found.views, tolerances, pixels)
+    return pixels
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _greedy(
+def _claim(
     level: Array,
     depth: Array,
     surface: Array,
-    radii: Array,
-    symmetries: Array,
-    diameter: float,
     poses: Array,
     views: Array,
-    scores: Array,
-    count: int,
-    discount: float,
-) -> Array:
+    tolerances: Array,
+    pixels: Array,
+) -> None:
     fx, fy, cx, cy = level[0], level[1], level[2], level[3]
     width, height, start = int(level[4]), int(level[5]), int(level[6])
-    pixels, sizes = np.empty((len(poses), CLAIM_POINTS), np.int32), np.zeros(len(poses), np.int64)
     for index in range(len(poses)):
         pose = poses[index]
         for point in range(CLAIM_POINTS):
-            x, y, z = turned(pose, surface, views[index], point, 0)
+            x, y, z = rotated(pose, surface, views[index], point, 0)
             z = max(z + pose[2, 3], 1e-6)
             u, v = (x + pose[0, 3]) / z * fx + cx + 0.5, (y + pose[1, 3]) / z * fy + cy + 0.5
             if 0 <= u < width and 0 <= v < height:
                 pixel = int(v) * width + int(u)
-                if abs(depth[start + pixel] - z) < CLAIM * diameter:
-                    pixels[index, sizes[index]] = pixel
-                    sizes[index] += 1
+                is_close = abs(depth[np.uint64(start + pixel)] - z) < tolerances[index]
+                pixels[index, point] = pixel if is_close else -1
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _greedy(
+    pixels: Array,
+    radii: Array,
+    width: int,
+    height: int,
+    scores: Array,
+    poses: Array,
+    symmetries: Array,
+    same_place: float,
+    count: int,
+    discount: float,
+) -> Array:
+    """Return the order in which poses are taken. Each claims the squares around its pixels."""
     claims, claimant = np.zeros(width * height, np.int32), np.full(width * height, -1, np.int32)
-    penalties = discount * np.log(np.arange(1.0, count + 2))
-    order, taken = np.empty(count, np.int64), 0
+    # The poses taken so far, in a linked list for each slab of space across x.
+    last, previous = np.full(SLABS, -1, np.int32), np.full(len(poses), -1, np.int32)
+    order, taken = np.zeros(count, np.int32), 0
     # Scores only fall, so one need be brought up to date only when it reaches the top of the heap.
     heap = [(-scores[index], index) for index in range(len(poses))]
     heapq.heapify(heap)
     while heap and taken < count:
-        index, penalty = heapq.heappop(heap)[1], 0.0
-        for point in range(sizes[index]):
-            penalty += penalties[claims[pixels[index, point]]] / sizes[index]
-        score = scores[index] / (1 + penalty)
-        if heap and score < -0.98 * heap[0][0]:
+        index, penalty, claimed = heapq.heappop(heap)[1], 0.0, 1e-9
+        for point in range(CLAIM_POINTS):
+            if pixels[index, point] >= 0:
+                penalty += LOGARITHMS[min(claims[pixels[index, point]], len(LOGARITHMS) - 1)]
+                claimed += 1
+        score = scores[index] / (1 + discount * penalty / claimed)
+        if heap and score < -0.97 * heap[0][0]:
             heapq.heappush(heap, (-score, index))
             continue
-        if _is_among(poses, index, order[:taken], symmetries, diameter):
+        slab, is_new = int(np.floor(poses[index, 0, 3] / same_place)), True
+        for beside in range(slab - 1, slab + 2):
+            other = last[beside % SLABS]
+            while is_new and other >= 0:
+                is_new, other = (
+                    _differ(poses, index, other, symmetries, same_place),
+                    previous[other],
+                )
+        if not is_new:
             continue
-        order[taken], taken = index, taken + 1
-        reach = min(int(radii[views[index]] * fx / max(poses[index, 2, 3], diameter) + 0.3), 8)
-        for point in range(sizes[index]):
-            v, u = divmod(pixels[index, point], width)
-            for row in range(max(v - reach, 0), min(v + reach + 1, height)):
-                for pixel in range(
-                    row * width + max(u - reach, 0), row * width + min(u + reach + 1, width)
-                ):
+        previous[index], last[slab % SLABS] = last[slab % SLABS], index
+        order[taken], taken, radius = index, taken + 1, radii[index]
+        for point in range(CLAIM_POINTS):
+            if pixels[index, point] < 0:
+                continue
+            v, u = pixels[index, point] // width, pixels[index, point] % width
+            for row in range(max(v - radius, 0), min(v + radius + 1, height)):
+                for column in range(max(u - radius, 0), min(u + radius + 1, width)):
+                    pixel = np.uint64(row * width + column)
                     claims[pixel] += claimant[pixel] != index
                     claimant[pixel] = index
     return order[:taken]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
-def _is_among(poses: Array, index: int, others: Array, symmetries: Array, diameter: float) -> bool:
-    """Tell whether a pose is the same as one of some others, up to the object's symmetries."""
-    for other in others:
-        square = 0.0
+def _differ(poses: Array, one: int, other: int, symmetries: Array, same_place: float) -> bool:
+    """Tell whether two poses differ under each of the object's symmetries."""
+    square = 0.0
+    for i in range(3):
+        square += (poses[one, i, 3] - poses[other, i, 3]) ** 2
+    if square > same_place**2:
+        return True
+    for symmetry in range(len(symmetries)):
+        trace = 0.0
         for i in range(3):
-            square += (poses[index, i, 3] - poses[other, i, 3]) ** 2
-        if square > (SAME_PLACE * diameter) ** 2:
-            continue
-        for symmetry in range(len(symmetries)):
-            trace = 0.0
-            for i in range(3):
-                for j in range(3):
-                    for k in range(3):
-                        trace += (
-                            poses[other, i, k] * symmetries[symmetry, k, j] * poses[index, i, j]
-                        )
-            if trace > 1 + 2 * np.cos(SAME_TURN):
-                return True
-    return False
+            for j in range(3):
+                for k in range(3):
+                    trace += poses[other, i, k] * symmetries[symmetry, k, j] * poses[one, i, j]
+        if trace > 1 + 2 * np.cos(SAME_TURN):
+            return False
+    return True

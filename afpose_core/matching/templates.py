@@ -15,6 +15,7 @@ from afpose_core.geometry.body import Body
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.viewpoints import sphere_directions
 from afpose_core.matching.patches import PatchTemplates
+from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.simplify import simplified
 from afpose_core.solving.rendering import SPAN_DIAMETERS, Rendering
 
@@ -22,7 +23,7 @@ TRIANGLES, PIXELS = 3000, 96
 # In diameters: how far the rendering camera is from the mesh.
 DISTANCE = 5.0
 VIEW_SPACING = np.radians(11.5)
-POINTS, ANCHORS = 64, 5
+POINTS, ANCHORS = 64, 10
 # A continuous symmetry is sampled in this many steps.
 SYMMETRY_STEPS = 48
 
@@ -35,13 +36,15 @@ class Templates:
     points and their outward directions. The first few points of either are spread over the whole
     view. `directions` (n, 3) lead from the centre to the camera, and `view_of` (n) names the view
     that shows each, after the symmetry `symmetry_of` (n). `symmetries` (m, 3, 4) act about the
-    centre. `radii` (views) is how far apart a view's surface points are.
+    centre. The rest are in diameters. `thicknesses` (views, 2, POINTS) is how far the mesh reaches
+    behind each point of the surface, and of the outline. `areas` (views) are the silhouettes'.
     """
 
     diameter: float
     surface: Array
     outline: Array
-    radii: Array
+    thicknesses: Array
+    areas: Array
     directions: Array
     view_of: Array
     symmetry_of: Array
@@ -62,7 +65,9 @@ class Templates:
         shown = [view for view in views if view is not None]
         if not shown:
             raise ModelError(f"the mesh of {body.name} is too thin to be seen from any side")
-        rotations, surface, outline, anchors, radii = map(np.array, zip(*shown, strict=True))
+        rotations, surface, outline, anchors, thicknesses, areas = map(
+            np.array, zip(*shown, strict=True)
+        )
         patches = PatchTemplates.from_views(
             rotations, surface, outline, anchors, body.diameter, DISTANCE * body.diameter
         )
@@ -74,7 +79,8 @@ class Templates:
             body.diameter,
             surface,
             outline,
-            radii,
+            thicknesses.astype(np.float32),
+            areas,
             directions.astype(np.float32),
             view_of,
             symmetry_of,
@@ -104,8 +110,8 @@ def _distinct_directions(symmetries: Array) -> list[Array]:
 
 def _view(
     mesh: Mesh, diameter: float, direction: Array
-) -> tuple[Array, Array, Array, Array, float] | None:
-    """Return a view's rotation, its surface, outline and anchors, and its points' spacing.
+) -> tuple[Array, Array, Array, Array, Array, float] | None:
+    """Return a view's rotation, its surface, outline and anchors, thicknesses and area.
 
     Points are about the mesh's centre, along the camera's axes.
     """
@@ -133,8 +139,24 @@ def _view(
     offsets = np.linalg.norm(thinned[:, :2] - thinned[:, :2].mean(axis=0), axis=1) / diameter
     chosen = _spread(thinned[:, :2].copy(), quality[::step] * smoothness / (0.3 + offsets), ANCHORS)
     anchors = np.hstack([thinned[chosen, :3], normals[chosen] / smoothness[chosen, None]])
-    radius = np.sqrt(len(surface) / POINTS) * SPAN_DIAMETERS * diameter / PIXELS
-    return pose.rotation, spread, outline, anchors, radius
+    area = len(surface) * (SPAN_DIAMETERS / PIXELS) ** 2
+    thicknesses = (
+        _thicknesses(rendering, np.array([spread, outline])[..., :3] + pose.translation) / diameter
+    )
+    return pose.rotation, spread, outline, anchors, thicknesses, area
+
+
+def _thicknesses(rendering: Rendering, points: Array) -> Array:
+    """Return how far the mesh reaches behind, or just beside, points (..., 3) that it shows."""
+    camera, mirror = rendering.view.camera, 2 / rendering.pose.translation[2]
+    # Mirroring inverse depth keeps rays and planes, and brings the far side to the front.
+    placed = rendering.pose.apply(rendering.mesh.vertices)
+    mirrored = Mesh(placed / (mirror * placed[:, 2:] - 1), rendering.mesh.faces)
+    depth = rasterise(mirrored, Pose.identity(), camera).depth
+    depth = cv2.erode(np.where(depth > 0, depth, np.float32(np.inf)), np.ones((5, 5), np.uint8))
+    pixels = (camera.project(points) + 0.5).astype(int).clip(0, PIXELS - 1)
+    far = 1 / (mirror - 1 / depth[pixels[..., 1], pixels[..., 0]])
+    return np.asarray((far - points[..., 2]).clip(0))
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
