@@ -22,6 +22,7 @@ from afpose_ros.messages import frame_name
 from afpose_ros.parameters.groups import CameraParameters
 from afpose_ros.stereo import FrameOwner, frame_owner, names_opposite_sides
 
+SAME_CAMERA_PIXELS = 0.2
 RECTIFIED_WORD = "(rect|rectified|undist|undistort|undistorted)"
 # REP 103's body frames have x forward. These are their names in URDFs and in drivers.
 BODY_FRAME = re.compile(
@@ -55,6 +56,7 @@ class CameraReader:
             read_depth_camera(options.depth_camera) if options.depth_camera else None
         )
         self.depth_unit = options.depth_unit
+        self._recovered: Camera | None = None
 
     def frame_id(self, image: Any) -> str:
         return self.optical_frame or str(image.header.frame_id)
@@ -73,6 +75,18 @@ class CameraReader:
             self._check_same_camera(image, info, found.partner_from_camera)
         place = self._frame_from_camera(frame_id, found.partner_from_camera)
         return Optics(found.camera, frame_id, place)
+
+    def steadied(self, camera: Camera) -> Camera:
+        """Return the camera of the last point cloud, if this cloud's differs only by noise.
+
+        Much that is slow to compute is kept for each camera.
+        """
+        if (last := self._recovered) and last.size == camera.size:
+            pixels = np.mgrid[0:1:3j, 0:1:3j].reshape(2, -1).T * camera.known_size
+            if abs(last.project(camera.unproject(pixels)) - pixels).max() < SAME_CAMERA_PIXELS:
+                return last
+        self._recovered = camera
+        return camera
 
     def _check_same_camera(self, image: Any, info: Any, in_pair: Pose | None) -> None:
         ours, theirs = frame_name(image.header.frame_id), frame_name(info.header.frame_id)

@@ -165,11 +165,12 @@ def _from_cloud(
     if own not in ("", frame_name(frame_id)):
         cloud_from_frame = _lookup(tf, own, frame_name(frame_id), frame.time)
     seen = cloud_image(cloud, cloud_from_frame if frame.reader.optical_frame else None)
-    observation = Observation.from_depth(DepthImage(seen.metres, seen.camera, unit=unit))
+    camera = frame.reader.steadied(seen.camera)
+    observation = Observation.from_depth(DepthImage(seen.metres, camera, unit=unit))
     if seen.colours is not None:
         observation = replace(observation, image=seen.colours)
     frame_from_camera = cloud_from_frame.inverse() @ seen.cloud_from_camera
-    return observation, Optics(seen.camera, frame_id, frame_from_camera)
+    return observation, Optics(camera, frame_id, frame_from_camera)
 
 
 def _depth_beside(
@@ -180,7 +181,8 @@ def _depth_beside(
         place = optics.frame_from_camera.inverse() @ _frame_from_depth(frame, depth, optics, tf)
         cloud, unit = decode_cloud(depth.image, unit=reader.depth_unit, max_points=max_points)
         seen = cloud_image(replace(cloud, colours=None), place.inverse(), optics.camera)
-        return DepthImage(seen.metres, seen.camera, place @ seen.cloud_from_camera, age, unit)
+        camera = reader.steadied(seen.camera)
+        return DepthImage(seen.metres, camera, place @ seen.cloud_from_camera, age, unit)
     metres, unit = decode_depth(depth.image, unit=reader.depth_unit or depth.unit)
     if reader.depth_camera:
         camera, place = reader.depth_camera.camera, reader.depth_camera.place()

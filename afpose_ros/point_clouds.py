@@ -15,9 +15,9 @@ MAX_POINTS = 16_000_000
 # PointField's datatypes.
 FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 PACKED_COLOUR = ("rgb", "rgba")
-# Frames whose origin is not a sensor, by REP 105's and REP 199's names.
+# Frames whose origin is not a sensor, by their usual names.
 ROBOT_FRAME = re.compile(
-    r"(^|[_/])(base_link|base_footprint|odom|map|world|workspace|tool0|flange|link_?0)$|^base$"
+    r"(^|[_/])(base|base_link|base_footprint|odom|map|world|workspace|tool0|flange|link_?0)$"
 )
 
 

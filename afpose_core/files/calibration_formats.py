@@ -30,7 +30,10 @@ def read_document(path: Path) -> dict[Any, Any]:
     if re.search(rb"(?im)^\s*camera matrix\s*$", data):
         return _ost(text)
     # `ros2 topic echo` ends each message with `---`, and goes on until it is stopped.
-    return as_mapping(next(filter(None, yaml.load_all(data, Loader=yaml.CSafeLoader)), None))
+    document = next(filter(None, yaml.load_all(data, Loader=yaml.CSafeLoader)), None)
+    if isinstance(document, str | list):
+        raise ValueError("it holds no keys and values, and is not a matrix of numbers alone")
+    return as_mapping(document)
 
 
 def bare_numbers(text: str) -> list[float]:

@@ -23,8 +23,9 @@ MIN_POINTS, FITTED_POINTS, GRID_POINTS = 100, 1500, 20_000
 WIDEST_VIEW = 2.0
 # A frame is the sensor's own if this share of the points lies within that angle.
 MIN_SHARE_IN_VIEW = 0.9
-# A recovered grid may have this many pixels for each point, and a rendered one this many a side.
-MAX_PIXELS_PER_POINT, MAX_RENDERED_SIDE = 100, 4096
+MAX_RENDERED_SIDE = 4096
+# Density is counted in cells of about this many pixels a side, without the loneliest points.
+CELL_PIXELS, STRAY_SHARE = 8, 0.01
 # Points within this many pixel widths behind the nearest one are of the same surface.
 SURFACE_THICKNESS = 6.0
 
@@ -145,7 +146,7 @@ def _rendered(
     plane = _image_plane(points)
     bounds = _bounds(plane)
     camera = None if on_grid is None else cloud_cameras.find_pixel_grid(on_grid, bounds)
-    if camera is None or np.prod(camera.known_size) > MAX_PIXELS_PER_POINT * len(points):
+    if camera is None or max(camera.known_size) > MAX_RENDERED_SIDE:
         camera = cloud_cameras.covering_camera(_focal_lengths(plane, bounds), bounds, np.zeros(2))
     if camera is None:
         raise ImageError(f"the cloud's {len(points)} points are too sparse to show a surface")
@@ -162,13 +163,16 @@ def _rendered(
 def _focal_lengths(plane: Array, bounds: Array) -> Array:
     """Choose a resolution at which the sparser parts of a cloud have a point in each pixel."""
     extent = np.maximum(bounds[1] - bounds[0], 1e-6)
-    side = float(np.sqrt(extent.prod() * 64 / len(plane)))
+    side = float(np.sqrt(extent.prod() / len(plane))) * CELL_PIXELS
     # The first cells are too large if the cloud covers little of its bounding box.
-    for _ in range(2):
+    for _ in range(6):
         cells = ((plane - bounds[0]) / side).astype(np.int64)
-        counts = np.unique(cells[:, 0] << 32 | cells[:, 1], return_counts=True)[1]
+        counts = np.sort(np.unique(cells[:, 0] << 32 | cells[:, 1], return_counts=True)[1])
+        counts = counts[counts.cumsum() > STRAY_SHARE * len(plane)]
         focal = float(np.sqrt(np.percentile(counts, 35))) / side
-        side = 8 / focal
+        if counts.mean() < 2 * CELL_PIXELS**2 or focal * extent.max() > MAX_RENDERED_SIDE:
+            break
+        side *= CELL_PIXELS / np.sqrt(counts.mean())
     # Steps of 6% keep the camera the same from frame to frame.
     focal = 2 ** (np.floor(12 * np.log2(min(focal, MAX_RENDERED_SIDE / extent.max()))) / 12)
     return np.full(2, focal)

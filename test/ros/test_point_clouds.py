@@ -77,6 +77,15 @@ def test_an_organised_cloud_gives_back_its_camera_depth_and_colour(message):
     assert np.array_equal(seen.image, IMAGE)
 
 
+def test_clouds_that_are_rounded_to_millimetres_share_one_camera():
+    reader, cameras = CameraReader("/points", CameraParameters()), []
+    for points in (POINTS.round(3), (POINTS * 1.1).round(3), POINTS * (1, 1, 1.05)):
+        frame = FrameMessages.from_depth("", reader, DepthMessages("/points", cloud(points), 0))
+        cameras.append(read_frame(frame, links()).observation.camera)
+    assert cameras[1] == cameras[0]
+    assert cameras[2].fx == pytest.approx(1.05 * CAMERA.fx)
+
+
 def test_a_cloud_without_colour_is_mid_grey():
     assert (alone(cloud()).observation.image == NO_COLOUR).all()
 
@@ -106,6 +115,16 @@ def test_an_unorganised_cloud_finds_its_pixels_again():
     columns, rows = seen.camera.project(POINTS[VALID]).round().astype(int).T
     assert np.array_equal(seen.image[rows, columns], IMAGE[VALID])
     assert np.count_nonzero(seen.depth.metres) == VALID.sum()
+
+
+@pytest.mark.parametrize("noise", [0, 0.0002])
+def test_stray_points_do_not_coarsen_a_cropped_cloud(noise):
+    part = POINTS[100:140, 140:180].reshape(-1, 3)
+    part = part + np.random.default_rng(0).normal(0, noise, part.shape)
+    strays = CAMERA.unproject(np.array([[-300.0, -300], [600, 500], [0, 400]]))
+    decoded = alone(cloud(np.vstack([part, strays])))
+    assert decoded.observation.camera.fx > 0.7 * CAMERA.fx
+    assert np.median(errors_mm(decoded, points=part)) < 1
 
 
 def test_a_filtered_cloud_is_rendered_without_holes():
