@@ -184,7 +184,7 @@ def _check_optical(frame_id: str) -> None:
     if BODY_FRAME.search(frame_id.lower()) and not OPTICAL_FRAME.search(frame_id.lower()):
         raise CameraError(
             f"the images' frame_id, {frame_id}, is not an optical frame by its name, so a pose in "
-            "it would be turned. Have the driver name the optical frame (z forward, x right), or "
+            "it would be rotated. Have the driver name the optical frame (z forward, x right), or "
             "name that with --optical-frame or the parameter optical_frame"
         )
 

@@ -31,7 +31,7 @@ LINEMOD_HALF_TURN_SYMMETRIC = ("eggbox", "glue")
 
 
 def parse_pose(record: dict[str, Any], where: str) -> Pose:
-    """Read a labelled pose, and mend a rotation that is only a little off."""
+    """Read a labelled pose, and orthonormalise a rotation that is only a little off."""
     matrix = np.array(record["cam_R_m2c"], float).reshape(3, 3)
     translation = np.array(record["cam_t_m2c"], float).reshape(3) * MILLIMETRE
     if not (np.isfinite(matrix).all() and np.isfinite(translation).all()):

@@ -65,7 +65,7 @@ def decode_jpeg(data: bytes, *, rgb: bool) -> Array:
 
 
 def _split(data: bytes) -> _Parts:
-    """Leave out metadata and bytes between segments or after the end. Mend unused fields."""
+    """Leave out metadata and bytes between segments or after the end. Reset unused fields."""
     parts, position = _Parts([], b""), len(START)
     while marker := MARKER.search(data, position):
         code = marker[0][1]

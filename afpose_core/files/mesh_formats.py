@@ -21,7 +21,7 @@ from afpose_core.files.images import encode_png
 
 FORMATS = ("ply", "obj", "stl", "glb", "gltf", "off", "dae", "3mf", "step", "stp")
 STEP_FORMATS = ("step", "stp")
-# Curved faces become triangles that turn by at most this many radians.
+# Curved faces become triangles whose normals differ by at most this many radians.
 STEP_OPTIONS = {"tol_angular": 0.2, "tol_linear": 0.01, "tol_relative": True}
 STL_HEADER_BYTES, STL_TRIANGLE_BYTES = 84, 50
 
@@ -29,7 +29,7 @@ STL_HEADER_BYTES, STL_TRIANGLE_BYTES = 84, 50
 def load_surface(path: Path) -> tuple[Any, float | None]:
     """Return all of a file's triangles as one `Trimesh`, and its unit in metres if it states one.
 
-    As in RViz and MoveIt, a DAE's up axis turns nothing.
+    As in RViz and MoveIt, a DAE's up axis does not rotate the mesh.
     """
     kind = path.suffix.lower().removeprefix(".")
     if kind not in FORMATS:

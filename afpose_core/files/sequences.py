@@ -51,6 +51,7 @@ def find_frames(
     for images, beside in groups:
         is_wanted = set(images) <= set(named) if named else needs_depth and not beside
         if images and is_wanted and holds_depth(images[0]):
+            logger.info("Taking %s and the files with it for depth without colour", images[0])
             images, beside = [], images
         if depth and depth.is_file() and len(images) == len(groups) == 1:
             partners = {images[0]: depth}

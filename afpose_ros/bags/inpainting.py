@@ -23,8 +23,8 @@ from afpose_core.markers.removal.cleaning import CleaningResult, Inpainter, Mark
 from afpose_core.render.rasteriser import rasterise
 from afpose_ros.bags.reading import Bag
 from afpose_ros.bags.recording import Recording
-from afpose_ros.bags.rewriting import Edit, rewrite_bag
-from afpose_ros.bags.selection import UNCHECKED, Selection
+from afpose_ros.bags.rewriting import MessageEdit, rewrite_bag
+from afpose_ros.bags.selection import UNCHECKED, TopicSelection
 from afpose_ros.bags.topics import Sources
 from afpose_ros.encodings import decode_image, repainted_data
 
@@ -51,7 +51,7 @@ class MarkedBag:
     def __init__(
         self,
         bag: Bag,
-        selection: Selection,
+        selection: TopicSelection,
         labels: BagLabels | None = None,
         printed: PrintedBoard | None = None,
     ) -> None:
@@ -128,7 +128,7 @@ def inpaint_bag(
                 raise marked.bag.error(f"holds more on {topic} than its index lists: reindex it")
             return None if failure else conversion.journal.payload(key) or data
 
-        edit = Edit([*selection.cleaned, *selection.left_out], cleaned)
+        edit = MessageEdit([*selection.cleaned, *selection.left_out], cleaned)
         rewrite_bag(source, conversion.output, edit, skipped=selection.left_out)
         conversion.notes += selection.notes
         conversion.notes += [f"the attachment {name} {UNCHECKED}" for name in edit.attachments]

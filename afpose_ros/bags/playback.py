@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from afpose_core.errors import BagError, ImageError
 from afpose_ros.bags import realsense
-from afpose_ros.bags.clock import Clock
 from afpose_ros.bags.reading import POSE_TYPE, TF_TYPES, Bag
+from afpose_ros.bags.timeline import BagTimeline
 from afpose_ros.bags.topics import CameraTopics, Sources, find_camera
 from afpose_ros.cameras import CameraReader
 from afpose_ros.frames import MAX_DEPTH_AGE, DepthMessages, FrameMessages
@@ -34,7 +34,7 @@ class IndexedImage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Played:
+class PlayedFrame:
     """A camera's Nth message, and the frame, unless that message cannot be read."""
 
     topic: str
@@ -50,7 +50,7 @@ class Played:
             raise ImageError("the message is damaged")
         return self.messages
 
-    def without_pixels(self) -> Played:
+    def without_pixels(self) -> PlayedFrame:
         frame = self.messages
         return replace(
             self,
@@ -116,20 +116,20 @@ class Playback:
         info = self.info(self.cameras[topic].info, time)
         return FrameMessages(topic, self.readers[topic], image, time, info)
 
-    def frames(self) -> Iterator[Played]:
+    def frames(self) -> Iterator[PlayedFrame]:
         """Yield the frames in order. One waits here only until its depth has been read."""
         partners = {topic: self._partners(one) for topic, one in self.cameras.items()}
         needed = Counter(key for pairs in partners.values() for key in pairs.values())
         held: dict[tuple[str, int], DepthMessages] = {}
-        waiting: deque[tuple[Played, tuple[str, int] | None]] = deque()
+        waiting: deque[tuple[PlayedFrame, tuple[str, int] | None]] = deque()
         infos = {one.depth: one.depth_info for one in self.cameras.values()}
         for topic, number, recorded, message in self._numbered([*self.cameras, *self._depths]):
-            time = self.clock.time(stamp_ns(message), recorded) if message else 0
+            time = self.timeline.time(stamp_ns(message), recorded) if message else 0
             if topic in self.cameras:
                 frame = message and self.without_depth(topic, message, time)
                 if frame and self.cameras[topic].depth == topic:
                     frame = replace(frame, depth=self._depth(topic, message, time, frame.info))
-                waiting.append((Played(topic, number, frame), partners[topic].get(number)))
+                waiting.append((PlayedFrame(topic, number, frame), partners[topic].get(number)))
             elif needed[topic, number]:
                 info = self.info(infos[topic], time)
                 held[topic, number] = self._depth(topic, message, time, info)
@@ -175,10 +175,10 @@ class Playback:
                     noted[topic].append((number, recorded, _HeaderOnly(message.header)))
         self._frames |= parents
         first = noted[next(iter(self.cameras))]
-        self.clock = Clock([stamp_ns(one[2]) for one in first], [one[1] for one in first])
+        self.timeline = BagTimeline([stamp_ns(one[2]) for one in first], [one[1] for one in first])
         self.entries = {
             topic: [
-                IndexedImage(n, self.clock.time(stamp_ns(m), at), m) for n, at, m in noted[topic]
+                IndexedImage(n, self.timeline.time(stamp_ns(m), at), m) for n, at, m in noted[topic]
             ]
             for topic in pictures
         }
@@ -191,7 +191,7 @@ class Playback:
         self.transforms.want(*map(pose_frame, pose_topics))
         last: dict[str, tuple[str, Any]] = {}
         for topic, recorded, message in self.bag.messages([*infos, *moving, *pose_topics]):
-            clock = partial(self.clock.time, recorded=recorded)
+            clock = partial(self.timeline.time, recorded=recorded)
             if message is None:
                 continue
             if topic in moving:

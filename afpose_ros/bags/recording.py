@@ -69,7 +69,7 @@ class Recording:
 
     def label(self, image: Any, recorded: int) -> tuple[Camera, Pose] | None:
         """Return an image message's camera and true pose, if it has both, and one truth."""
-        time = self.playback.clock.time(stamp_ns(image), recorded)
+        time = self.playback.timeline.time(stamp_ns(image), recorded)
         frame = self.playback.without_depth(self.image_topic, image, time)
         try:
             optics = frame.reader.optics(image, frame.info)
@@ -157,10 +157,10 @@ class Recording:
     def _check_guess(self, topic: str, centre: Array) -> None:
         checked = in_view = 0
         entries = self.playback.entries[self.image_topic]
-        for _, time, headed in entries[:: len(entries) // 500 + 1]:
-            frame = self.playback.without_depth(self.image_topic, headed, time)
+        for _, time, header_only in entries[:: len(entries) // 500 + 1]:
+            frame = self.playback.without_depth(self.image_topic, header_only, time)
             with suppress(CameraError):
-                optics = frame.reader.optics(headed, frame.info)
+                optics = frame.reader.optics(header_only, frame.info)
                 camera, checked = optics.camera.as_pinhole(), checked + 1
                 for truth in self.truths_at(optics, time):
                     place = truth.pose.apply(centre)

@@ -30,7 +30,7 @@ INFORMATION = "rosbag2_bagfile_information"
 
 
 @dataclass
-class Edit:
+class MessageEdit:
     """`replace` maps a topic and a message's bytes to new bytes, or to `None` to leave it out."""
 
     topics: Collection[str]
@@ -65,7 +65,9 @@ def unlisted_files(bag: Path) -> list[str]:
     return sorted({path.name for path in bag.iterdir()} - own - {"metadata.yaml"})
 
 
-def rewrite_bag(source: Path, target: Path, edit: Edit, *, skipped: Collection[str] = ()) -> None:
+def rewrite_bag(
+    source: Path, target: Path, edit: MessageEdit, *, skipped: Collection[str] = ()
+) -> None:
     """Copy a bag, and the unlisted files of its folder that are not `skipped`."""
     if source.is_dir():
         _rewrite_folder(source, target, edit)
@@ -77,7 +79,7 @@ def rewrite_bag(source: Path, target: Path, edit: Edit, *, skipped: Collection[s
         REWRITERS[source.suffix](source, target, edit)
 
 
-def _rewrite_folder(source: Path, target: Path, edit: Edit) -> None:
+def _rewrite_folder(source: Path, target: Path, edit: MessageEdit) -> None:
     document = read_yaml(source / "metadata.yaml")
     information = document[INFORMATION]
     names = [Path(name).name for name in information["relative_file_paths"]]
@@ -109,7 +111,7 @@ def _rewrite_folder(source: Path, target: Path, edit: Edit) -> None:
         (target / "metadata.yaml").write_text(yaml.safe_dump(document, sort_keys=False))
 
 
-def _rewrite_sqlite(source: Path, target: Path, edit: Edit) -> None:
+def _rewrite_sqlite(source: Path, target: Path, edit: MessageEdit) -> None:
     address = f"{source.resolve().as_uri()}?mode=ro"
     with (
         _naming_write_faults(target),
@@ -142,7 +144,7 @@ def _naming_write_faults(target: Path) -> Iterator[None]:
         ) from error
 
 
-def _rewrite_mcap(source: Path, target: Path, edit: Edit) -> None:
+def _rewrite_mcap(source: Path, target: Path, edit: MessageEdit) -> None:
     with source.open("rb") as old, target.open("wb") as new:
         writer = McapWriter(new, compression=_chunk_compression(source))
         schemas: dict[int, int] = {0: 0}
@@ -178,7 +180,7 @@ def _chunk_compression(path: Path) -> CompressionType:
     return CompressionType.NONE
 
 
-def _rewrite_ros1(source: Path, target: Path, edit: Edit) -> None:
+def _rewrite_ros1(source: Path, target: Path, edit: MessageEdit) -> None:
     writer = rosbag1.Writer(target)
     with source.open("rb") as file:
         start = file.read(2**13)

@@ -19,7 +19,7 @@ UNCHECKED = "was copied unchecked, with any markers in it"
 
 
 @dataclass(frozen=True)
-class Wishes:
+class TopicOptions:
     """The topics to clean, or else all. `copy` and `leave_out` name topics or unlisted files."""
 
     topics: Sequence[str] = ()
@@ -28,7 +28,7 @@ class Wishes:
 
 
 @dataclass
-class Selection:
+class TopicSelection:
     """Whatever is not named here is copied. `notes` mention all of that which may show markers."""
 
     cleaned: list[str] = field(default_factory=list)
@@ -36,15 +36,15 @@ class Selection:
     notes: list[str] = field(default_factory=list)
 
 
-def select(bag: Bag, wishes: Wishes) -> Selection:
+def select(bag: Bag, options: TopicOptions) -> TopicSelection:
     files = unlisted_files(bag.path)
-    named = [bag.named(topic, *IMAGE_TYPES) for topic in wishes.topics]
+    named = [bag.named(topic, *IMAGE_TYPES) for topic in options.topics]
     copy, leave_out = (
-        {_known(bag, name, files) for name in names} for names in (wishes.copy, wishes.leave_out)
+        {_known(bag, name, files) for name in names} for names in (options.copy, options.leave_out)
     )
     if twice := (copy & leave_out) | ((copy | leave_out) & {*named}):
         raise BagError(f"{min(twice)} is named by two of --topic, --copy and --leave-out")
-    selection = Selection(left_out=sorted(leave_out))
+    selection = TopicSelection(left_out=sorted(leave_out))
     selection.notes += [f"{name} is left out, as asked" for name in selection.left_out]
     for name in sorted({*files} - leave_out):
         if STORAGE_FILE.search(name) and name not in copy:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from afpose_ros.bags import realsense
 from afpose_ros.bags.reading import CLOUD_TYPE, IMAGE_TYPES, INFO_TYPE, Bag
-from afpose_ros.encodings import is_compressed
+from afpose_ros.encodings import is_compressed, is_depth
 from afpose_ros.messages import frame_name
 from afpose_ros.parameters.declaration import Parameters
 from afpose_ros.parameters.groups import TOLERANCE_SECONDS, CameraParameters, SourceParameters
@@ -134,7 +134,8 @@ def _image_topic(bag: Bag, sources: Sources, depth: str | None) -> str:
     if not topics and (without_pictures := _without_pictures(bag, depth=sources.depth)):
         return bag.only(without_pictures, "depth", "--depth-topic")
     colour = [t for t in topics if realsense.stream_frame(t) and "/Color_" in t]
-    return bag.only(_one_transport(colour or topics), "camera images", "--image-topic")
+    ordinary = [topic for topic in topics if not is_depth(bag.first(topic))]
+    return bag.only(_one_transport(colour or ordinary or topics), "camera images", "--image-topic")
 
 
 def _without_pictures(bag: Bag, *, depth: bool) -> list[str]:
@@ -162,7 +163,8 @@ def _camera_clouds(bag: Bag) -> list[str]:
         for topic, first in firsts
         if first
         and not NOT_A_CAMERA.search(f"{topic}/{_frame(first)}".lower())
-        and LIDAR_FIELDS.isdisjoint(one.name for one in first.fields)
+        and "z" in (names := {one.name for one in first.fields})
+        and LIDAR_FIELDS.isdisjoint(names)
     ]
 
 
@@ -170,12 +172,12 @@ def _depth_topic(bag: Bag, image: str) -> str | None:
     """Prefer depth that is registered to the images, and then the topic nearest to theirs."""
     frame = _frame(bag.first(image))
 
-    def merit(topic: str) -> tuple[bool, int, bool]:
+    def preference(topic: str) -> tuple[bool, int, bool]:
         shared = PurePosixPath(os.path.commonpath([f"/{image}", f"/{topic}"])).parts
         first = bag.first(topic)
         return _frame(first) == frame, len(shared), not is_compressed(first)
 
-    return max(bag.depth_topics() or _camera_clouds(bag), key=merit, default=None)
+    return max(bag.depth_topics() or _camera_clouds(bag), key=preference, default=None)
 
 
 def _frame(message: Any) -> str:

@@ -35,9 +35,11 @@ def load_parts(arguments: Namespace) -> list[KnownObject]:
 
 def describe_part(part: KnownObject) -> str:
     sides = " x ".join(f"{side * 1000:.1f}" for side in np.ptp(part.mesh.bounds, axis=0))
-    kinds = [f"any turn about {axis.round(2).tolist()}" for axis, _ in part.symmetries.continuous]
+    kinds = [
+        f"any rotation about {axis.round(2).tolist()}" for axis, _ in part.symmetries.continuous
+    ]
     if part.symmetries.discrete:
-        kinds.append(f"{len(part.symmetries.discrete) + 1} poses look alike")
+        kinds.append(f"{len(part.symmetries.discrete) + 1} equivalent poses")
     return (
         f"{part.name}: {sides} mm, {part.diameter * 1000:.1f} mm across, "
         f"{len(part.mesh.faces)} triangles, "

@@ -22,7 +22,7 @@ from afpose_ros.bags.inpainting import BagLabels, MarkedBag, inpaint_bag
 from afpose_ros.bags.paths import is_bag
 from afpose_ros.bags.reading import open_bag
 from afpose_ros.bags.recording import Recording
-from afpose_ros.bags.selection import Wishes, select
+from afpose_ros.bags.selection import TopicOptions, select
 from afpose_ros.bags.topics import Sources
 from afpose_ros.parameters.groups import BackendParameters
 from afpose_ros.parameters.jobs import InpaintParameters
@@ -36,7 +36,7 @@ class InpaintJob:
     out: Path
     objects: Sequence[str] = ()
     board: Path | None = None
-    wishes: Wishes = field(default_factory=Wishes)
+    topic_options: TopicOptions = field(default_factory=TopicOptions)
     sources: Sources = field(default_factory=Sources)
     calibration: Path | None = None
     mesh: Path | None = None
@@ -55,7 +55,9 @@ class InpaintJob:
             out=parameters.out,
             objects=parameters.object,
             board=parameters.board,
-            wishes=Wishes(parameters.topics, parameters.copy_unchecked, parameters.leave_out),
+            topic_options=TopicOptions(
+                parameters.topics, parameters.copy_unchecked, parameters.leave_out
+            ),
             sources=Sources.from_parameters(parameters),
             calibration=named_path(parameters.calibration) if parameters.calibration else None,
             mesh=parameters.mesh,
@@ -82,7 +84,12 @@ def run_inpaint(job: InpaintJob) -> dict[str, Any]:
     board = read_any_board(job.board) if job.board else None
     if is_bag(job.source):
         return _bag(job, board, inpainter)
-    if job.wishes.topics or job.wishes.copy or job.wishes.leave_out or job.mesh:
+    if (
+        job.topic_options.topics
+        or job.topic_options.copy
+        or job.topic_options.leave_out
+        or job.mesh
+    ):
         raise SettingsError(
             f"{job.source} is not a bag, so --topic, --copy, --leave-out and --mesh do not apply"
         )
@@ -100,7 +107,7 @@ def _bag(
     mesh = load_part(job.mesh, units=job.units).mesh if job.mesh else None
     placed, printed = (board, None) if isinstance(board, Board) else (None, board)
     with open_bag(job.source) as bag:
-        selection, name = select(bag, job.wishes), job.objects[0] if job.objects else ""
+        selection, name = select(bag, job.topic_options), job.objects[0] if job.objects else ""
         labels = (
             BagLabels(Recording(bag, job.sources, name), job.sources, placed, mesh)
             if placed or mesh

@@ -8,7 +8,7 @@ from functools import partial
 from afpose_core.errors import CameraError, ImageError, TransformError
 from afpose_core.files.fingerprints import fingerprint
 from afpose_core.observation import Observation, ReadFrame
-from afpose_ros.bags.playback import Playback, Played
+from afpose_ros.bags.playback import Playback, PlayedFrame
 from afpose_ros.frames import read_frame
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class BagObservations:
                 return fingerprint(seen.camera, depth)
         return ""
 
-    def _read(self, played: Played) -> Observation | None:
+    def _read(self, played: PlayedFrame) -> Observation | None:
         transforms = self.playback.transforms
         try:
             try:

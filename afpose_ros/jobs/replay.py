@@ -12,7 +12,7 @@ from afpose_core.errors import (
 )
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.tracking.tracker import Tracker
-from afpose_ros.bags.playback import Playback, Played
+from afpose_ros.bags.playback import Playback, PlayedFrame
 from afpose_ros.bags.reading import Bag
 from afpose_ros.bags.topics import Sources
 from afpose_ros.messages import frame_name
@@ -21,7 +21,7 @@ from afpose_ros.streaming import OutputFrame, Result, process_frame
 
 def replay(
     bag: Bag, cameras: Sequence[Sources], estimator: PoseEstimator, output: OutputFrame
-) -> Iterator[tuple[Played, Result | AfposeError]]:
+) -> Iterator[tuple[PlayedFrame, Result | AfposeError]]:
     """Yield each frame's result, or its fault. A bag in which no frame works is an error."""
     first, fixed_frame = cameras[0], output.tf_frame
     named = first.camera_info_topic, first.depth_topic, first.camera.calibration
@@ -32,7 +32,7 @@ def replay(
     playback = Playback(bag, cameras, frames=[frame_name(fixed_frame)])
     playback.require_placed(frame_name(fixed_frame))
     tracker, works = Tracker(estimator), False
-    faults: list[tuple[Played, AfposeError]] = []
+    faults: list[tuple[PlayedFrame, AfposeError]] = []
     for played in playback.frames():
         try:
             result = process_frame(tracker, played.require(), playback.transforms, output)

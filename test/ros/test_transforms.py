@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from afpose_core.errors import BagError
-from afpose_ros.bags.clock import Clock
+from afpose_ros.bags.timeline import BagTimeline
 from afpose_ros.messages import SECOND
 from afpose_ros.transforms import Transforms
 from support.bags import tf_message
@@ -69,7 +69,7 @@ def test_each_frame_gets_a_time_of_its_own_that_its_partners_share(stamps):
         [stamp * 10 * MS for stamp in stamps],
         [(9000 + 100 * i) * MS for i in range(4)],
     )
-    clock = Clock(stamps, recorded)
+    clock = BagTimeline(stamps, recorded)
     times = [clock.time(*pair) for pair in zip(stamps, recorded, strict=True)]
     assert times == sorted(set(times))
     for stamp, at, time in zip(stamps, recorded, times, strict=True):
@@ -79,6 +79,6 @@ def test_each_frame_gets_a_time_of_its_own_that_its_partners_share(stamps):
 def test_after_a_restart_partners_are_matched_by_stamp_however_late_the_images_are():
     stamps = [(1000 + 33 * (i % 30)) * MS for i in range(60)]
     recorded = [(5000 + 33 * i) * MS for i in range(60)]
-    clock = Clock(stamps, recorded)
+    clock = BagTimeline(stamps, recorded)
     for stamp, at in zip(stamps, recorded, strict=True):
         assert clock.time(stamp, at - 120 * MS) == clock.time(stamp, at)

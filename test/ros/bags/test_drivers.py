@@ -143,6 +143,7 @@ def test_streams_under_several_transports(check, tmp_path):
     counts = (METRES * 1000).round().astype(np.uint16)
     messages = colour() | {
         "/c/rgb/image_raw/compressed": compressed("rgb8; jpeg compressed bgr8", ".jpg", IMAGE),
+        "/c/ir/image": BUILDER.raw_image(at(), GREY.astype(np.uint16), "16UC1"),
         "/c/z/image/compressed": compressed("16UC1; jpeg compressed mono8", ".jpg", GREY),
         "/c/z/image/compressedDepth": compressed(
             "16UC1; compressedDepth", ".png", counts, bytes(12)

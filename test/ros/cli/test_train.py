@@ -153,7 +153,7 @@ def test_a_plain_mesh_trains_with_its_symmetry_and_a_hopeless_model_is_kept(
     assert f"finds brick in under 10% of the renders. It is kept in {tmp_path / 'model'}" in logged
     assert "only 1 steps: train for longer" in logged
     assert "brick: 80.0 x 50.0 x 20.0 mm" in printed
-    assert "any colour, symmetry: 4 poses look alike" in printed
+    assert "any colour, symmetry: 4 equivalent poses" in printed
     assert "synthetic" in printed
     assert np.allclose(
         SavedModel.load(tmp_path / "model").mesh("brick").bounds, [(0, 0, 0), (0.08, 0.05, 0.02)]

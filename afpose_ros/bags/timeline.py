@@ -8,8 +8,8 @@ import numpy as np
 NEARBY_RUNS = 3
 
 
-class Clock:
-    """Is set by one topic's stamps, and the times at which they were recorded, all in ns.
+class BagTimeline:
+    """Built from one topic's stamps, and the times at which they were recorded, all in ns.
 
     While those stamps increase, a stamp is its own time. Otherwise each increasing run is moved to
     when it was recorded. A stamp that is zero, or the same in neighbouring frames, says nothing,
