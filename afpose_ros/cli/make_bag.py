@@ -38,7 +38,8 @@ def run(arguments: Namespace) -> None:
             "that ends in .mcap. `rosbags-convert` makes the other kinds from it"
         )
     paths, rate = arguments.images, arguments.rate
-    if arguments.camera or arguments.depth or len(paths) != 1 or paths[0].is_file():
+    for_images = arguments.camera, arguments.depth, arguments.depth_unit, arguments.depth_camera
+    if any(for_images) or len(paths) != 1 or paths[0].is_file():
         capture = image_batches.capture(arguments)
         frames, total = capture_messages(capture, rate), len(capture.frames)
     else:

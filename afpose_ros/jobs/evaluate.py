@@ -111,6 +111,10 @@ def run_evaluate(job: EvaluateJob) -> dict[str, Any]:
             f"{root} is not a bag, so --estimate-topic, --mesh, --fixed-frame and --no-truth "
             "do not apply"
         )
+    if job.sources.camera.depth_unit or job.sources.camera.depth_camera:
+        raise SettingsError(
+            "--depth-unit and --depth-camera are for a bag: a dataset states its own depth_scale"
+        )
     model = SavedModel.load(job.model or "")
     dataset = dataset_for_model(
         root, model.manifest, split=job.split, objects=job.objects, with_empty_frames=True
