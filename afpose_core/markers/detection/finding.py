@@ -10,6 +10,7 @@ from afpose_core.markers.detection.lattice import Lattice
 from afpose_core.markers.detection.quads import (
     around,
     edge_tones,
+    holds,
     homographies,
     located,
     sampled,
@@ -23,6 +24,8 @@ OUTWARDS = np.arange(-0.06, 1.7, 0.02)
 MIN_CHESS_SQUARES = 3
 # A marker's share of its white square, where no marker can be made out.
 USUAL_SHARE = 0.75
+# From one tag to the next, in sides. Kalibr prints 1.3 by default.
+MAX_KALIBR_PITCH = 1.6
 
 
 def find_sheets(
@@ -33,10 +36,11 @@ def find_sheets(
     if known:
         # A labelled board lists only its markers, which may stand in a chessboard.
         listed = known.has(markers)
-        sheets = [known, *filter(None, (_charuco(grey, one) for one in markers[listed][:1]))]
+        sheets = [known, *filter(None, (_charuco(grey, x, markers) for x in markers[listed][:1]))]
     for marker in markers[~listed] if known else markers:
         if not any(sheet.has(marker[None])[0] for sheet in sheets):
-            sheets = merged(sheets, _charuco(grey, marker) or _grid(grey, marker, markers))
+            found = _charuco(grey, marker, markers) or _grid(grey, marker, markers)
+            sheets = merged(sheets, found)
     for solid in solids:
         if not any(sheet.has(solid[None])[0] for sheet in sheets):
             chessboard = _chessboard(grey, solid, USUAL_SHARE)
@@ -44,13 +48,17 @@ def find_sheets(
     return sheets
 
 
-def _charuco(grey: Array, marker: Array) -> Sheet | None:
+def _charuco(grey: Array, marker: Array, others: Array) -> Sheet | None:
     """Look for black squares just beyond the paper around a marker."""
     gaps = _gaps(grey, marker, 0.9)
     if len(sides := np.flatnonzero(np.isfinite(gaps))) < 2:
         return None
     gap = float(np.nanmedian(gaps))
-    beside = grown(UNIT_SQUARE, gap) + STEPS[sides - 1, None] * (1 + 2 * gap)
+    around_it = grown(UNIT_SQUARE, gap) + STEPS[:, None] * (1 + 2 * gap)
+    # A grid's corner marker above a dark floor has black on two sides too, but markers beside it.
+    if holds(located(marker[None], around_it)[0], others.mean(axis=1)).any():
+        return None
+    beside = around_it[sides - 1]
     solids = located(marker[None], beside)[0]
     boards = (_chessboard(grey, x, 1 / (1 + 2 * gap)) for x in snapped(grey, solids, 0.15))
     return next(filter(None, boards), None) or _close_up(grey, marker, gap, beside)
@@ -177,6 +185,8 @@ def _pitch(grey: Array, marker: Array) -> Array | None:
 
 def _corner_squares(lattice: Lattice, places: Array) -> Array:
     """Return the small black squares between the tags' corners, if it is a Kalibr grid."""
+    if lattice.pitch.max() > MAX_KALIBR_PITCH:
+        return np.zeros((0, 4, 2))
     shape = (UNIT_SQUARE - 1) * (lattice.pitch - 1)
     places = np.unique((places[:, None] + UNIT_SQUARE.astype(int)).reshape(-1, 2), axis=0)
     probes = np.array([shape.mean(axis=0), (shape[:, 0].mean(), 0.5), (0.06, 0.5)])

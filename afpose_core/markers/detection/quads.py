@@ -126,3 +126,9 @@ def polygon_mask(polygons: Array, size: Size) -> Mask:
     for polygon in np.round(finite * 16).astype(np.int32):
         cv2.fillConvexPoly(mask, polygon, (1,), shift=4)
     return mask.view(bool)
+
+
+def connected_to(mask: Mask, seeds: Mask) -> Mask:
+    """Return the connected parts of a mask that hold a seed."""
+    count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    return np.asarray((np.bincount(labels[seeds & mask], minlength=count) > 0)[labels])

@@ -11,12 +11,16 @@ from afpose_core.arrays import Array, Image, Mask, image_size
 from afpose_core.errors import FrameRefusedError
 from afpose_core.geometry.board import grown
 from afpose_core.markers.boards.printed import PrintedBoard
+from afpose_core.markers.detection.blobs import Blobs
 from afpose_core.markers.detection.chessboards import chess_squares
 from afpose_core.markers.detection.finding import find_sheets
+from afpose_core.markers.detection.fragments import hidden_markers
 from afpose_core.markers.detection.inspection import RemainingMarkers, inspect
-from afpose_core.markers.detection.quads import as_grey, polygon_mask
+from afpose_core.markers.detection.layouts import sheets_by_layout
+from afpose_core.markers.detection.quads import as_grey, patches, polygon_mask
 from afpose_core.markers.detection.sheets import Sheet, merged
 from afpose_core.markers.detection.squares import find_dark_squares, markers_among
+from afpose_core.markers.detection.strays import stray_sheets
 from afpose_core.markers.removal import measures
 from afpose_core.markers.removal.masks import band, paintable
 from afpose_core.markers.removal.registration import misalignment, register
@@ -51,23 +55,36 @@ class Inpainter(Protocol):
         """Return facts about the run so far, for the report."""
 
 
-@dataclass(frozen=True, eq=False)
 class MarkedFrame:
-    """A frame, with what is known of its board, and any pixels that must not change."""
+    """A frame, with what is known of its board, and any pixels that must not change.
 
-    image: Image
-    board: Sheet | PrintedBoard | None = None
-    protected: Mask | None = None
+    `by_layout` is what a search that traces no outlines finds. It checks the main search, so the
+    frame is not clean until all of that is painted.
+    """
+
+    def __init__(
+        self, image: Image, board: Sheet | PrintedBoard | None = None, protected: Mask | None = None
+    ) -> None:
+        self.image, self.board, self.protected = image, board, protected
+        self.blobs = Blobs.from_grey(grey := as_grey(image))
+        self.by_layout = sheets_by_layout(grey, self.blobs)
 
     def sheets(self) -> list[Sheet]:
         """Return the known board, and whatever other markers can be detected."""
         grey = as_grey(self.image)
         quads = find_dark_squares(grey)
         markers, solids = markers_among(grey, quads), chess_squares(grey, quads)
-        if isinstance(self.board, Sheet):
-            return find_sheets(grey, markers, solids, known=self.board.snapped(markers))
-        sheets = find_sheets(grey, markers, solids)
-        printed = self.board.sheet(self.image, quads) if self.board else None
+        known = self.board.snapped(markers) if isinstance(self.board, Sheet) else None
+        touched = markers_among(grey, self.blobs.quads[self.blobs.framed])
+        markers = np.concatenate([markers, touched])
+        for sheet in self.by_layout:
+            if len(sheet.solids):
+                solids = np.concatenate([solids, sheet.in_image(sheet.solids)])
+            else:
+                markers = np.concatenate([markers, sheet.in_image(sheet.squares)])
+        sheets = find_sheets(grey, markers, solids, known=known)
+        sheets += hidden_markers(grey, sheets, quads)
+        printed = isinstance(self.board, PrintedBoard) and self.board.sheet(self.image, quads)
         return merged(sheets, printed) if printed else sheets
 
 
@@ -124,6 +141,30 @@ class _Canvas:
         self.mask = paintable(frame.image, sheets) & self._free
         self._band = band(self._sheets, self._size)
         self._widenings = 0
+        for sheet in frame.by_layout:
+            seen = frame.blobs.quads[sheet.has(frame.blobs.quads)]
+            outside = self._uncovered(sheet.in_image(sheet.inked), self._band)
+            if len(outside) or len(self._uncovered(seen, self.mask)):
+                self._add(sheet, band([sheet], self._size), paintable(frame.image, [sheet]))
+        if self.mask.any():
+            board = max(self._sheets, key=lambda sheet: len(sheet.inked))
+            explained = board.in_image(board.inked)
+            for sheet, pixels in stray_sheets(frame.image, frame.blobs, explained):
+                self._add(sheet, pixels, pixels)
+
+    def _add(self, sheet: Sheet, its_band: Mask, pixels: Mask) -> None:
+        # Later sheets are painted over earlier ones, and the main search places its own best.
+        self._sheets.insert(0, sheet)
+        self._band |= its_band
+        self.mask |= pixels & self._free
+
+    def _uncovered(self, quads: Array, mask: Mask) -> Array:
+        """Return the squares of which much could be painted, and is not in a mask."""
+        free, left = (
+            np.nansum(patches(pixels.view(np.uint8), quads, 12), axis=(1, 2))
+            for pixels in (self._free, self._free & ~mask)
+        )
+        return np.asarray(quads[left > 0.3 * free])
 
     def painted(self, inpainter: Inpainter, rejected: int) -> Image:
         return inpainter.paint(self._image, self._sheets, self.mask, rejected)
@@ -149,12 +190,7 @@ class _Canvas:
 
     def widen(self, remains: RemainingMarkers) -> bool:
         """Take in the remains that were not painted over, and tell whether there were any."""
-
-        def unpainted(quads: Array) -> Array:
-            insides = (polygon_mask(quad[None], self._size) & self._free for quad in quads)
-            return quads[[(one & ~self.mask).sum() > 0.3 * one.sum() for one in insides]]
-
-        markers, solids = unpainted(remains.markers), unpainted(remains.solids)
+        markers, solids = (self._uncovered(x, self.mask) for x in (remains.markers, remains.solids))
         if self._widenings == MAX_WIDENINGS or not len(markers) + len(solids):
             return False
         self._widenings += 1

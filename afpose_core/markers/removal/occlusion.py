@@ -12,6 +12,7 @@ from afpose_core.geometry.board import grown
 from afpose_core.markers.detection.quads import (
     around,
     as_grey,
+    connected_to,
     edge_tones,
     located,
     polygon_mask,
@@ -103,7 +104,7 @@ def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
     width = max(3, round(0.06 * side) | 1)
     found = _solid(stray > 0.08 * contrast + 5 + 0.25 * ripple, width)
     inked = polygon_mask(np.concatenate([squares, solids]), size)
-    found = _joined(found, _solid(found, 2 * width + 1) | ~band | ~_dilated(inked, width + 4))
+    found = connected_to(found, _solid(found, 2 * width + 1) | ~band | ~_dilated(inked, width + 4))
     found |= _dilated(found, 5) & (stray > 0.08 * contrast + 5) & (tone < 0.75)
     if groups[-1].sharp:
         found |= _on_paper(grey / np.maximum(white_grey, 1), ripple / contrast, band, inked, side)
@@ -183,7 +184,7 @@ def _over_edges(edges: _Edges, tone: Array, known: Mask, inked: Mask, width: int
         if len(pale := points[levels > 0.3]):
             # Such a thing cannot be told from the marker's white cells, nor from the paper.
             light = _solid(own & (tones > 0.25), width if len(pale) > 2 else 3)
-            thing = _joined(light, _dilated(_marked(pale, extent), 5))
+            thing = connected_to(light, _dilated(_marked(pale, extent), 5))
             bulge = 2 * width + 3 if len(pale) <= 6 else 6 * width + 1
             thing &= _dilated(_hull(pale, extent), bulge) | _solid(
                 light & (tones < 0.75), width + 2
@@ -232,9 +233,3 @@ def _marked(points: Array, size: tuple[int, int]) -> Mask:
 
 def _hull(points: Array, size: tuple[int, int]) -> Mask:
     return polygon_mask(cv2.convexHull(points).reshape(1, -1, 2), size)
-
-
-def _joined(mask: Mask, seeds: Mask) -> Mask:
-    """Return the connected parts of a mask that hold a seed."""
-    count, labels = cv2.connectedComponents(mask.view(np.uint8))
-    return np.asarray((np.bincount(labels[seeds & mask], minlength=count) > 0)[labels])

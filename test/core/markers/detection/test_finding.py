@@ -143,12 +143,14 @@ def test_a_frame_whose_markers_cannot_be_painted_is_not_called_clean():
 @pytest.mark.parametrize("kind", ["charuco", "grid"])
 def test_a_board_that_is_blurred_past_finding_is_placed_by_its_neighbours(kind):
     picture, sharp = BOARDS[kind][1], Shot(width=220)
-    shots = [replace(sharp, shift=(6 * n, 2 * n), roll=15 + n, blur=3, streak=15) for n in range(5)]
+    shots = [
+        replace(sharp, shift=(6 * n, 2 * n), roll=15 + n, blur=4.5, streak=21) for n in range(5)
+    ]
     shots[2] = replace(shots[2], blur=0.6, streak=1)
     images = [shot.photograph(picture) for shot in shots] + [sharp.photograph(picture * 0 + 255)]
-    stills = [StreamFrame(x, "camera", as_grey(x), MarkedFrame(x).sheets()) for x in images]
-    assert [bool(one.sheets) for one in stills] == [False, False, True, False, False, False]
-    *marked, blank = with_neighbours(stills)
+    frames = [StreamFrame(x, "camera", as_grey(x), MarkedFrame(x).sheets()) for x in images]
+    assert [bool(one.sheets) for one in frames] == [False, False, True, False, False, False]
+    *marked, blank = with_neighbours(frames)
     for shot, one in zip(shots, marked, strict=True):
         assert painted(one.item, one.sheets)[1][shot.pixels(picture == 0)].mean() > 0.97
     assert not blank.sheets
