@@ -198,6 +198,11 @@ class _Search:
         """
         # Every cyclic group has a rotation of 120° or more, and smaller ones fix their axes poorly.
         wide = self.motions[rotation_angles(self.motions[:, :3, :3], np.eye(3)) > np.radians(100)]
+        if len(wide) == 0:
+            return [], self._surface.origin
+        # No symmetry slides along its axis, but aligning a thin-walled tube with itself may.
+        axes = _axes(wide)
+        wide[:, :3, 3] -= axes * np.einsum("nk,nk->n", axes, wide[:, :3, 3])[:, None]
         found: list[tuple[Array, int | None, Array]] = []
         for parallel in _by_axis(wide):
             # The half turns across a cylinder are countless, and all alike.

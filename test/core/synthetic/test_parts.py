@@ -48,6 +48,10 @@ def test_the_search_finds_the_symmetries_that_a_part_was_built_with(family, has_
         assert np.abs(remainder.apply(part.mesh.hull) - part.mesh.hull).max() < 0.001
 
 
+def test_the_search_finds_the_long_axis_of_a_square_tube_that_slides_along_itself():
+    assert len(find_symmetries(PartRecipe("tube", 12, 0.1).build().mesh).discrete) == 7
+
+
 @pytest.mark.parametrize("by_feature", [False, True])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_near_copy_is_another_shape_of_about_the_same_size(family, by_feature):
