@@ -38,8 +38,11 @@ class SampledSurface:
             return np.asarray(np.einsum("pc,pck->pk", weights, values[mesh.faces[faces]]))
 
         points = sampled(mesh.vertices)
-        self.origin, self.scale = points.mean(axis=0), mesh.diameter
-        self.axes = np.linalg.eigh(np.cov(points.T))[1]
+        self.origin, self.scale = mesh.surface_centre, mesh.diameter
+        # A triangle's second moment is a twelfth of those of its corners and of their sum.
+        corners = (mesh.vertices - self.origin)[mesh.faces] * np.sqrt(areas)[:, None, None]
+        terms = np.vstack([corners.reshape(-1, 3), corners.sum(axis=1)])
+        self.axes = np.linalg.eigh(terms.T @ terms)[1]
         self.axes[:, 0] *= np.sign(np.linalg.det(self.axes))
         self._points = (points - self.origin) @ self.axes / self.scale
         self._normals = mesh.face_normals[faces] / areas[faces, None] @ self.axes

@@ -198,8 +198,9 @@ class _Search:
         """
         # Every cyclic group has a rotation of 120° or more, and smaller ones fix their axes poorly.
         wide = self.motions[rotation_angles(self.motions[:, :3, :3], np.eye(3)) > np.radians(100)]
-        if len(wide) == 0:
-            return [], self._surface.origin
+        # Where only a small hole fixes a half turn's axis, the principal axes are more exact.
+        principal = np.array([_turn(axis, np.zeros(3), 0.5) for axis in np.eye(3)])
+        wide = np.concatenate([wide, principal] if self._is_scan else [principal, wide])
         # No symmetry slides along its axis, but aligning a thin-walled tube with itself may.
         axes = _axes(wide)
         wide[:, :3, 3] -= axes * np.einsum("nk,nk->n", axes, wide[:, :3, 3])[:, None]

@@ -48,8 +48,13 @@ def test_the_search_finds_the_symmetries_that_a_part_was_built_with(family, has_
         assert np.abs(remainder.apply(part.mesh.hull) - part.mesh.hull).max() < 0.001
 
 
-def test_the_search_finds_the_long_axis_of_a_square_tube_that_slides_along_itself():
-    assert len(find_symmetries(PartRecipe("tube", 12, 0.1).build().mesh).discrete) == 7
+@pytest.mark.parametrize(
+    ("recipe", "count"),
+    [(PartRecipe("tube", 12, 0.1), 7), (PartRecipe("washer", 20, 0.1, Variant(1, True)), 1)],
+    ids=["square tube", "ring with one hole"],
+)
+def test_the_search_finds_axes_of_surfaces_that_slide_along_themselves(recipe, count):
+    assert len(find_symmetries(recipe.build().mesh).discrete) == count
 
 
 @pytest.mark.parametrize("by_feature", [False, True])
