@@ -22,8 +22,9 @@ from afpose_core.labelling.stationary import is_in_place
 from afpose_core.solving.depth import TOLERANCE, sensor_noise
 from afpose_core.solving.rendering import Rendering
 
-# An instance that only one frame shows may be a false detection. It counts for this many frames.
-SINGLE_DETECTION_FRAMES = 8
+# An instance that only one frame shows may be a false detection. It counts for this many frames
+# on each side, so that it cannot cost a whole long recording.
+SINGLE_DETECTION_FRAMES = 50
 # An instance's velocity is taken over this many of its last detections.
 VELOCITY_DETECTIONS = 10
 # In diameters. A velocity carries an instance this far at most, beyond one frame's travel: enough
@@ -83,6 +84,9 @@ def find_absences(
         follower = _Follower(body, mesh, backwards=backwards)
         for frame in reversed(frames) if backwards else frames:
             absences[frame.number] += follower.step(frame)
+        for frame, measured in follower.never_repeated:
+            # It may be false, so it is no label. An absence that nothing fills drops its frame.
+            absences[frame.number].append(Absence(Dropout(backwards), 0, measured.pose, False))
     return absences
 
 
@@ -138,6 +142,7 @@ class _Follower:
     def __init__(self, body: Body, mesh: Mesh, *, backwards: bool) -> None:
         self._body, self._mesh, self._backwards = body, mesh, backwards
         self._trails: list[_Trail] = []
+        self.never_repeated: list[_Detected] = []
 
     def step(self, frame: SearchedFrame) -> list[Absence]:
         for trail in self._trails:
@@ -151,6 +156,7 @@ class _Follower:
             is_placed = bool(frame.fixed_from_camera and trail.last.frame.fixed_from_camera)
             if len(trail.history) == 1 and trail.steps > SINGLE_DETECTION_FRAMES:
                 self._trails.remove(trail)
+                self.never_repeated.append(trail.last)
             elif self._is_in_view(frame, pose):
                 trail.dropout = trail.dropout or Dropout(self._backwards)
                 camera_motion = 0.0 if is_placed else self._apparent_motion(trail.last.frame, frame)

@@ -73,7 +73,8 @@ class Labeller:
             counts["frames_with_board"] = sum(x.fixed_from_camera is not None for x in frames)
         if frozen := [x.number for x in frames if x.depth_is_frozen]:
             logger.warning(
-                "Depth is ignored in %d frames from %d: %s", len(frozen), frozen[0], FROZEN
+                "Depth is ignored in %d of the frames, first in frame %d, because %s",
+                *(len(frozen), frozen[0], FROZEN),
             )
         return writer.finish(records, counts)
 

@@ -303,6 +303,15 @@ def test_a_part_that_stays_missed_keeps_its_frames_out_without_tf(afpose, tmp_pa
     assert [*kept] == sorted(range(16)[::order][:3])
 
 
+@pytest.mark.parametrize(("reach", "expected"), [(50, [1]), (2, [4, 5])])
+def test_a_part_that_one_frame_shows_keeps_the_frames_near_it_out(
+    afpose, pair, tmp_path, monkeypatch, reach, expected
+):
+    monkeypatch.setattr("afpose_core.labelling.absences.SINGLE_DETECTION_FRAMES", reach)
+    frames = [pair[n] if n == 1 else smeared(pair[n], VIEWS[n] @ PAIR[1]) for n in range(6)]
+    assert [*labelled(afpose, record(tmp_path / "bag", frames, depth=True))[1]] == expected
+
+
 @pytest.mark.parametrize("with_tf", [False, True])
 def test_a_part_that_depth_shows_to_be_removed_costs_no_frames(afpose, orbit, tmp_path, with_tf):
     frames = [photograph(view, PAIR) for view in VIEWS[:4]] + orbit[4:10]
