@@ -11,7 +11,9 @@ from afpose_ros.parameters.groups import FixedFrameParameters
 
 def add_options(parser: ArgumentParser) -> None:
     motion = parser.add_mutually_exclusive_group()
-    FixedFrameParameters.add_options(motion, "fixed_frame")
+    FixedFrameParameters.add_options(
+        motion, "fixed_frame", help="a TF frame in which the object stands still"
+    )
     motion.add_argument(
         "--board", type=Path, metavar="FILE", help="a printed board that lies still"
     )
