@@ -70,8 +70,8 @@ class Result:
     def as_json(self) -> dict[str, Any]:
         """Return the keys that a line of `predict --json` and the answer of `~/locate` share."""
         document: dict[str, Any] = {"frame_id": self.frame_id} if self.frame_id else {}
-        if self.reason:
-            document["reason"] = self.reason
+        if not self.detections:
+            document["reason"] = self.reason or "nothing detected"
         if self.warnings:
             document["warnings"] = list(self.warnings)
         document["detections"] = [one.as_json() for one in self.detections]
@@ -115,20 +115,25 @@ def process_frame(
     *,
     max_pixels: int = MAX_PIXELS,
     afresh: bool = False,
+    missing_depth: str = "",
 ) -> Result:
-    """Take a camera's messages as the next frame of a stream. `Tracker.observe` has `afresh`."""
+    """Take a camera's messages as the next frame of a stream.
+
+    `Tracker.observe` describes `afresh`. `missing_depth` says why the frame has no depth.
+    """
     reading = read_frame(frame, lookup, fixed_frame=output.tf_frame, max_pixels=max_pixels)
     observation, optics = reading.observation, reading.optics
-    if reading.depth_fault and tracker.estimator.needs_depth:
-        raise NoDepthError(f"this model needs depth, which is of no use: {reading.depth_fault}")
+    depth_fault = reading.depth_fault or missing_depth
+    if depth_fault and tracker.estimator.needs_depth:
+        raise NoDepthError(f"this model needs depth, which is of no use: {depth_fault}")
     if output.camera_pose:
         place = output.camera_pose @ optics.frame_from_camera
         observation = replace(observation, fixed_from_camera=place)
     frame_id = output.name if observation.fixed_from_camera else optics.frame_id
     result = _tracked(tracker, observation, frame_id, optics.frame_from_camera, afresh=afresh)
-    if not reading.depth_fault:
+    if not depth_fault:
         return result
-    noted = [replace(one, depth_fault=reading.depth_fault) for one in result.detections]
+    noted = [replace(one, depth_fault=depth_fault) for one in result.detections]
     return replace(result, detections=noted)
 
 

@@ -11,6 +11,10 @@
     min_score: 0.0  # Live
     # Refine from the last pose, and detect only to find new or lost objects.
     track: true  # Live
+    # false estimates only when ~/locate or recognize_objects is called.
+    continuous: true  # Live
+    # How long such a call waits for a frame, in seconds.
+    locate_timeout: 5.0  # Live
 
     # The mesh of `object`, for a model that holds none, and its units: m, cm, mm or in.
     mesh: ""  # Live

@@ -19,6 +19,7 @@ ARGUMENTS = (
     ("camera_info", "", "The CameraInfo topic; empty for the one beside the images"),
     ("depth", "", "The depth topic, raw or compressedDepth; empty for none"),
     ("depth_camera_info", "", "The depth's CameraInfo topic; empty for the one beside it"),
+    ("points", "", "A PointCloud2 topic, in place of depth"),
     ("namespace", "", "The node's namespace"),
     ("params_file", str(CONFIG / "pose_node.yaml"), "Parameters that no argument sets"),
     ("use_sim_time", "false", "Use the /clock topic"),
@@ -33,6 +34,7 @@ def nodes(context):
         "image": given["image"],
         "camera_info": given["camera_info"] or info_topic_beside(given["image"]),
         "depth": given["depth"],
+        "points": given["points"],
         "depth/camera_info": given["depth_camera_info"],
     }
     clock = {"use_sim_time": ParameterValue(LaunchConfiguration("use_sim_time"), value_type=bool)}

@@ -1,6 +1,7 @@
-"""`pose_node`: a camera stream in, poses out."""
+"""`pose_node`: a camera's frames in, poses out."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import rclpy
@@ -12,18 +13,21 @@ from std_srvs.srv import Trigger
 from afpose_core.errors import AfposeError
 from afpose_core.hardware import single_threaded_helpers
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.tracking.warm_up import warm_up
 from afpose_ros.jobs.estimators import load_estimator
-from afpose_ros.nodes.inputs.assembly import Inputs
-from afpose_ros.nodes.inputs.camera import Received
-from afpose_ros.nodes.outputs.diagnostics import Health
+from afpose_ros.nodes.outputs.diagnostics import Diagnostics
 from afpose_ros.nodes.outputs.poses import optional_messages
-from afpose_ros.nodes.pose.processing import PosePipeline
+from afpose_ros.nodes.pose.dispatch import Dispatcher
+from afpose_ros.nodes.pose.locate_service import LocateService
+from afpose_ros.nodes.pose.processing import FrameProcessor
+from afpose_ros.nodes.pose.requests import Answer, LocateRequest, Reply
 from afpose_ros.nodes.process.parameters import declare_parameters
 from afpose_ros.nodes.process.running import destroying, run_node
-from afpose_ros.nodes.process.worker import NewestOnly
 from afpose_ros.parameters.pose_node import PoseParameters
+from afpose_ros.streaming import OutputFrame
 
 NAME = "afpose"
+# A change to one of these loads the model again.
 LOADED = ("model", "mesh", "units")
 REFRESH_SECONDS, DIAGNOSTICS_SECONDS = 0.1, 1.0
 
@@ -35,52 +39,56 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         super().__init__(NAME)
         self.settings = declare_parameters(self, PoseParameters)
         self.fault: AfposeError | None = None
-        self._health = Health(self)
-        self._pipeline: PosePipeline | None = None
-        self._active: tuple[Inputs, NewestOnly[Received]] | None = None
+        self._diagnostics = Diagnostics(self)
+        self._processor: FrameProcessor | None = None
+        self._dispatcher: Dispatcher | None = None
         self._proposed: PoseEstimator | None = None
+        self._takes_requests = False
         self.add_on_set_parameters_callback(self._check_changes)
         self.add_post_set_parameters_callback(self._apply_changes)
         self.create_service(Trigger, "~/reset", self._reset)
+        self.create_service(Trigger, "~/skip", self._skip)
         # These must go on when simulated time stands still or jumps back.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(REFRESH_SECONDS, self._refresh, clock=steady)
-        self.create_timer(DIAGNOSTICS_SECONDS, self._report, clock=steady)
+        self._reports = self.create_timer(DIAGNOSTICS_SECONDS, self._report, clock=steady)
 
     def on_configure(self, state: Any) -> Any:
         try:
-            if self.settings.fixed_frame and not self.settings.camera_pose:
+            if OutputFrame.from_parameters(self.settings).tf_frame:
                 optional_messages("tf2_msgs", "fixed_frame")
-            self._pipeline = PosePipeline(
-                self, self._health, self.settings, self._load(self.settings)
-            )
+            estimator = self._load(self.settings)
+            self._processor = FrameProcessor(self, self._diagnostics, self.settings, estimator)
         except AfposeError as error:
             return self._refuse(error)
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> Any:
-        if self._pipeline is not None:
+        if self._processor is not None:
             try:
-                inputs = Inputs(self, self.settings, self._pipeline.tf, self._offer)
+                self._dispatcher = Dispatcher(self, self._processor, self._diagnostics)
             except AfposeError as error:
                 return self._refuse(error)
-            self._active = inputs, NewestOnly(self._pipeline.process)
-            inputs.refresh()
+            self._take_requests()
+            self.get_logger().info("Ready")
+            # The time spent loading must not count towards the first rate.
+            self._report()
+            self._reports.reset()
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, state: Any) -> Any:
-        active, self._active = self._active, None
-        for part in active or ():
-            part.close()
-        if self._pipeline is not None:
-            self._pipeline.pause()
+        dispatcher, self._dispatcher = self._dispatcher, None
+        if dispatcher is not None:
+            dispatcher.close()
+        if self._processor is not None:
+            self._processor.pause()
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, state: Any) -> Any:
         self.on_deactivate(state)
-        pipeline, self._pipeline = self._pipeline, None
-        if pipeline is not None:
-            pipeline.close()
+        processor, self._processor = self._processor, None
+        if processor is not None:
+            processor.close()
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup
@@ -101,17 +109,35 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         if settings.object:
             manifest.record(settings.object)
         self.get_logger().info(f"Loaded {settings.model}, which knows: {', '.join(manifest.names)}")
+        warm_up(estimator)
         return estimator
+
+    def _take_requests(self) -> None:
+        """Offer these only now, since a client takes them as the sign to trigger its camera."""
+        if self._takes_requests:
+            return
+        self._takes_requests = True
+        LocateService(self, OutputFrame.from_parameters(self.settings), self._ask)
+        if find_spec("object_recognition_msgs"):
+            from afpose_ros.nodes.pose.recognition_action import RecognitionAction
+
+            RecognitionAction(self, self._ask)
+
+    def _ask(self, at: float, reply: Reply) -> None:
+        if self._dispatcher is None:
+            reply(Answer(fault="the node is not active"))
+        else:
+            self._dispatcher.ask(LocateRequest(at, self.settings.locate_timeout, reply))
 
     def _check_changes(self, changes: Sequence[Any]) -> Any:
         """Load a new model before accepting it, so that a bad one leaves the old one working."""
         self._proposed = None
         try:
             settings = self.settings.with_ros_values({one.name: one.value for one in changes})
-            if self._pipeline is not None and any(one.name in LOADED for one in changes):
+            if self._processor is not None and any(one.name in LOADED for one in changes):
                 self._proposed = self._load(settings)
-            elif self._pipeline is not None and settings.object:
-                self._pipeline.estimator.model.manifest.record(settings.object)
+            elif self._processor is not None and settings.object:
+                self._processor.estimator.model.manifest.record(settings.object)
         except AfposeError as error:
             self.get_logger().error(f"Keeping the old parameters: {error}")
             return SetParametersResult(successful=False, reason=str(error))
@@ -120,31 +146,38 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
     def _apply_changes(self, changes: Sequence[Any]) -> None:
         self.settings = self.settings.with_ros_values({one.name: one.value for one in changes})
         proposed, self._proposed = self._proposed, None
-        if self._pipeline is not None:
-            self._pipeline.change(self.settings, proposed or self._pipeline.estimator)
+        if self._processor is not None:
+            self._processor.change(self.settings, proposed or self._processor.estimator)
+        self._refresh()
 
     def _reset(self, request: Any, response: Any) -> Any:
-        if self._pipeline is not None:
-            self._pipeline.reset()
+        if self._processor is not None:
+            self._processor.reset()
         response.success, response.message = True, "Every track is forgotten"
         return response
 
-    def _offer(self, frame: Received) -> None:
-        if self._active is not None:
-            self._health.dropped += self._active[1].offer(frame, frame.messages.source)
+    def _skip(self, request: Any, response: Any) -> Any:
+        try:
+            skipped = self._processor.skip() if self._processor else None
+        except AfposeError as error:
+            response.message = str(error)
+            return response
+        response.success, response.message = False, "~/pose has no instance to pass over"
+        if skipped:
+            response.success = True
+            response.message = f"Passing over {skipped.object}_{skipped.instance}"
+        return response
 
     def _refresh(self) -> None:
-        if self._active is not None:
-            self._active[0].refresh()
+        if self._dispatcher is not None:
+            self._dispatcher.refresh()
 
     def _report(self) -> None:
-        transition = "configure" if self._pipeline is None else "activate"
-        waiting = (
-            self._active[0].waiting_for()
-            if self._active
-            else {"": f"the lifecycle transition {transition}"}
-        )
-        self._health.publish(waiting)
+        transition = "configure" if self._processor is None else "activate"
+        waiting = {"": f"the lifecycle transition {transition}"}
+        if self._dispatcher is not None:
+            waiting = self._dispatcher.waiting_for()
+        self._diagnostics.publish(waiting, continuous=self.settings.continuous)
 
 
 def _run() -> None:

@@ -18,6 +18,12 @@ class PoseParameters(OutputFrameParameters, CameraParameters, ModelParameters):
         -1, "The instance of ~/pose; -1 lets the node choose", Number(int, -1), live=True
     )
     track: bool = parameter(True, "Refine from the last pose instead of searching", live=True)
+    continuous: bool = parameter(
+        True, "Estimate on every frame, and not only when ~/locate is called", live=True
+    )
+    locate_timeout: float = parameter(
+        5.0, "How long ~/locate waits for a frame, in seconds", Number(float, 0.01), live=True
+    )
     cameras: Sequence[str] = parameter(
         (), "Several cameras' namespaces, each with its own topics", words
     )

@@ -1,4 +1,4 @@
-"""Real type support for the two message packages that have no wheels."""
+"""Real type support for the message packages that have no wheels."""
 
 import ctypes
 import os
@@ -16,11 +16,13 @@ find_package(rosidl_default_generators REQUIRED)
 find_package(geometry_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 # In the wheels, these targets name folders of the computer that built them.
-foreach(package geometry_msgs std_msgs builtin_interfaces)
+find_package(action_msgs REQUIRED)
+foreach(package geometry_msgs std_msgs builtin_interfaces action_msgs service_msgs
+    unique_identifier_msgs)
   set_target_properties(${{package}}::${{package}}__rosidl_generator_py PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "" INTERFACE_LINK_LIBRARIES "")
 endforeach()
-file(GLOB messages RELATIVE ${{CMAKE_CURRENT_SOURCE_DIR}} msg/*.msg)
+file(GLOB messages RELATIVE ${{CMAKE_CURRENT_SOURCE_DIR}} msg/*.msg action/*.action)
 rosidl_generate_interfaces({name} ${{messages}} DEPENDENCIES geometry_msgs std_msgs)
 ament_package()
 """
@@ -46,10 +48,10 @@ def colcon(workspace, *arguments):
 
 
 def build_messages(workspace):
-    """Build tf2_msgs and vision_msgs, unless that is done, and return their install folder."""
+    """Build the message packages, unless that is done, and return their install folder."""
     if (workspace / "install").exists():
         return workspace / "install"
-    for name in ("tf2_msgs", "vision_msgs"):
+    for name in ("tf2_msgs", "vision_msgs", "object_recognition_msgs"):
         package = shutil.copytree(
             Path(__file__).with_name("messages") / name, workspace / "src" / name
         )

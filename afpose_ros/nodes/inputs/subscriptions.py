@@ -1,10 +1,28 @@
-"""A subscription whose QoS follows its publishers'."""
+"""Subscriptions whose QoS follows their publishers', and which can be paused."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+
+class PausableGroup(ReentrantCallbackGroup):  # type: ignore[misc]
+    """While it is paused, its subscriptions stay connected, but the executor leaves them unread."""
+
+    _is_paused, resumed_at = False, 0.0
+
+    def pause(self) -> None:
+        self._is_paused = True
+
+    def resume(self) -> None:
+        if self._is_paused:
+            self._is_paused, self.resumed_at = False, time.monotonic()
+
+    def can_execute(self, entity: Any) -> bool:
+        return not self._is_paused
 
 
 class MatchedSubscription:
@@ -19,13 +37,14 @@ class MatchedSubscription:
         node: Any,
         kind: type,
         topic: str,
-        callback: Callable[[Any], None],
+        callback: Callable[..., None],
         *,
         depth: int = 1,
         latched: bool = False,
+        group: PausableGroup | None = None,
     ) -> None:
         self._node, self._kind, self._callback = node, kind, callback
-        self._name, self._depth, self._latched = topic, depth, latched
+        self._name, self._depth, self._latched, self._group = topic, depth, latched, group
         self.topic: str = node.resolve_topic_name(topic)
         self._subscription: Any = None
         self._policies = ReliabilityPolicy.RELIABLE, DurabilityPolicy.VOLATILE
@@ -52,6 +71,7 @@ class MatchedSubscription:
                 self._name,
                 self._callback,
                 QoSProfile(depth=self._depth, reliability=policies[0], durability=policies[1]),
+                callback_group=self._group,
                 # A mismatch lasts only until the next refresh, and is not worth rclpy's warning.
                 event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
             )

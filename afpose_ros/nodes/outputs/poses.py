@@ -1,7 +1,7 @@
 """The pose node's publishers, apart from saliency and diagnostics."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from geometry_msgs.msg import PoseArray, PoseStamped, PoseWithCovarianceStamped
@@ -15,6 +15,7 @@ from afpose_core.inference.detection import Detection
 from afpose_core.models.storage import SavedModel
 from afpose_ros.messages import topic_names
 from afpose_ros.nodes.outputs import messages
+from afpose_ros.nodes.outputs.rviz_markers import rviz_markers
 from afpose_ros.parameters.pose_node import PoseParameters
 from afpose_ros.streaming import Result, draw_result
 
@@ -70,11 +71,11 @@ class PoseOutputs:
             topic = f"~/objects/{token}/pose"
             self._objects[token] = self._node.create_publisher(PoseStamped, topic, POSE_DEPTH)
 
-    def publish(self, result: Result, stamp: Any, targets: Mapping[str, int], main: str) -> None:
-        """Publish the poses. `targets` are the instances that the single poses are of."""
+    def publish(self, result: Result, stamp: Any, main: str, *, lasting: bool) -> None:
+        """Publish the poses. `main` is the object of `~/pose`. `lasting` is for RViz's markers."""
         topics, header = self._publishers, Header(stamp=stamp, frame_id=result.frame_id)
         for one in result.detections:
-            if targets.get(one.object) != one.instance:
+            if result.targets.get(one.object) != one.instance:
                 continue
             message = messages.BUILDER.pose_stamped(header, one.pose)
             if one.object == main:
@@ -91,6 +92,8 @@ class PoseOutputs:
             poses = [messages.pose_message(one.pose) for one in own]
             topics["~/poses"].publish(PoseArray(header=header, poses=poses))
         self._publish_instances(header, result.detections)
+        if topics["~/markers"].get_subscription_count():
+            topics["~/markers"].publish(rviz_markers(header, result, self._model, lasting=lasting))
 
     def draw(self, result: Result, header: Any) -> None:
         if (topic := self._publishers["~/overlay"]).get_subscription_count():
@@ -115,8 +118,6 @@ class PoseOutputs:
             topics["~/detections"].publish(
                 self._vision.Detection3DArray(header=header, detections=entries)
             )
-        if topics["~/markers"].get_subscription_count():
-            topics["~/markers"].publish(messages.rviz_markers(header, detections, self._model))
 
     def close(self) -> None:
         for publisher in (*self._publishers.values(), *self._objects.values()):

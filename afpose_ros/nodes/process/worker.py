@@ -15,7 +15,7 @@ class NewestOnly(Generic[ItemT]):
 
     def __init__(self, work: Callable[[ItemT], None]) -> None:
         self._work, self._changed = work, threading.Condition()
-        self._waiting: dict[str, ItemT] = {}
+        self._waiting: dict[object, ItemT] = {}
         self._busy = self._closed = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -24,10 +24,16 @@ class NewestOnly(Generic[ItemT]):
     def idle(self) -> bool:
         return not self._busy and not self._waiting
 
-    def offer(self, item: ItemT, key: str = "") -> bool:
-        """Hand over an item, and tell whether it displaced one that was waiting."""
+    def offer(self, item: ItemT, key: str = "", *, keep: bool = False) -> bool:
+        """Hand over an item, and tell whether it displaced one that was waiting.
+
+        An item to `keep` is never displaced: later ones queue behind it.
+        """
         with self._changed:
-            displaced, self._waiting[key] = key in self._waiting, item
+            displaced = key in self._waiting
+            if keep:
+                self._waiting.pop(key, None)
+            self._waiting[object() if keep else key] = item
             self._changed.notify()
         return displaced
 

@@ -1,0 +1,47 @@
+"""Running an estimator once, so that its first real frame need not wait for the compilers."""
+
+import numpy as np
+
+from afpose_core.arrays import Array, Image
+from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry.body import Body
+from afpose_core.geometry.viewpoints import orbit_rotation
+from afpose_core.inference.estimator import Expected, PoseEstimator
+from afpose_core.observation import Observation
+from afpose_core.render.rasteriser import rasterise
+from afpose_core.render.shading import shade
+from afpose_core.tracking.clock import FRAME_SECONDS
+from afpose_core.tracking.tracker import Tracker
+
+CAMERA = Camera(600.0, 600.0, 319.5, 239.5, (640, 480))
+DIAMETERS_AWAY = 4
+# A track is carried by its appearance only after its first few frames.
+TRACKED_FRAMES = 8
+
+
+def warm_up(estimator: PoseEstimator) -> None:
+    """Search for, fit and track a render of the first object, with depth and without."""
+    body = next(iter(estimator.bodies.values()))
+    distance = DIAMETERS_AWAY * body.diameter
+    pose = body.uncentred(Pose(orbit_rotation(0.6, 0.9), np.array([0, 0, distance])))
+    image, depth = _rendered(body, pose, distance)
+    for metres in [depth] if estimator.needs_depth else [depth, None]:
+        tracker = Tracker(estimator)
+        for number in range(TRACKED_FRAMES):
+            if not tracker.update(image, CAMERA, number * FRAME_SECONDS, metres):
+                break
+        # A model need not find the render, but this takes it through the whole fit even so.
+        observation = Observation.from_image(image, CAMERA, depth=metres)
+        estimator.locate(observation, expected=[Expected(body.name, pose)], search=False)
+
+
+def _rendered(body: Body, pose: Pose, distance: float) -> tuple[Image, Array]:
+    """Return an image and the depth of a body before a wall."""
+    width, height = CAMERA.known_size
+    image = np.full((height, width, 3), 90, np.uint8)
+    depth = np.full((height, width), distance + body.diameter / 2, np.float32)
+    if body.mesh is not None:
+        raster = rasterise(body.mesh, pose, CAMERA)
+        shade(body.mesh, pose, raster, np.random.default_rng(5)).lay_over(image)
+        depth[raster.mask] = raster.depth[raster.mask]
+    return image, depth

@@ -1,0 +1,3 @@
+std_msgs/Header header
+RecognizedObject[] objects
+float32[] cooccurrence
