@@ -59,6 +59,8 @@ def find_frames(
             partners = _partners(images, beside if named is None else named)
         if partners and not depth:
             logger.info("Taking depth from %s", beside[0].parent)
+        elif images and beside and not depth:
+            logger.warning("Not using %s: no image has its name or its number", beside[0])
         frames += [FrameFiles(image, partners.get(image)) for image in images]
         frames += [] if images else [FrameFiles(None, path) for path in beside]
     if depth and not any(frame.depth for frame in frames):
@@ -97,8 +99,13 @@ def _in_folder(folder: Path) -> tuple[list[Path], list[Path]]:
         depths = _listed(inner["depth"], DEPTH_SUFFIXES)
     if not images and not depths:
         raise FileFormatError(f"{folder} holds no PNG, JPEG, TIFF or .npy images, and is no bag")
-    # Beside pictures that are named as colour, the others are masks and the like.
-    return [path for path in images if COLOUR_WORD.search(path.stem)] or images, depths
+    # Beside files that are named as colour or as depth, the others are masks, previews and poses.
+    images = [path for path in images if not DEPTH_WORD.search(path.stem)] or images
+    return _preferring(COLOUR_WORD, images), _preferring(DEPTH_WORD, depths)
+
+
+def _preferring(word: re.Pattern[str], paths: list[Path]) -> list[Path]:
+    return [path for path in paths if word.search(path.stem)] or paths
 
 
 def _sorted_out(paths: list[Path]) -> tuple[list[Path], list[Path]]:
@@ -123,8 +130,9 @@ def _numbers(path: Path) -> tuple[int, ...]:
 
 
 def _longest_number(path: Path) -> tuple[int, ...]:
-    digits = max(reversed(NUMBER.findall(path.stem)), key=len, default="")
-    return (int(digits),) if digits else ()
+    """A timestamp's fraction is part of its number."""
+    numbers = re.findall(r"[0-9]+(?:\.[0-9]+)?", path.stem)
+    return tuple(map(int, NUMBER.findall(max(reversed(numbers), key=len, default=""))))
 
 
 # What two names may share to be of one frame, from the surest sign to the weakest.
@@ -158,8 +166,7 @@ def _partners(images: list[Path], depths: list[Path]) -> dict[Path, Path]:
 def _only(candidates: list[Path], image: Path) -> Path | None:
     """Choose among files with an image's number, which may be masks or other forms of its depth."""
     if len(candidates) > 1:
-        candidates = [path for path in candidates if holds_depth(path)]
-        candidates = [path for path in candidates if DEPTH_WORD.search(path.stem)] or candidates
+        candidates = _preferring(DEPTH_WORD, list(filter(holds_depth, candidates)))
     if len({path.stem for path in candidates}) > 1:
         raise SettingsError(f"the depth of {image} could be {candidates[0]} or {candidates[-1]}")
     return min(candidates, key=_preference, default=None)

@@ -48,6 +48,19 @@ def test_masks_beside_colour_and_depth_are_left_out(create, tmp_path):
     assert find_frames([tmp_path]) == find_frames([tmp_path], tmp_path) == [(pictures[0], *depths)]
 
 
+def test_previews_and_matrices_in_a_folder_are_no_frames(create, tmp_path):
+    pictures, depths = create(["a/1.png", "a/1_depth_vis.png"], ["a/1_depth.png", "a/1_pose.npy"])
+    assert find_frames([tmp_path / "a"]) == [(pictures[0], depths[0])]
+    _, depths = create(depths=["b/depth_1.npy", "b/K.npy"])
+    assert find_frames([tmp_path / "b"]) == [(None, depths[0])]
+
+
+def test_depth_that_pairs_with_no_image_is_mentioned(create, tmp_path, caplog):
+    pictures, _ = create(["rgb/1305031102.175304.png"], ["depth/1305031102.160407.png"])
+    assert find_frames([tmp_path]) == [(pictures[0], None)]
+    assert "Not using" in caplog.text
+
+
 def test_a_missing_depth_file_costs_only_its_own_frame(create, tmp_path):
     pictures, depths = create(["a_1.jpg", "a_2.jpg"], ["d/a_1.png", "d/a_1.npy", "d/b_2.png"])
     assert find_frames(pictures, tmp_path / "d") == [(pictures[0], depths[0]), (pictures[1], None)]

@@ -1,4 +1,4 @@
-"""Bags laid out as cameras' drivers publish them. Each must give the true pose, with depth."""
+"""Bags laid out as cameras' drivers publish them."""
 
 import json
 import struct
