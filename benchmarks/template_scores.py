@@ -7,7 +7,7 @@ after a large change to the features, run it twice.
 import json
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -36,7 +36,19 @@ LIMITS = ((0.1, 0.15), (0.07, 0.1))
 LOOK_ALIKE = 0.018
 # The weight of a wrong pose in each round. It counts less beside a right one, which suppresses it.
 WRONG_WEIGHTS, BESIDE_RIGHT = (0.125, 0.5), 0.4
-NETWORKS, UNITS, DECAY = 3, 12, 20.0
+UNITS, DECAY = 12, 20.0
+SURFACE = {
+    *("close", "near", "just_seen_through", "seen_through", "seen_inside", "just_hidden"),
+    *("close_of_shown", "near_of_shown", "floating", "depth_edge", "both_edges"),
+}
+OUTLINE = {
+    *("image_edge", "image_match", "both_edges", "either_edge", "unmatched", "unmatched_leak"),
+    *("polarity", "image_of_visible", "weakest_side", "mean_side", "worst_side", "clutter"),
+}
+# Each network's share of the score, and the features that it does without.
+NETWORKS = ((0.35, set()), (0.35, set()), (0.15, SURFACE), (0.15, OUTLINE))
+# This share of the cells are farther away, and have worse depth, than a sensor's usual range.
+DEGRADED = 0.35
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,8 @@ def cell_examples(seed: int) -> Iterator[tuple[int, Examples]]:
     cell = Cell.random(
         rng, Rig.random(rng), list(FAMILIES)[family], has_bin=(rounds + family) % 2 == 0
     )
+    if rng.random() < DEGRADED:
+        cell = degraded(cell, rng)
     bodies = [
         body_of(part, is_closed=part.name == "cup" and rng.random() < 0.4) for part in cell.parts
     ]
@@ -82,6 +96,14 @@ def cell_examples(seed: int) -> Iterator[tuple[int, Examples]]:
                 poses, views = found.poses[kept], found.views[kept]
                 features = agreement(frame, own, poses, views, points=ROUNDS[stage].points)
                 yield stage, Examples(features, is_right[kept], (weights / chance)[kept])
+
+
+def degraded(cell: Cell, rng: np.random.Generator) -> Cell:
+    """Blur the depth, set it beside the colour, and make the parts smaller in the image."""
+    camera, zoom = cell.rig.camera, rng.uniform(0.55, 1)
+    depth = replace(cell.rig.depth, mixing=rng.uniform(0, 3), misregistration=rng.uniform(0, 7))
+    camera = replace(camera, fx=zoom * camera.fx, fy=zoom * camera.fy)
+    return replace(cell, rig=replace(cell.rig, camera=camera, depth=depth))
 
 
 def body_of(part: Part, *, is_closed: bool) -> Body:
@@ -138,9 +160,10 @@ def labels(errors: Array, is_alike: Array, stage: int) -> tuple[Array, Array]:
     return least < right, weights
 
 
-def fit(examples: list[Examples]) -> ScoreNetwork:
-    """Average a few small networks, which differ in their random start."""
-    names = list(examples[0].features)
+def fit(examples: list[Examples], number: int) -> ScoreNetwork:
+    """Fit one of NETWORKS."""
+    share, unseen = NETWORKS[number]
+    names = [name for name in examples[0].features if name not in unseen]
     inputs = np.concatenate([np.array([x.features[name] for name in names]).T for x in examples])
     is_right = np.concatenate([x.is_right for x in examples])
     weights = np.concatenate([x.weights for x in examples]).astype(np.float32)
@@ -169,35 +192,24 @@ def fit(examples: list[Examples]) -> ScoreNetwork:
             gradient, axis=None
         ) + DECAY * decayed
 
-    starts = np.random.default_rng(0).normal(
-        0, 0.1, (NETWORKS, (len(standard) + 1) * (UNITS + 1) - 1)
-    )
-    options = {"method": "L-BFGS-B", "jac": True, "options": {"maxiter": 200}}
-    first, second, direct = zip(
-        *(split(minimize(loss, x, **options).x) for x in starts), strict=True
-    )
-    output = np.concatenate([*second, standard @ np.sum(direct, axis=0)]) / NETWORKS
-    return ScoreNetwork(names, standard @ np.hstack(first), output)
+    start = np.random.default_rng(number).normal(0, 0.1, (len(standard) + 1) * (UNITS + 1) - 1)
+    best = minimize(loss, start, method="L-BFGS-B", jac=True, options={"maxiter": 200})
+    first, second, direct = split(best.x)
+    return ScoreNetwork(share, names, standard @ first, np.append(second, standard @ direct))
 
 
-def save(networks: list[ScoreNetwork]) -> None:
-    saved = [
-        {
-            "features": x.features,
-            "hidden": x.hidden.round(3).tolist(),
-            "output": x.output.round(3).tolist(),
-        }
-        for x in networks
-    ]
-    Path(matching.__file__).with_name("scores.json").write_text(json.dumps(saved) + "\n")
+def fit_and_save(examples: list[tuple[int, Examples]]) -> None:
+    rounds = [[x for stage, x in examples if stage == own] for own in range(len(ROUNDS))]
+    saved = [[vars(fit(own, number)) for number in range(len(NETWORKS))] for own in rounds]
+    text = json.dumps(saved, default=lambda array: array.round(3).tolist())
+    Path(matching.__file__).with_name("scores.json").write_text(text + "\n")
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=64, help="each takes about four seconds")
     seeds = range(FIRST_SEED, FIRST_SEED + parser.parse_args().cells)
-    examples = [one for seed in seeds for one in cell_examples(seed)]
-    save([fit([x for stage, x in examples if stage == own]) for own in range(len(ROUNDS))])
+    fit_and_save([one for seed in seeds for one in cell_examples(seed)])
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from afpose_core.arrays import Array, Image, Mask
 from afpose_core.errors import NoDepthError
 from afpose_core.geometry import Camera
 from afpose_core.matching.edges import SPREAD, depth_edges, direction_bits, image_edges
+from afpose_core.matching.registration import image_offset
 from afpose_core.observation import Observation
 from afpose_core.steps import Steps
 
@@ -33,7 +34,7 @@ class FramePyramid:
     `hole_distance` pixels away. `edges` (pixels, 4) has a direction and a strength in depth, and
     the same in the image. `bits` has the directions of nearby edges, and `contrast` the strength
     of the strongest. `noise` (2, m) has some depths, and the readings' standard deviation at
-    each. `camera` is the finest level's.
+    each. `camera` is the finest level's. An image that lies beside the depth is moved onto it.
     """
 
     camera: Camera
@@ -73,13 +74,16 @@ class FramePyramid:
             cameras.append(camera.resized((int(size[0] / LEVEL_RATIO), int(size[1] / LEVEL_RATIO))))
         depth = resized_depth(depth.astype(np.float32, copy=False), cameras[0])
         filled, hole_distance = filled_depth(depth)
+        yield
+        image = _resized_image(image, cameras[0])
+        if (offset := image_offset(image, filled, cameras[0].fx).round()).any():
+            move, size = np.column_stack([np.eye(2), -offset]), cameras[0].known_size
+            image = cv2.warpAffine(image, move, size, None, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
         levels, maps, start = [], [], 0
         for one in cameras:
             yield
             size = one.known_size
-            # Bilinear resizing is much the faster, and skips no pixels down to a half.
-            method = cv2.INTER_LINEAR if 2 * size[0] >= image.shape[1] else cv2.INTER_AREA
-            image = cv2.resize(image, size, interpolation=method)
+            image = _resized_image(image, one)
             own = resized_depth(filled, one)
             in_depth, in_image = depth_edges(own, one.fx), image_edges(image)
             yield
@@ -126,6 +130,12 @@ class FramePyramid:
 def resized_depth(values: Array, camera: Camera) -> Array:
     """Resize without blending, which would invent surfaces between near and far ones."""
     return cv2.resize(values, camera.known_size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _resized_image(image: Image, camera: Camera) -> Image:
+    # Bilinear resizing is much the faster, and skips no pixels down to a half.
+    method = cv2.INTER_LINEAR if 2 * camera.known_size[0] >= image.shape[1] else cv2.INTER_AREA
+    return cv2.resize(image, camera.known_size, interpolation=method)
 
 
 def _scale(camera: Camera, depth: Array, smallest: float | None) -> float:

@@ -1,7 +1,5 @@
 """Putting poses in an order that covers every place before it dwells on one."""
 
-import heapq
-
 import numba
 import numpy as np
 
@@ -19,6 +17,9 @@ CLAIM_POINTS, CLAIM_PIXELS = 32, 32.0
 # A pose is left out once this share of the pixels that it claims is explained.
 MAX_EXPLAINED = 0.4
 SLABS = 256
+# Scores are queued in bands that are BAND_WIDTH wide in their logarithm. A pose keeps its turn
+# unless it has fallen by more than BAND_SLACK of them.
+BANDS, BAND_WIDTH, BAND_SLACK = 4096, 0.005, 6
 LOGARITHMS = np.log1p(np.arange(1024))
 
 
@@ -32,7 +33,8 @@ def ranked(
     """
     if not len(found):
         return found
-    distance = np.quantile(found.best(count).poses[:, 2, 3], 0.75)
+    found = found.best(len(found))
+    distance = np.quantile(found.poses[:count, 2, 3], 0.75)
     level = frame.levels[frame.level_for(distance, templates.diameter, CLAIM_PIXELS)]
     pixels, width, height = _claimed(frame, templates, found, level), int(level[4]), int(level[5])
     spacing = np.sqrt(templates.areas[found.views] / CLAIM_POINTS / 2) * templates.diameter
@@ -103,23 +105,30 @@ def _greedy(
     count: int,
     discount: float,
 ) -> Array:
-    """Return the order in which poses are taken. Each claims the squares around its pixels."""
-    claims, claimant = np.zeros(width * height, np.int32), np.full(width * height, -1, np.int32)
+    """Return the order in which sorted poses are taken. Each claims squares around its pixels."""
+    claims, claimant = np.full(width * height, 0, np.int32), np.full(width * height, -1, np.int32)
     # The poses taken so far, in a linked list for each slab of space across x.
     last, previous = np.full(SLABS, -1, np.int32), np.full(len(poses), -1, np.int32)
-    order, taken = np.zeros(count, np.int32), 0
-    # Scores only fall, so one need be brought up to date only when it reaches the top of the heap.
-    heap = [(-scores[index], index) for index in range(len(poses))]
-    heapq.heapify(heap)
-    while heap and taken < count:
-        index, penalty, claimed = heapq.heappop(heap)[1], 0.0, 1e-9
+    order, taken = np.full(count, 0, np.int32), 0
+    # The poses that wait, in a linked list for each narrow band of scores. Scores only fall, so one
+    # need be brought up to date only when its turn comes.
+    first, following, band = np.full(BANDS, -1, np.int32), np.full(len(poses), -1, np.int32), 0
+    for index in range(len(poses) - 1, -1, -1):
+        own = _band(scores[index])
+        following[index], first[own] = first[own], index
+    while band < BANDS and taken < count:
+        index, penalty, claimed = first[band], 0.0, 1e-9
+        if index < 0:
+            band += 1
+            continue
+        first[band] = following[index]
         for point in range(CLAIM_POINTS):
             if pixels[index, point] >= 0:
                 penalty += LOGARITHMS[min(claims[pixels[index, point]], len(LOGARITHMS) - 1)]
                 claimed += 1
-        score = scores[index] / (1 + discount * penalty / claimed)
-        if heap and score < -0.97 * heap[0][0]:
-            heapq.heappush(heap, (-score, index))
+        own = _band(scores[index] / (1 + discount * penalty / claimed))
+        if own > band + BAND_SLACK:
+            following[index], first[own] = first[own], index
             continue
         slab, is_new = int(np.floor(poses[index, 0, 3] / same_place)), True
         for beside in range(slab - 1, slab + 2):
@@ -143,6 +152,11 @@ def _greedy(
                     claims[pixel] += claimant[pixel] != index
                     claimant[pixel] = index
     return order[:taken]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+def _band(score: float) -> int:
+    return min(int(-np.log(score + 1e-30) / BAND_WIDTH), BANDS - 1)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from afpose_core.arrays import Array, Mask
 from afpose_core.geometry import Pose
@@ -19,7 +18,7 @@ from afpose_core.matching.batch import PoseBatch
 from afpose_core.matching.patches import BLOCK
 from afpose_core.matching.pyramid import FramePyramid
 from afpose_core.matching.ranking import ranked, unexplained
-from afpose_core.matching.scoring import score_networks
+from afpose_core.matching.scoring import scored
 from afpose_core.matching.templates import Templates
 from afpose_core.steps import Steps
 
@@ -137,9 +136,7 @@ class TemplateSearch:
             )
             views, moved = templates.nearest_views(moved)
             features = agreement(frame, templates, moved, views, points=effort.points)
-            return PoseBatch(
-                moved, views, expit(score_networks()[stage].log_odds(features)), ids[part]
-            )
+            return PoseBatch(moved, views, scored(features, stage), ids[part])
 
         return (yield from self._in_jobs(job, len(poses), POINTS_PER_JOB // effort.points))
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from afpose_core.geometry import Camera, Pose
+from afpose_core.geometry import Camera, Pose, Symmetries
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.viewpoints import orbit_rotation
 from afpose_core.matching import FramePyramid, Templates, TemplateSearch
@@ -19,6 +19,7 @@ from afpose_core.synthetic.layouts import in_bin, on_table
 from afpose_core.synthetic.parts import PartRecipe
 from afpose_core.synthetic.scene import Item, Material
 from afpose_core.synthetic.sets import Rig
+from afpose_core.synthetic.solids import revolved
 
 CAMERA = Camera(600, 600, 319.5, 239.5, (640, 480))
 SENSOR = DepthSensor(noise=0.002, grain=1.0)
@@ -94,6 +95,18 @@ def test_a_part_that_is_there_outscores_one_that_is_not():
     present, absent = (best(frame, part(family)[1]).scores for family in ("blob", "elbow"))
     assert present[0] > 0.5
     assert absent.max() < 0.1
+
+
+def test_a_mesh_that_closes_an_opening_finds_the_open_part():
+    outside = [(0, 0), (0.03, 0), (0.04, 0.09)]
+    closed = revolved([*outside, (0, 0.09)])
+    opened = revolved([*outside, (0.037, 0.09), (0.027, 0.004), (0, 0.004)])
+    scene = on_table([], 0.1, np.random.default_rng(1))
+    sensed = captured(replace(scene, items=(Item(opened, Pose.identity(), ORANGE, 1),)), 45)
+    axis = Symmetries(continuous=((np.array([0.0, 0, 1]), np.zeros(3)),))
+    body = Body("cup", closed.centre, closed.diameter, axis, mesh=closed)
+    found = best(pyramid(sensed), Templates.from_body(body), count=3)
+    assert errors(body, found, sensed.instances[0].pose).min() < 0.05
 
 
 def test_a_small_part_in_a_large_frame_is_sought_at_full_resolution():
