@@ -15,7 +15,7 @@ from afpose_core.networks.locator import MAX_SIDE, SIDE_STEP, STRIDE, USUAL_SPAN
 from afpose_core.training.optimisation.batches import stacked
 from afpose_core.training.settings import Settings
 from afpose_core.training.synthesis.augmentation import beyond_an_edge, vary_colour
-from afpose_core.training.synthesis.scenes import NOBODY, Composer, Scene
+from afpose_core.training.synthesis.scenes import NOBODY, Composer, Composite
 from afpose_core.training.synthesis.subjects import Subject
 
 # The locator takes in about this many pixels at once. To keep the nearest object within them, the
@@ -74,7 +74,7 @@ class Patches:
         drawn = (self.draw(rng) for _ in range(self.settings.locator.optimisation.fresh_size))
         return stacked([(image, self.labels(scene)) for image, scene in drawn])
 
-    def draw(self, rng: np.random.Generator) -> tuple[Image, Scene]:
+    def draw(self, rng: np.random.Generator) -> tuple[Image, Composite]:
         scene, augmentation = self._scene(rng), self.settings.detector.augmentation
         image = vary_colour(
             cv2.GaussianBlur(scene.image, (3, 3), rng.uniform(0.25, 0.6)),
@@ -88,7 +88,7 @@ class Patches:
             image[beyond], scene.owners[beyond] = 0, NOBODY
         return image, scene
 
-    def labels(self, scene: Scene) -> dict[str, Array]:
+    def labels(self, scene: Composite) -> dict[str, Array]:
         """Label each cell with its nearness to a centre, what it shows, and the way there."""
         cells, side = self.locator.cell_centres(), len(scene.image) // STRIDE
         ids = [subject.known.id for subject in self.composer.subjects]
@@ -120,7 +120,7 @@ class Patches:
             "weights": weights,
         }
 
-    def _scene(self, rng: np.random.Generator) -> Scene:
+    def _scene(self, rng: np.random.Generator) -> Composite:
         composer, size = self.composer, self.locator.input_size
         left, top = (rng.random(2) * np.subtract(self.camera.known_size, size)).astype(int).tolist()
         camera, views = self.camera.cropped(left, top, size), []

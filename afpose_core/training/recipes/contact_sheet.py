@@ -7,7 +7,7 @@ from afpose_core.arrays import Image
 from afpose_core.drawing.overlay import ESTIMATE_COLOUR, draw_axes, draw_box
 from afpose_core.training.locator.patches import Patches
 from afpose_core.training.refiner.crops import Crops
-from afpose_core.training.synthesis.scenes import Scene
+from afpose_core.training.synthesis.scenes import Composite
 
 COLUMNS, SIDE = 7, 192
 
@@ -21,7 +21,7 @@ def contact_sheet(patches: Patches, crops: Crops, rng: np.random.Generator) -> I
     return np.vstack(rows)
 
 
-def _labelled(image: Image, scene: Scene) -> Image:
+def _labelled(image: Image, scene: Composite) -> Image:
     canvas, camera = cv2.resize(image, (SIDE, SIDE)), scene.camera.resized((SIDE, SIDE))
     for known, pose, _ in scene.instances:
         draw_box(canvas, camera, pose, known.mesh.bounds, ESTIMATE_COLOUR)

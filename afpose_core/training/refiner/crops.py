@@ -13,7 +13,7 @@ from afpose_core.networks.refiner import STRIDE, Refiner
 from afpose_core.training.optimisation.batches import stacked
 from afpose_core.training.settings import Settings
 from afpose_core.training.synthesis.augmentation import beyond_an_edge, vary_colour, vary_sensor
-from afpose_core.training.synthesis.scenes import NOBODY, Composer, Scene
+from afpose_core.training.synthesis.scenes import NOBODY, Composer, Composite
 
 EMPTY_SHARE = 0.06
 TRUNCATED_SHARE = 0.06
@@ -38,7 +38,7 @@ class Crops:
         drawn = (self.draw(rng) for _ in range(self.settings.refiner.optimisation.fresh_size))
         return stacked([(image, labels) for image, _, labels in drawn])
 
-    def draw(self, rng: np.random.Generator) -> tuple[Image, Scene, dict[str, Array]]:
+    def draw(self, rng: np.random.Generator) -> tuple[Image, Composite, dict[str, Array]]:
         composer = self.composer
         kind = int(rng.integers(len(composer.subjects)))
         subject = composer.subjects[kind]
@@ -77,7 +77,7 @@ class Crops:
         return image, scene, {"class": np.array(kind), **labels}
 
     def _labels(
-        self, known: KnownObject, pose: Pose, scene: Scene, shown: Array
+        self, known: KnownObject, pose: Pose, scene: Composite, shown: Array
     ) -> dict[str, Array]:
         """Label each cell with the point on its own ray, at the mean depth of the surface in it.
 

@@ -39,7 +39,7 @@ class Drawn(NamedTuple):
     area: int
 
 
-class Scene:
+class Composite:
     """A picture in the making. `owners` has each pixel's place in `instances`, or `NOBODY`."""
 
     def __init__(self, camera: Camera, image: Array) -> None:
@@ -82,22 +82,24 @@ class Composer:
     def without_occluders(self) -> Composer:
         return replace(self, settings=self.settings.model_copy(update={"occlusion_probability": 0}))
 
-    def backdrop(self, camera: Camera, span: float, rng: np.random.Generator) -> Scene:
+    def backdrop(self, camera: Camera, span: float, rng: np.random.Generator) -> Composite:
         """Return a scene with no object, for objects that span about `span` pixels."""
         size = camera.known_size
-        scene = Scene(camera, self.scenery.background(rng, size, (span / USUAL_SPAN) ** 0.5))
+        scene = Composite(camera, self.scenery.background(rng, size, (span / USUAL_SPAN) ** 0.5))
         for _ in range(rng.poisson(min(8, 0.7 + 0.4 * size[0] * size[1] / span**2))):
             self.distract(scene, rng.uniform(0, size), span * rng.uniform(0.5, 1.2), rng)
         return scene
 
-    def distract(self, scene: Scene, pixel: Array, span: float, rng: np.random.Generator) -> None:
+    def distract(
+        self, scene: Composite, pixel: Array, span: float, rng: np.random.Generator
+    ) -> None:
         layer = self._distractor(pixel, span, rng)
         cast_shadow(scene.image, layer, rng)
         scene.cover(layer)
 
     def place(
         self,
-        scene: Scene,
+        scene: Composite,
         subject: Subject,
         view: TrainingView,
         direction: Array,
@@ -136,7 +138,7 @@ class Composer:
 
     def _draw(
         self,
-        scene: Scene,
+        scene: Composite,
         subject: Subject,
         view: TrainingView,
         pose: Pose,
@@ -171,7 +173,7 @@ class Composer:
         return len(scene.instances) - 1
 
     def _occlude(
-        self, scene: Scene, index: int, pixel: Array, span: float, rng: np.random.Generator
+        self, scene: Composite, index: int, pixel: Array, span: float, rng: np.random.Generator
     ) -> None:
         for _ in range(rng.integers(1, 4)):
             angle = rng.uniform(0, 2 * np.pi)

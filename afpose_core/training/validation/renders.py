@@ -24,7 +24,7 @@ from afpose_core.render.scenery import Scenery, stock_photographs
 from afpose_core.training.locator.patches import Patches
 from afpose_core.training.settings import RobustSettings
 from afpose_core.training.synthesis.augmentation import vary_colour, vary_sensor
-from afpose_core.training.synthesis.scenes import Composer, Scene
+from afpose_core.training.synthesis.scenes import Composer, Composite
 from afpose_core.training.synthesis.subjects import Subject
 
 OCCLUDED_SHARE, MIN_VISIBLE = 0.5, 0.25
@@ -92,7 +92,7 @@ class ValidationRenders:
         ]
         return float(np.mean(passes))
 
-    def _is_one_of(self, peak: Peak, scene: Scene) -> bool:
+    def _is_one_of(self, peak: Peak, scene: Composite) -> bool:
         body = self._bodies[peak.kind]
         return any(
             body.is_same_instance(peak.pose.apply(body.centre), one.pose.apply(body.centre))
@@ -113,7 +113,7 @@ class ValidationRenders:
         return [(one.observe(), truth) for one in samples if one.observe for truth in one.truths]
 
 
-def as_sample(scene: Scene, number: int, rng: np.random.Generator) -> Sample:
+def as_sample(scene: Composite, number: int, rng: np.random.Generator) -> Sample:
     """Take a scene through a camera's sensor. An instance that is mostly hidden does not count."""
     image: Image = vary_sensor(scene.image, rng, magnification=1)
     image = vary_colour(image, rng, strength=0.5, grey_probability=0)
