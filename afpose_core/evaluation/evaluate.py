@@ -79,7 +79,7 @@ def evaluate_stream(
                 followed = [
                     (main, main, target := _target(tracker, found, main), fixed_from_camera)
                 ]
-                evaluation.miss_reasons += [(main, why)] * (target is None)
+                evaluation.miss_reasons += [why] * (target is None)
             for key, name, one, frame in followed:
                 body, point = estimator.body(name), TrajectoryPoint(sample.name, sample.stamp / 1e9)
                 if one is not None:

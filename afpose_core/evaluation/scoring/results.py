@@ -46,15 +46,14 @@ class Evaluation:
     """A row for every true instance, a judgement of every pose, and counts of what was not scored.
 
     It has no `objects` if there is no truth. `parts` are the summaries of those merged into it.
-    `miss_reasons` has an object and a sentence for each miss, or with no truth for each frame that
-    had no pose.
+    `miss_reasons` has a sentence for each miss, or with no truth for each frame with no pose.
     """
 
     objects: Mapping[str, KnownObject]
     rows: list[InstanceResult] = field(default_factory=list)
     records: dict[str, FrameRecord] = field(default_factory=dict)
     poses: list[JudgedPose] = field(default_factory=list)
-    miss_reasons: list[tuple[str, str]] = field(default_factory=list)
+    miss_reasons: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
     frames_scored: int = 0
@@ -79,9 +78,7 @@ class Evaluation:
         self.evidence.update(kind for one in detections for kind in one.evidence)
         self.frames_scored += bool(self.objects)
         rows = [_explained(row, why) for row in score_sample(sample, detections, self.objects)]
-        self.miss_reasons += [
-            (row.known.name, row.miss_reason) for row in rows if not row.detection
-        ]
+        self.miss_reasons += [row.miss_reason for row in rows if not row.detection]
         self.records[sample.name] = FrameRecord.from_sample(sample, rows)
         for known in self.objects.values():
             self._judge(sample, [one for one in detections if one.object == known.name], known)
@@ -118,7 +115,7 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         summary = self._accuracy(self.objects) if self.objects else {}
         summary |= self.stability.summary() if self.stability else {}
-        summary["missed_by_reason"] = count_reasons(why for _, why in self.miss_reasons)
+        summary["missed_by_reason"] = count_reasons(self.miss_reasons)
         summary |= {**self.counts, "evidence": dict(self.evidence)}
         if recorded := self.counts["frames_recorded"]:
             summary["judged_share"] = self.counts["frames_judged"] / recorded
@@ -153,7 +150,6 @@ class Evaluation:
             "wrong": sum(not one.is_right for one in judged),
             "false_positives": sum(not one.is_matched for one in judged) if can_tell else None,
             "unjudged": len(poses) - len(judged),
-            "missed_by_reason": count_reasons(why for x, why in self.miss_reasons if x in names),
         }
 
     def _by_frame(self) -> dict[str, float]:

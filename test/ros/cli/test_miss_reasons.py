@@ -37,7 +37,6 @@ def test_each_miss_has_its_own_reason_in_every_output(afpose, dataset, tmp_path)
     assert (summary["missed"], list(reasons.values())) == (2, [1, 1])
     assert absent == NO_CANDIDATE
     assert "depth" in contradicted
-    assert summary["objects"]["bracket"]["missed_by_reason"] == reasons
     page = Page(out / "report.html").text
     assert all(reason in page and reason[:20] in printed for reason in reasons)
     with (out / "frames.csv").open() as file:
