@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>afpose_ros</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>Markerless 6-DoF object pose from one RGB camera, with saliency, for ROS 2</description>
   <maintainer email="maintainers@afpose.example">The afpose project</maintainer>
   <license>Apache-2.0</license>

@@ -48,7 +48,7 @@ def files(folder: str) -> list[str]:
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.3.0",
     description="Markerless 6-DoF object pose from one RGB camera, with saliency, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.11",
