@@ -33,8 +33,8 @@ def positions(line) -> np.ndarray:
     return np.array([one["position_m"] for one in line["detections"] if "depth" in one["evidence"]])
 
 
-def measure(cell: Cell, node: psutil.Process, scenes, triggers: int) -> dict[str, float]:
-    """Scenes take turns, so an answer from another trigger's depth differs from the scene's own."""
+def measure(cell: Cell, node: psutil.Process, scenes, truths, triggers: int) -> dict[str, float]:
+    """Scenes take turns, so a pose from another trigger's depth is at none of the `truths`."""
     rng, answers, seconds, cpu = np.random.default_rng(0), [], [], []
 
     def ask(scene, lag):
@@ -53,7 +53,11 @@ def measure(cell: Cell, node: psutil.Process, scenes, triggers: int) -> dict[str
     ]
     return {
         "Triggers": triggers,
-        "Answers with poses from depth": sum(len(positions(line)) > 0 for line in answers),
+        "Answers whose first pose used depth, and is within 5 mm of a true one": sum(
+            np.linalg.norm(found[0] - truths[number % len(scenes)], axis=1).min() < 0.005
+            for number, found in enumerate(map(positions, answers))
+            if len(found)
+        ),
         "Answers equal to that of the same frame sent with no lag": sum(own),
         "Seconds from frame to answer, first": seconds[0],
         "Seconds from frame to answer, median": np.median(seconds),
@@ -77,6 +81,7 @@ def main() -> None:
     frames = load_dataset(arguments.dataset, split="test", objects=arguments.object).frames
     frames = frames[:: max(1, len(frames) // arguments.scenes)][: arguments.scenes]
     scenes = [(one.read_image(), one.read_depth(), one.camera) for one in frames]
+    truths = [np.array([x.pose.translation for x in one.instances]) for one in frames]
     isolate()
     namespace = f"/requests_{os.getpid()}"
     parameters = {"model": str(arguments.model.resolve()), "continuous": False}
@@ -86,7 +91,7 @@ def main() -> None:
         node_process("pose_node", namespace, parameters, Path(folder, "log")) as process,
     ):
         (cell := Cell(peer)).wait_until_ready()
-        figures = measure(cell, psutil.Process(process.pid), scenes, arguments.triggers)
+        figures = measure(cell, psutil.Process(process.pid), scenes, truths, arguments.triggers)
     print(markdown_table(["Figure", "Value"], ((k, f"{v:.3g}") for k, v in figures.items())))
 
 

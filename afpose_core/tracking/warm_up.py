@@ -19,20 +19,26 @@ DIAMETERS_AWAY = 4
 TRACKED_FRAMES = 8
 
 
-def warm_up(estimator: PoseEstimator) -> None:
-    """Search for, fit and track a render of the first object, with depth and without."""
+def warm_up(estimator: PoseEstimator) -> bool:
+    """Search for and track a render of the first object, with depth and without.
+
+    Tell whether it was found each time. If not, parts of the fit may still be cold.
+    """
     body = next(iter(estimator.bodies.values()))
     distance = DIAMETERS_AWAY * body.diameter
     pose = body.uncentred(Pose(orbit_rotation(0.6, 0.9), np.array([0, 0, distance])))
     image, depth = _rendered(body, pose, distance)
+    was_found = True
     for metres in [depth] if estimator.needs_depth else [depth, None]:
         tracker = Tracker(estimator)
         for number in range(TRACKED_FRAMES):
             if not tracker.update(image, CAMERA, number * FRAME_SECONDS, metres):
+                was_found = False
                 break
-        # A model need not find the render, but this takes it through the whole fit even so.
+        # This runs the refiner even if nothing was proposed.
         observation = Observation.from_image(image, CAMERA, depth=metres)
         estimator.locate(observation, expected=[Expected(body.name, pose)], search=False)
+    return was_found
 
 
 def _rendered(body: Body, pose: Pose, distance: float) -> tuple[Image, Array]:

@@ -13,14 +13,15 @@ from std_srvs.srv import Trigger
 from afpose_core.errors import AfposeError
 from afpose_core.hardware import single_threaded_helpers
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.tracking.warm_up import warm_up
 from afpose_ros.jobs.estimators import load_estimator
+from afpose_ros.messages import SECOND
 from afpose_ros.nodes.outputs.diagnostics import Diagnostics
 from afpose_ros.nodes.outputs.poses import optional_messages
 from afpose_ros.nodes.pose.dispatch import Dispatcher
 from afpose_ros.nodes.pose.locate_service import LocateService
 from afpose_ros.nodes.pose.processing import FrameProcessor
 from afpose_ros.nodes.pose.requests import Answer, LocateRequest, Reply
+from afpose_ros.nodes.pose.warm_up import warm_up_node
 from afpose_ros.nodes.process.parameters import declare_parameters
 from afpose_ros.nodes.process.running import destroying, run_node
 from afpose_ros.parameters.pose_node import PoseParameters
@@ -29,7 +30,7 @@ from afpose_ros.streaming import OutputFrame
 NAME = "afpose"
 # A change to one of these loads the model again.
 LOADED = ("model", "mesh", "units")
-REFRESH_SECONDS, DIAGNOSTICS_SECONDS = 0.1, 1.0
+REFRESH_SECONDS, IDLE_REFRESH_SECONDS, DIAGNOSTICS_SECONDS = 0.1, 1.0, 1.0
 
 
 class PoseNode(LifecycleNode):  # type: ignore[misc]
@@ -50,7 +51,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         self.create_service(Trigger, "~/skip", self._skip)
         # These must go on when simulated time stands still or jumps back.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(REFRESH_SECONDS, self._refresh, clock=steady)
+        self._refreshes = self.create_timer(REFRESH_SECONDS, self._refresh, clock=steady)
         self._reports = self.create_timer(DIAGNOSTICS_SECONDS, self._report, clock=steady)
 
     def on_configure(self, state: Any) -> Any:
@@ -72,7 +73,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
             self._take_requests()
             self.get_logger().info("Ready")
             # The time spent loading must not count towards the first rate.
-            self._report()
+            self._diagnostics.restart_rate()
             self._reports.reset()
         return TransitionCallbackReturn.SUCCESS
 
@@ -109,7 +110,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         if settings.object:
             manifest.record(settings.object)
         self.get_logger().info(f"Loaded {settings.model}, which knows: {', '.join(manifest.names)}")
-        warm_up(estimator)
+        warm_up_node(estimator)
         return estimator
 
     def _take_requests(self) -> None:
@@ -128,6 +129,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
             reply(Answer(fault="the node is not active"))
         else:
             self._dispatcher.ask(LocateRequest(at, self.settings.locate_timeout, reply))
+            self._refresh()
 
     def _check_changes(self, changes: Sequence[Any]) -> Any:
         """Load a new model before accepting it, so that a bad one leaves the old one working."""
@@ -171,6 +173,11 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
     def _refresh(self) -> None:
         if self._dispatcher is not None:
             self._dispatcher.refresh()
+        is_idle = self._dispatcher is not None and self._dispatcher.is_idle
+        period = round(SECOND * (IDLE_REFRESH_SECONDS if is_idle else REFRESH_SECONDS))
+        if period != self._refreshes.timer_period_ns:
+            self._refreshes.timer_period_ns = period
+            self._refreshes.reset()
 
     def _report(self) -> None:
         transition = "configure" if self._processor is None else "activate"

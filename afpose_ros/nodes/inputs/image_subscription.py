@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from sensor_msgs.msg import CompressedImage, Image
@@ -13,7 +14,10 @@ from afpose_ros.nodes.process.arrival import steady_time
 
 
 class ImageSubscription:
-    """Listens to the first of some topics that has a publisher. Each is a name and a type."""
+    """Listens to the first of some topics that has a publisher, and to all while none has.
+
+    Each topic is a name and a type.
+    """
 
     def __init__(
         self,
@@ -24,8 +28,8 @@ class ImageSubscription:
     ) -> None:
         self._group, self._callback, self._taken_at = group, callback, 0.0
         self._candidates = [
-            MatchedSubscription(node, kind, name, self._on_message, group=group)
-            for name, kind in topics
+            MatchedSubscription(node, kind, name, partial(self._on_message, index), group=group)
+            for index, (name, kind) in enumerate(topics)
         ]
         self.chosen = self._candidates[0]
 
@@ -37,16 +41,20 @@ class ImageSubscription:
         return any(one.publishers() for one in self._candidates)
 
     def refresh(self) -> None:
-        chosen = next((one for one in self._candidates if one.publishers()), self._candidates[0])
-        if chosen is not self.chosen:
-            self.chosen.close()
-        self.chosen = chosen
-        chosen.refresh()
+        published = next((one for one in self._candidates if one.publishers()), None)
+        self.chosen = published or self.chosen
+        for one in self._candidates:
+            (one.refresh if published in (None, one) else one.close)()
 
     def close(self) -> None:
-        self.chosen.close()
+        for one in self._candidates:
+            one.close()
 
-    def _on_message(self, message: Any, info: Mapping[str, int]) -> None:
+    def _on_message(self, index: int, message: Any, info: Mapping[str, int]) -> None:
+        if self._candidates[index] is not self.chosen:
+            self.refresh()
+            if self._candidates[index] is not self.chosen:
+                return
         at = steady_time(info["received_timestamp"])
         # This message may have lain in the queue through a pause. Some middlewares give the time
         # of reading as that of arrival, so go by the time of sending too.

@@ -28,8 +28,9 @@ class PausableGroup(ReentrantCallbackGroup):  # type: ignore[misc]
 class MatchedSubscription:
     """Reliable when every publisher is, since best effort loses most large frames.
 
-    A reliable subscription would hear nothing from a best-effort camera, so `refresh` must be
-    called regularly. With `latched`, it also asks for a message that was published earlier.
+    A reliable subscription would hear nothing from a best-effort camera. Call `refresh` regularly,
+    to follow such changes. With `latched`, it also asks for a message that was published
+    earlier.
     """
 
     def __init__(
@@ -72,8 +73,11 @@ class MatchedSubscription:
                 self._callback,
                 QoSProfile(depth=self._depth, reliability=policies[0], durability=policies[1]),
                 callback_group=self._group,
-                # A mismatch lasts only until the next refresh, and is not worth rclpy's warning.
-                event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
+                # rclpy's own handler would warn of a mismatch that this mends.
+                event_callbacks=SubscriptionEventCallbacks(
+                    incompatible_qos=lambda _: self._subscription and self.refresh(),
+                    use_default_callbacks=False,
+                ),
             )
 
     def close(self) -> None:

@@ -52,6 +52,9 @@ class Diagnostics:
         self._warnings: dict[str, Sequence[str]] = {}
         self.dropped = self.refused = 0
 
+    def restart_rate(self) -> None:
+        self._since = time.monotonic()
+
     def processed(self, frame: ReceivedFrame, result: Result) -> None:
         last, source = _LastResult.from_result(frame, result), frame.messages.source
         with self._lock:

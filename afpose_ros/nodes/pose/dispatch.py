@@ -23,6 +23,10 @@ class Dispatcher:
         self._worker: NewestOnly[Job] = NewestOnly(self._work)
         self.refresh()
 
+    @property
+    def is_idle(self) -> bool:
+        return self._demand.is_idle
+
     def refresh(self) -> None:
         for request in self._requests.take_expired():
             self._fail(request, self._why_expired(request))

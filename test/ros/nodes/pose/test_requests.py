@@ -9,7 +9,8 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.action import ActionClient
-from sensor_msgs.msg import Image
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage, Image
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
@@ -21,6 +22,7 @@ from afpose_ros.message_builder import CAMERA_FRAME
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 from afpose_ros.nodes.outputs.messages import image_message, transform_message
 from support import DEMO_MODEL
+from support.encodings import compressed
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
@@ -148,6 +150,24 @@ def test_the_first_image_is_kept_until_its_camera_info_comes(cell):
     success, line = cell.locate(trigger)
     assert success
     assert "depth" in line["detections"][0]["evidence"]
+
+
+def test_a_best_effort_camera_that_starts_after_the_node_loses_no_trigger(cell):
+    cell = cell()
+    rig = cell.rig
+    for publisher in (rig.images, cell.depths):
+        rig.node.destroy_publisher(publisher)
+    rig.spin_until(lambda: False, 1.5)
+    images = rig.node.create_publisher(CompressedImage, "image/compressed", qos_profile_sensor_data)
+    assert rig.spin_until(images.get_subscription_count, 10)
+    rig.spin_until(lambda: False, 0.3)
+
+    def trigger():
+        rig.infos.publish(info_message(header := header_message(SECOND), CAMERA))
+        images.publish(CompressedImage(header=header, **vars(compressed(row(0)[0]))))
+
+    success, line = cell.locate(trigger)
+    assert (success, line["topic"]) == (True, f"{rig.namespace}/image/compressed")
 
 
 def test_the_first_trigger_of_a_wrist_camera_finds_its_tf(full_ros, cell):
