@@ -75,7 +75,7 @@ class MatchedSubscription:
                 callback_group=self._group,
                 # rclpy's own handler would warn of a mismatch that this mends.
                 event_callbacks=SubscriptionEventCallbacks(
-                    incompatible_qos=lambda _: self._subscription and self.refresh(),
+                    incompatible_qos=self._on_mismatch,
                     use_default_callbacks=False,
                 ),
             )
@@ -84,3 +84,7 @@ class MatchedSubscription:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
             self._subscription = None
+
+    def _on_mismatch(self, event: Any) -> None:
+        if self._subscription is not None:
+            self.refresh()

@@ -17,7 +17,8 @@ from afpose_core.evaluation.metrics import add
 from afpose_core.render.demo_scene import DEMO_CAMERA
 from afpose_core.render.rasteriser import rasterise
 from afpose_ros.encodings import decode_image
-from afpose_ros.harness.peer import CAMERA_FRAME, header_message, info_message
+from afpose_ros.harness.peer import header_message, info_message
+from afpose_ros.message_builder import CAMERA_FRAME
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 from afpose_ros.nodes.outputs.messages import image_message
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
