@@ -136,4 +136,4 @@ class Transforms:
         (start, parent, first), (end, last_parent, last) = near[0], near[-1]
         if end in (start, time) or parent != last_parent:
             return last_parent, last
-        return parent, first.changed(last.change_from(first) * ((time - start) / (end - start)))
+        return parent, first.retract(last.log_from(first) * ((time - start) / (end - start)))

@@ -25,7 +25,7 @@ def observe(frame, stamp, rng, noise=0):
     image = frame.read_image()
     if noise:
         image = rng.normal(image, noise).clip(0, 255)
-    place = frame.instances[0].pose.inverse().changed(rng.normal(0, TF_ERROR))
+    place = frame.instances[0].pose.inverse().retract(rng.normal(0, TF_ERROR))
     return replace(
         Observation.from_image(image.astype(np.uint8), frame.camera, stamp=stamp),
         fixed_from_camera=place,
@@ -59,7 +59,7 @@ def main() -> None:
         errors = (
             np.array([add(one.pose, truth, known.mesh.vertices) for one in best]) / known.diameter
         )
-        squares = [mahalanobis_squared(one.pose.change_from(truth), one.covariance) for one in best]
+        squares = [mahalanobis_squared(one.pose.log_from(truth), one.covariance) for one in best]
         shares = [(errors < limit).sum() / len(answers) for limit in (0.1, 0.05)]
         shares.append(np.mean(np.less(squares, ELLIPSOID_95)))
         rows.append([name, len(answers), *(f"{share:.3f}" for share in shares)])

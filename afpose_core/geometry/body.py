@@ -25,8 +25,8 @@ UNKNOWN_DIAMETER = 0.1
 class Body:
     """An object's facts, in its own frame.
 
-    A pose is *centred* if its origin is the body's `centre`. Solving uses those, because a turn
-    about a far origin would be mostly a shift.
+    A pose is *centred* if its origin is the body's `centre`. Solving uses those, because a
+    rotation about a far origin would be mostly a translation.
     """
 
     name: str
@@ -42,8 +42,8 @@ class Body:
     def uncentred(self, centred: Pose) -> Pose:
         return Pose(centred.rotation, centred.apply(-self.centre))
 
-    def closest_twin(self, centred: Pose, reference: Pose) -> Pose:
-        """Return the centred pose that looks the same, and is turned least from `reference`."""
+    def nearest_equivalent(self, centred: Pose, reference: Pose) -> Pose:
+        """Return the centred pose's symmetric equivalent that is rotated least from `reference`."""
         if not self.symmetries:
             return centred
         return self.centred(self.symmetries.closest(self.uncentred(centred), reference))
@@ -52,7 +52,7 @@ class Body:
         """Tell whether two centred poses agree up to symmetry, within a share of `SAME_POSE`."""
         if np.linalg.norm(first.translation - second.translation) > self.diameter / 2:
             return False
-        equivalent = self.closest_twin(first, second)
+        equivalent = self.nearest_equivalent(first, second)
         distance = np.linalg.norm(equivalent.translation - second.translation) / self.diameter
         angle = angle_between(equivalent.rotation, second.rotation)
         return bool(distance < share * SAME_POSE[0] and angle < share * SAME_POSE[1])

@@ -39,9 +39,9 @@ class Pose:
 
     def as_quaternion_xyzw(self) -> Array:
         """Return the unit quaternion whose w is not negative."""
-        turn = axis_angle_from_rotation(self.rotation)
-        half = math.hypot(*turn) / 2
-        return np.append(turn * (math.sin(half) / half / 2 if half else 0), math.cos(half))
+        axis_angle = axis_angle_from_rotation(self.rotation)
+        half = math.hypot(*axis_angle) / 2
+        return np.append(axis_angle * (math.sin(half) / half / 2 if half else 0), math.cos(half))
 
     @classmethod
     def from_matrix(cls, matrix: Array) -> Pose:
@@ -57,18 +57,21 @@ class Pose:
     def inverse(self) -> Pose:
         return Pose(self.rotation.T, -self.rotation.T @ self.translation)
 
-    def towards_eye(self) -> Array:
+    def direction_to_camera(self) -> Array:
         """Return the unit direction from an object to the camera, in the object's frame."""
         return np.asarray(-self.translation @ self.rotation / np.linalg.norm(self.translation))
 
-    def changed(self, change: Array) -> Pose:
-        """Shift by `change[:3]`, and turn about the origin by the axis-angle `change[3:]`."""
-        return Pose(cv2.Rodrigues(change[3:])[0] @ self.rotation, self.translation + change[:3])
+    def retract(self, tangent: Array) -> Pose:
+        """Apply a tangent vector (6,): a translation, and an axis-angle about this pose's origin.
 
-    def change_from(self, other: Pose) -> Array:
-        """Return the six numbers with which `other.changed` gives this pose."""
-        turn = axis_angle_from_rotation(self.rotation @ other.rotation.T)
-        return np.concatenate([self.translation - other.translation, turn])
+        Both are along the axes of the frame that the pose is in, so the group is R³ × SO(3).
+        """
+        return Pose(cv2.Rodrigues(tangent[3:])[0] @ self.rotation, self.translation + tangent[:3])
+
+    def log_from(self, other: Pose) -> Array:
+        """Return the tangent vector (6,) with which `other.retract` gives this pose."""
+        axis_angle = axis_angle_from_rotation(self.rotation @ other.rotation.T)
+        return np.concatenate([self.translation - other.translation, axis_angle])
 
     def __matmul__(self, other: Pose) -> Pose:
         return Pose(self.rotation @ other.rotation, self.apply(other.translation))

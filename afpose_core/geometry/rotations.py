@@ -30,7 +30,7 @@ def rotation_from_columns(columns: Array) -> Array:
 
 
 def rotation_towards(ray: Array) -> Array:
-    """Return the shortest rotation that turns the optical axis onto a ray."""
+    """Return the shortest rotation that takes the optical axis onto a ray."""
     sine = math.hypot(ray[0], ray[1])
     axis = (-ray[1] / sine, ray[0] / sine, 0.0) if sine > 0 else (1.0, 0.0, 0.0)
     return cv2.Rodrigues(np.multiply(axis, math.atan2(sine, ray[2])))[0]
@@ -41,13 +41,13 @@ def angle_between(first: Array, second: Array) -> float:
     return float(np.linalg.norm(axis_angle_from_rotation(first.T @ second)))
 
 
-def turns_from(rotations: Array, reference: Array) -> Array:
-    """Return the axis-angles (n, 3) that lead from a rotation to others, short of a half turn."""
-    turns = (rotations @ reference.T).reshape(-1, 9)
-    sines = (turns[:, [7, 2, 3]] - turns[:, [5, 6, 1]]) / 2
+def relative_axis_angles(rotations: Array, reference: Array) -> Array:
+    """Return the axis-angles (n, 3) that lead from a rotation to others, by under 180°."""
+    relative = (rotations @ reference.T).reshape(-1, 9)
+    sines = (relative[:, [7, 2, 3]] - relative[:, [5, 6, 1]]) / 2
     sine = np.sqrt(np.einsum("nk,nk->n", sines, sines)) + 1e-300
     return np.asarray(
-        sines * (np.arctan2(sine, (turns[:, ::4].sum(axis=1) - 1) / 2) / sine)[:, None]
+        sines * (np.arctan2(sine, (relative[:, ::4].sum(axis=1) - 1) / 2) / sine)[:, None]
     )
 
 
@@ -61,7 +61,7 @@ def axis_angle_from_rotation(rotation: Array) -> Array:
     (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
     sine, cosine = math.hypot(h - f, c - g, d - b) / 2, (a + e + i - 1) / 2
     if cosine < -0.9:
-        # Near a half turn the axis is lost in rounding. SciPy finds it, but is ten times slower.
+        # Near 180° the axis is lost in rounding. SciPy finds it, but is ten times slower.
         return np.asarray(Rotation.from_matrix(rotation).as_rotvec())
     scale = math.atan2(sine, cosine) / (2 * sine) if sine else 0.0
     return np.array([(h - f) * scale, (c - g) * scale, (d - b) * scale])

@@ -28,28 +28,28 @@ class Symmetries:
 
         A continuous symmetry is sampled in `steps`.
         """
-        turns = [np.eye(4)[None]]
+        rotations = [np.eye(4)[None]]
         for axis, point in self.continuous:
             angles = np.arange(1, steps)[:, None] * 2 * np.pi / steps
-            turn = np.tile(np.eye(4), (steps - 1, 1, 1))
-            turn[:, :3, :3] = rotation_from_axis_angle(angles * axis / np.linalg.norm(axis))
-            turn[:, :3, 3] = point - turn[:, :3, :3] @ point
-            turns.append(turn)
+            about_axis = np.tile(np.eye(4), (steps - 1, 1, 1))
+            about_axis[:, :3, :3] = rotation_from_axis_angle(angles * axis / np.linalg.norm(axis))
+            about_axis[:, :3, 3] = point - about_axis[:, :3, :3] @ point
+            rotations.append(about_axis)
         flips = np.array([np.eye(4), *(pose.as_matrix() for pose in self.discrete)])
-        matrices = (np.concatenate(turns)[None] @ flips[:, None]).reshape(-1, 4, 4)
+        matrices = (np.concatenate(rotations)[None] @ flips[:, None]).reshape(-1, 4, 4)
         return matrices[:, :3, :3], matrices[:, :3, 3]
 
     @cached_property
     def _fine_transforms(self) -> tuple[Array, Array]:
         return self.transforms(1440)
 
-    def lean(self, rotation: Array, up: Array) -> float:
-        """Return how far clockwise the axis `up` appears to lean, in the twin that leans least."""
+    def roll(self, rotation: Array, up: Array) -> float:
+        """Return the clockwise angle of `up` from the image's vertical, least over equivalents."""
         ups = np.array([up, *(pose.rotation @ up for pose in self.discrete)]) @ rotation.T
         return float(min(np.arctan2(ups[:, 0].copy(), -ups[:, 1]), key=abs))
 
     def closest(self, pose: Pose, reference: Pose) -> Pose:
-        """Return the pose that looks the same as `pose` and is turned least from `reference`."""
+        """Return the symmetric equivalent of `pose` that is rotated least from `reference`."""
         if not self:
             return pose
         rotations, translations = self._fine_transforms

@@ -15,7 +15,7 @@ from afpose_core.geometry.warping import reproject
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A `camera`, turned by `camera_from_view`. Any real image can be resampled into it."""
+    """A `camera`, rotated by `camera_from_view`. Any real image can be resampled into it."""
 
     camera: Camera
     camera_from_view: Array

@@ -10,7 +10,7 @@ from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.view import View
-from afpose_core.solving.covariances import both_turned, moved
+from afpose_core.solving.covariances import covariance_at_offset, rotation_adjoint
 from afpose_core.solving.solver import Belief
 
 # The evidence of a pose that was carried from an earlier frame, with no pass of the refiner.
@@ -57,12 +57,12 @@ class Detection:
             raise ValueError("a pose that is only the detector's has no covariance")
         pose = body.centred(self.pose)
         return Belief.from_covariance(
-            pose, moved(self.covariance, pose.translation - self.pose.translation)
+            pose, covariance_at_offset(self.covariance, pose.translation - self.pose.translation)
         )
 
     def seen_from(self, frame_from_camera: Pose) -> Detection:
         """Return the same detection in another frame."""
-        turn, pose = both_turned(frame_from_camera.rotation), frame_from_camera @ self.pose
+        turn, pose = rotation_adjoint(frame_from_camera.rotation), frame_from_camera @ self.pose
         covariance, influence = (
             None if one is None else turn @ one @ turn.T
             for one in (self.covariance, self.influence)
@@ -75,7 +75,7 @@ class Detection:
             return self
         pose, covariance = body.symmetries.closest(self.pose, reference), self.covariance
         if covariance is not None:
-            covariance = moved(covariance, pose.translation - self.pose.translation)
+            covariance = covariance_at_offset(covariance, pose.translation - self.pose.translation)
         return replace(self, pose=pose, covariance=covariance)
 
     def as_json(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.detection import Detection, Origin
 from afpose_core.inference.neural.refiner import Correspondences
-from afpose_core.solving.covariances import moved
+from afpose_core.solving.covariances import covariance_at_offset
 from afpose_core.solving.solver import Belief
 
 # The evidence of a pose that a detector regressed directly.
@@ -66,7 +66,7 @@ class Hypothesis:
             free = np.concatenate([np.cross(spin, centred.rotation @ (body.centre - point)), spin])
             covariance = covariance + UNKNOWN_ANGLE_VARIANCE * np.outer(free, free)
         pose = body.uncentred(centred)
-        covariance = moved(covariance, pose.translation - centred.translation)
+        covariance = covariance_at_offset(covariance, pose.translation - centred.translation)
         return Detection(
             body.name,
             self.score,

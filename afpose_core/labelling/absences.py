@@ -197,7 +197,7 @@ class _Follower:
     def _apparent_motion(self, before: SearchedFrame, frame: SearchedFrame) -> float:
         """Estimate the camera's motion, in metres at the objects, from the one that moved least."""
         changes = (
-            self._body.closest_twin(one.pose, other.pose).change_from(other.pose)
+            self._body.nearest_equivalent(one.pose, other.pose).log_from(other.pose)
             for one in frame.confident
             for other in before.confident
         )

@@ -8,7 +8,7 @@ noisy to judge by, so the usual faults are fitted to the residuals of all the vi
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.solving.covariances import both_turned
+from afpose_core.solving.covariances import rotation_adjoint
 
 # The most that the fitted faults may change a view's pose: in diameters, and in radians.
 MAX_BIAS, MAX_BIAS_ANGLE = 0.05, np.radians(5)
@@ -50,7 +50,7 @@ def _fault_jacobians(centres: Array, camera_rotations: Array) -> Array:
     jacobians = []
     times = np.linspace(-1, 1, len(centres))
     for time, centre, rotation in zip(times, centres, camera_rotations, strict=True):
-        offset, hand_eye = both_turned(rotation.T), np.eye(6)
+        offset, hand_eye = rotation_adjoint(rotation.T), np.eye(6)
         hand_eye[:3, 3:] = np.cross(centre, np.eye(3))
         jacobians.append(np.column_stack([offset, time * offset, hand_eye, np.pad(centre, (0, 3))]))
     return np.array(jacobians)

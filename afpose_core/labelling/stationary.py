@@ -13,7 +13,7 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.labelling.consistency import consistent_views
 from afpose_core.labelling.search import MeasuredPose, SearchedFrame
-from afpose_core.solving.covariances import both_turned
+from afpose_core.solving.covariances import rotation_adjoint
 from afpose_core.solving.solver import Belief, solve
 from afpose_core.tracking.fusion import from_views
 
@@ -86,7 +86,7 @@ def is_in_place(measured: MeasuredPose, expected: Pose, body: Body) -> bool:
     limit = MAX_ALONG * body.diameter if measured.has_depth else MAX_ALONG_BY_COLOUR * distance
     if abs(along) > limit or residual @ residual - along**2 > (MAX_ACROSS * body.diameter) ** 2:
         return False
-    rotation = body.closest_twin(measured.pose, expected).change_from(expected)[3:]
+    rotation = body.nearest_equivalent(measured.pose, expected).log_from(expected)[3:]
     return bool(np.linalg.norm(rotation) < MAX_ANGLE)
 
 
@@ -145,8 +145,8 @@ def _confident(views: Sequence[PlacedView]) -> int:
 def _fused(views: Sequence[PlacedView], near: Pose, body: Body) -> Belief:
     beliefs, origins = [], []
     for measured, fixed_from_camera in (view for view in views if view.measured.confident):
-        adjoint = both_turned(fixed_from_camera.rotation)
-        pose = body.closest_twin(fixed_from_camera @ measured.pose, near)
+        adjoint = rotation_adjoint(fixed_from_camera.rotation)
+        pose = body.nearest_equivalent(fixed_from_camera @ measured.pose, near)
         beliefs.append(Belief(pose, adjoint @ measured.belief.information @ adjoint.T))
         origins.append(fixed_from_camera.translation)
     return from_views(beliefs, np.array(origins))
@@ -163,7 +163,7 @@ def _agreeing(pose: Pose, views: Sequence[PlacedView], body: Body) -> list[Place
     """Return the views whose own pose confirms the fused one."""
     fused, own = [_in_camera(view, pose) for view in views], [x.measured.belief for x in views]
     residuals = [
-        body.closest_twin(one.pose, other).change_from(other)
+        body.nearest_equivalent(one.pose, other).log_from(other)
         for one, other in zip(own, fused, strict=True)
     ]
     agrees = consistent_views(
@@ -178,9 +178,9 @@ def _agreeing(pose: Pose, views: Sequence[PlacedView], body: Body) -> list[Place
 
 def _corrected(view: PlacedView, fused: Belief, body: Body) -> Pose | None:
     """Combine a view's own pose, which is best across the line of sight, with the fused one."""
-    own, adjoint = view.measured.belief, both_turned(view.fixed_from_camera.rotation)
+    own, adjoint = view.measured.belief, rotation_adjoint(view.fixed_from_camera.rotation)
     covariance = adjoint.T @ fused.covariance @ adjoint + CAMERA_POSE_COVARIANCE
-    pose = body.closest_twin(_in_camera(view, fused.pose), own.pose)
+    pose = body.nearest_equivalent(_in_camera(view, fused.pose), own.pose)
     pose = solve([own, Belief.from_covariance(pose, covariance)], own.pose).pose
     correction = np.linalg.norm(pose.translation - own.pose.translation)
     return pose if correction < MAX_CORRECTION * body.diameter else None

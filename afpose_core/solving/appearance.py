@@ -13,12 +13,12 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.view import View
 from afpose_core.solving.solver import Quadratic
 
-# The solver's first steps see a crop this much blurred, which reaches further.
+# The solver's first steps use the more blurred crop, which converges from further away.
 BLURS, COARSE_STEPS = (3.0, 1.0), 2
-# A point may differ by this many levels, and by its slope over this many pixels.
-LEVELS, PIXELS = 9.0, 0.4
+# A point's colour may differ by this noise, plus the image's gradient times this misalignment.
+NOISE_LEVELS, MISALIGNMENT_PIXELS = 9.0, 0.4
 # Neighbouring points share their errors, so this many count as one.
-SHARED = 12.0
+CORRELATED_POINTS = 12.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,19 +94,19 @@ def _compare(
             continue
         left, top = int(x), int(y)
         x, y = x - left, y - top
-        # The sums over the three colours of the products of their slopes and their misses.
-        xx = xy = yy = xm = ym = mm = 0.0
+        # Products of the image's gradients and the residuals, summed over the three channels.
+        xx = xy = yy = xr = yr = rr = 0.0
         for channel in range(3):
             a, b = image[top, left, channel], image[top, left + 1, channel]
             c, d = image[top + 1, left, channel], image[top + 1, left + 1, channel]
             upper, lower = a + (b - a) * x, c + (d - c) * x
             by_x, by_y = (b - a) * (1 - y) + (d - c) * y, lower - upper
-            miss = upper + by_y * y - colours[index, channel]
+            residual = upper + by_y * y - colours[index, channel]
             xx, xy, yy = xx + by_x * by_x, xy + by_x * by_y, yy + by_y * by_y
-            xm, ym, mm = xm + by_x * miss, ym + by_y * miss, mm + miss * miss
-        allowed = 3 * LEVELS**2 + (xx + yy) * PIXELS**2
-        same += mm < allowed
-        weight = 3 / (SHARED * (allowed + mm))
+            xr, yr, rr = xr + by_x * residual, yr + by_y * residual, rr + residual * residual
+        allowed = 3 * NOISE_LEVELS**2 + (xx + yy) * MISALIGNMENT_PIXELS**2
+        same += rr < allowed
+        weight = 3 / (CORRELATED_POINTS * (allowed + rr))
         for i in range(3):
             across[i] = scale * (camera_from_view[i, 0] - u * camera_from_view[i, 2])
             down[i] = scale * (camera_from_view[i, 1] - v * camera_from_view[i, 2])
@@ -115,7 +115,7 @@ def _compare(
             across[3 + i] = arm[j] * across[k] - arm[k] * across[j]
             down[3 + i] = arm[j] * down[k] - arm[k] * down[j]
         for i in range(6):
-            gradient[i] += weight * (xm * across[i] + ym * down[i])
+            gradient[i] += weight * (xr * across[i] + yr * down[i])
             first = weight * (xx * across[i] + xy * down[i])
             second = weight * (xy * across[i] + yy * down[i])
             for j in range(6):

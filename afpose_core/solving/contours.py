@@ -27,14 +27,14 @@ class Contours:
     """Points (n, 3) of the body's outline, and the edges that lie on a line across each.
 
     A line passes through `origins`, along `outward`. `edges` (n, m) are places on it in units, and
-    `odds` how likely each is to be an edge at all.
+    `likelihoods` are the ratios of how likely each is to be an edge, against being none.
     """
 
     points: Array
     origins: Array
     outward: Array
     edges: Array
-    odds: Array
+    likelihoods: Array
     unit: float
     shared: Array
 
@@ -51,25 +51,25 @@ class Contours:
         ends = pixels + across * STEPS[[0, -1], None, None]
         if not (seen := camera.contains(ends, margin=-1).all(axis=0)).any():
             return None
-        edges, odds = find_edges(observation.image, pixels[seen], across[seen])
+        edges, likelihoods = find_edges(observation.image, pixels[seen], across[seen])
         # An outline that is a little too large all around is an object that is too near.
-        deviations = SHARED_ERROR * (unit, unit * distance / (diameter / 3), 1, 1)
-        shared = along_the_ray(pose.translation, deviations**2)
+        stds = SHARED_ERROR * (unit, unit * distance / (diameter / 3), 1, 1)
+        shared = along_the_ray(pose.translation, stds**2)
         points, outward = points[seen], outward[seen]
-        return cls(pose.inverse().apply(points), points, outward, edges, odds, unit, shared)
+        return cls(pose.inverse().apply(points), points, outward, edges, likelihoods, unit, shared)
 
     def agreement(self, pose: Pose) -> Array:
         """Return how surely each point lies on the one edge that is near it, from 0 to 1."""
-        gaps = self._offsets(pose.apply(self.points))[0][:, None] / self.unit - self.edges
-        on = (self.odds * np.exp(-0.5 * gaps**2)).sum(axis=1)
-        return np.asarray(on / (self.odds.sum(axis=1) + 0.3))
+        residuals = self._offsets(pose.apply(self.points))[0][:, None] / self.unit - self.edges
+        on = (self.likelihoods * np.exp(-0.5 * residuals**2)).sum(axis=1)
+        return np.asarray(on / (self.likelihoods.sum(axis=1) + 0.3))
 
     def at(self, pose: Pose, step: int) -> Quadratic:
         arms = self.points @ pose.rotation.T
         offsets, normals = self._offsets(arms + pose.translation)
         window = WINDOWS[min(step, len(WINDOWS) - 1)]
-        misses, weights = _matched(offsets / self.unit, self.edges, self.odds, window)
-        return Quadratic.from_planes(arms, normals, misses * self.unit, weights / self.unit**2)
+        residuals, weights = _matched(offsets / self.unit, self.edges, self.likelihoods, window)
+        return Quadratic.from_planes(arms, normals, residuals * self.unit, weights / self.unit**2)
 
     def _offsets(self, placed: Array) -> tuple[Array, Array]:
         """Return where on its line each point appears, in metres, and the gradient of that."""
@@ -94,22 +94,26 @@ def _on_lines(placed: Array, origins: Array, outward: Array) -> tuple[Array, Arr
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _matched(offsets: Array, edges: Array, odds: Array, window: float) -> tuple[Array, Array]:
+def _matched(
+    offsets: Array, edges: Array, likelihoods: Array, window: float
+) -> tuple[Array, Array]:
     """Return how far each point lies beyond the edges near it, and how much that counts."""
-    misses, weights = np.empty(len(offsets)), np.empty(len(offsets))
+    residuals, weights = np.empty(len(offsets)), np.empty(len(offsets))
     for index, offset in enumerate(offsets):
-        total, gaps, squares, everywhere = 1e-9, 0.0, 0.0, 1e-6
+        total, first_moment, second_moment, everywhere = 1e-9, 0.0, 0.0, 1e-6
         for place in range(edges.shape[1]):
-            if odds[index, place]:
-                gap = offset - edges[index, place]
-                near = odds[index, place] * np.exp(-0.5 * (gap / window) ** 2)
-                total, gaps, squares = total + near, gaps + near * gap, squares + near * gap**2
-                everywhere += odds[index, place]
-        misses[index] = gaps / total
+            if likelihoods[index, place]:
+                residual = offset - edges[index, place]
+                near = likelihoods[index, place] * np.exp(-0.5 * (residual / window) ** 2)
+                total += near
+                first_moment += near * residual
+                second_moment += near * residual**2
+                everywhere += likelihoods[index, place]
+        residuals[index] = first_moment / total
         # A point counts if it has an edge, and little else on its line could be taken for that.
         trust = total / (1 + total) * total / everywhere
-        weights[index] = trust / (NOISE**2 + squares / total - misses[index] ** 2)
-    return misses, weights
+        weights[index] = trust / (NOISE**2 + second_moment / total - residuals[index] ** 2)
+    return residuals, weights
 
 
 def _dot(first: Array, second: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Covariances over a shift and a turn."""
+"""Covariances over a translation and a rotation, as in `Pose.retract`."""
 
 import numpy as np
 from scipy.special import chdtri
@@ -16,8 +16,8 @@ def mahalanobis_squared(error: Array, covariance: Array) -> float:
     return float(error @ np.linalg.solve(covariance, error))
 
 
-def both_turned(rotation: Array) -> Array:
-    """Return the 6 × 6 matrix that turns a shift and a turn alike."""
+def rotation_adjoint(rotation: Array) -> Array:
+    """Return the 6 × 6 adjoint of a rotation, which takes a tangent vector to rotated axes."""
     matrix = np.zeros((6, 6))
     matrix[:3, :3] = matrix[3:, 3:] = rotation
     return matrix
@@ -25,12 +25,12 @@ def both_turned(rotation: Array) -> Array:
 
 def along_the_ray(centre: Array, values: Array) -> Array:
     """Return the matrix that is diagonal along the ray to a centre, with a value for each group."""
-    axes = both_turned(rotation_towards(centre))
+    axes = rotation_adjoint(rotation_towards(centre))
     return np.asarray(axes * values[AXIS_GROUPS] @ axes.T)
 
 
-def moved(covariance: Array, arm: Array) -> Array:
-    """Return the covariance of the same body's point that lies `arm` away."""
-    (x, y, z), lever = arm, np.eye(6)
-    lever[:3, 3:] = (0, z, -y), (-z, 0, x), (y, -x, 0)
-    return np.asarray(lever @ covariance @ lever.T)
+def covariance_at_offset(covariance: Array, offset: Array) -> Array:
+    """Move a pose's covariance to an origin `offset` away, by the adjoint of that translation."""
+    (x, y, z), adjoint = offset, np.eye(6)
+    adjoint[:3, 3:] = (0, z, -y), (-z, 0, x), (y, -x, 0)
+    return np.asarray(adjoint @ covariance @ adjoint.T)

@@ -12,7 +12,7 @@ from afpose_core.geometry.depth import DepthImage
 from afpose_core.solving.covariances import along_the_ray
 from afpose_core.solving.solver import Quadratic
 
-# A point that misses by this many times the noise is no longer on the measured surface.
+# A point whose residual is this many times the noise is no longer on the measured surface.
 TOLERANCE = 3.0
 # A reading this many times the noise from its point is of something else: a hand, or the table.
 GATE = 8.0
@@ -35,7 +35,7 @@ def shared_error(depth: DepthImage, centre: Array) -> Array:
 
 
 def sensor_noise(distance: float) -> float:
-    """Return the scatter of a consumer depth camera's readings, which grows with the square."""
+    """Return the standard deviation of a consumer depth camera's readings at a distance."""
     return LEAST_NOISE + NOISE_GROWTH * distance**2
 
 
@@ -47,7 +47,7 @@ def distance_for_noise(noise: float) -> float:
 class DepthPoints:
     """Points (n, 3) of the body and their unit normals, both in its frame.
 
-    Only a miss along the normal counts, so a flat face says nothing about a slide along it.
+    Only the residual along the normal counts, so a flat face says nothing about a slide along it.
     """
 
     depth: DepthImage
@@ -62,7 +62,7 @@ class DepthPoints:
         """Take points and normals in the camera's frame, where the body is at `pose`."""
         return cls(depth, pose.inverse().apply(points), normals @ pose.rotation, noise)
 
-    def gaps(self, pose: Pose) -> Array:
+    def residuals(self, pose: Pose) -> Array:
         """Return how far beyond each point the reading lies, or NaN where there is none."""
         placed = pose.apply(self.points)
         ranges = np.linalg.norm(self.depth.measure(placed), axis=1)
@@ -71,7 +71,9 @@ class DepthPoints:
     def at(self, pose: Pose, step: int) -> Quadratic:
         arms, normals = self.points @ pose.rotation.T, self.normals @ pose.rotation.T
         placed = arms + pose.translation
-        gaps: Array = placed - self.depth.measure(placed)
-        near = np.einsum("pk,pk->p", gaps, gaps) < (GATE * self.noise) ** 2
-        misses = np.where(near, np.einsum("pk,pk->p", gaps, normals), 0)
-        return Quadratic.from_planes(arms, normals, misses, near / (self.noise**2 + misses**2))
+        offsets: Array = placed - self.depth.measure(placed)
+        near = np.einsum("pk,pk->p", offsets, offsets) < (GATE * self.noise) ** 2
+        residuals = np.where(near, np.einsum("pk,pk->p", offsets, normals), 0)
+        return Quadratic.from_planes(
+            arms, normals, residuals, near / (self.noise**2 + residuals**2)
+        )

@@ -10,20 +10,22 @@ REACH, SPACING = 6.0, 0.5
 STEPS = np.arange(-REACH - 1, REACH + 1 + SPACING / 2, SPACING)
 # A line is the mean of three, side by side. Points of the image are complex numbers here.
 SAMPLES = (STEPS + np.array([-1j, 0, 1j])[:, None]).astype(np.complex64)
-# Shading and shadows change brightness, so a change of hue counts for more. Levels are compressed
-# a little, because an object darkens towards its rim and its edge would be found too far in.
+# Shading and shadows change brightness, so a change of hue counts for more.
 HUE_GAIN = (6 * np.eye(3) - 5 / 3).astype(np.float32)
+# A gamma curve. Without it, an edge is found too far in, since an object darkens towards its rim.
 LEVELS = 255 * np.linspace(0, 1, 256) ** 0.8
 # A change of this many levels in one unit is as likely to be an edge as not.
 FAINT_EDGE = 30.0
-# An edge is the object's if the hue this many samples inside it is near one that is common along
-# the outline. Dropping the others leaves those that remain a little too far in.
-INSIDE, HUE_TOLERANCE, COMMON_SHARE, SHORTFALL = 5, 0.03, 0.15, 0.05
+# An edge is the object's if the hue INSIDE samples inside it is within HUE_TOLERANCE of the hue
+# along at least COMMON_SHARE of the outline.
+INSIDE, HUE_TOLERANCE, COMMON_SHARE = 5, 0.03, 0.15
+# That test favours edges that lie a little too far in, so each is moved out by this much.
+BIAS_CORRECTION = 0.05
 WELL_INSIDE = int(np.searchsorted(STEPS, -REACH / 2))
 
 
 def find_edges(image: Image, pixels: Array, across: Array) -> tuple[Array, Array]:
-    """Return places (n, m) on the lines through pixels (n, 2), and the odds of an edge at each."""
+    """Return places (n, m) on the lines through pixels (n, 2), and each one's edge likelihood."""
     origins, units = (
         np.ascontiguousarray(x, np.float32).view(np.complex64) for x in (pixels, across)
     )
@@ -36,7 +38,7 @@ def find_edges(image: Image, pixels: Array, across: Array) -> tuple[Array, Array
 @numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _peaks(colours: Image) -> tuple[Array, Array]:
     """Find the peaks of the colour's gradient along lines, to a fraction of a sample."""
-    edges, odds = np.zeros((2, len(colours), len(STEPS) - 4))
+    edges, likelihoods = np.zeros((2, len(colours), len(STEPS) - 4))
     usual = [_hue(colours[line, 1, WELL_INSIDE]) for line in range(0, len(colours), 3)]
     for line in range(len(colours)):
         strengths = _strengths(colours[line])
@@ -44,10 +46,10 @@ def _peaks(colours: Image) -> tuple[Array, Array]:
             before, here, after = strengths[place], strengths[place + 1], strengths[place + 2]
             if before <= here > after:
                 fraction = 0.5 * (before - after) / min(before - 2 * here + after, -1e-6)
-                edges[line, place] = STEPS[place + 2] + SPACING * fraction + SHORTFALL
+                edges[line, place] = STEPS[place + 2] + SPACING * fraction + BIAS_CORRECTION
                 inside = _hue(colours[line, 1, max(place + 2 - INSIDE, 0)])
-                odds[line, place] = (here / FAINT_EDGE) ** 2 * _belonging(inside, usual)
-    return edges, odds
+                likelihoods[line, place] = (here / FAINT_EDGE) ** 2 * _belonging(inside, usual)
+    return edges, likelihoods
 
 
 @numba.njit(cache=True, inline="always")  # type: ignore[untyped-decorator]
@@ -75,11 +77,11 @@ def _hue(colour: Image) -> tuple[float, float, float]:
 @numba.njit(cache=True, inline="always")  # type: ignore[untyped-decorator]
 def _belonging(hue: tuple[float, float, float], usual: list[tuple[float, float, float]]) -> float:
     """Tell, from 0 to 1, whether a hue is the object's, and not a neighbour's."""
-    alike, enough = 0.0, COMMON_SHARE * len(usual)
+    support, enough = 0.0, COMMON_SHARE * len(usual)
     for red, green, blue in usual:
         square = (hue[0] - red) ** 2 + (hue[1] - green) ** 2 + (hue[2] - blue) ** 2
         if square < 20:
-            alike += np.exp(-0.5 * square)
-            if alike >= enough:
+            support += np.exp(-0.5 * square)
+            if support >= enough:
                 break
-    return min(alike / enough, 1) + 0.01
+    return min(support / enough, 1) + 0.01

@@ -11,15 +11,16 @@ from afpose_core.geometry import Pose
 from afpose_core.solving.solver import FLOOR, Quadratic
 
 SEED_POINTS = 48
-# A pair that misses by this many times its predicted error has its weight halved.
+# A point whose residual is this many times its predicted error has its weight halved.
 OUTLIER_ERRORS = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class SurfacePoints:
-    """Points (n, 3), their rays (n, 2) at depth 1 in a view, and how far each is expected to miss.
+    """Points (n, 3), their rays (n, 2) at depth 1 in a view, and their predicted `errors`.
 
-    `trust` is from 0 to 1. The information is far too great, as neighbours share their errors.
+    `trust` weights each point, from 0 to 1. The information that they give is far too great,
+    because neighbouring points' errors are correlated.
     """
 
     points: Array
@@ -34,19 +35,19 @@ class SurfacePoints:
         better = np.flatnonzero(weights >= np.sort(weights)[int(0.3 * len(weights))])
         seeds = better[:: max(1, len(better) // SEED_POINTS)]
         # SQPnP refuses rays that lie close together, as they do for a small object. Fitting a
-        # zoomed image instead gives a start that is too near by the zoom, and turned about right.
+        # zoomed image instead gives a nearly right rotation, and a distance divided by the zoom.
         zoom = max(1.0, 0.02 / max(float(self.rays[seeds].std(axis=0).max()), 1e-9))
         size = float(np.abs(self.points).max()) + 1e-12
         pairs = self.points[seeds] / size, self.rays[seeds] * zoom
         try:
-            found, turn, shift = cv2.solvePnP(
+            found, axis_angle, translation = cv2.solvePnP(
                 *pairs, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_SQPNP
             )
         except cv2.error:
             return None
-        if not found or not shift[2, 0] > 0:
+        if not found or not translation[2, 0] > 0:
             return None
-        in_view = Pose(cv2.Rodrigues(turn)[0], shift.ravel() * (1, 1, zoom) * size)
+        in_view = Pose(cv2.Rodrigues(axis_angle)[0], translation.ravel() * (1, 1, zoom) * size)
         return Pose.from_rotation(self.camera_from_view) @ in_view
 
     def unit_rays(self) -> Array:
@@ -54,7 +55,7 @@ class SurfacePoints:
         rays = np.column_stack([self.rays, np.ones(len(self.rays))]) @ self.camera_from_view.T
         return np.asarray(rays / np.linalg.norm(rays, axis=1, keepdims=True))
 
-    def misses(self, pose: Pose) -> Array:
+    def residuals(self, pose: Pose) -> Array:
         """Return how far each point lies from its ray, at the distance of the pose's origin."""
         return np.asarray(np.hypot(*self._planes(pose)[2].reshape(2, -1)))
 
@@ -70,7 +71,7 @@ class SurfacePoints:
         return np.asarray(slopes.reshape(6, 2, -1, 3).sum(axis=1))
 
     def _planes(self, pose: Pose) -> tuple[Array, Array, Array, Array]:
-        """Return each ray as two planes: their arms, normals, misses and weights."""
+        """Return each ray as two planes: their arms, normals, residuals and weights."""
         pairs = self.points, self.rays, self.errors, self.trust
         planes: tuple[Array, Array, Array, Array] = _as_planes(
             *pairs, pose.rotation, pose.translation, self.camera_from_view
@@ -90,7 +91,7 @@ def _as_planes(
 ) -> tuple[Array, Array, Array, Array]:
     count, distance, seen = len(points), (translation * axes[:, 2]).sum(), np.empty(3)
     arms, normals = np.zeros((2, 2 * count, 3))
-    misses, weights = np.empty((2, 2 * count))
+    residuals, weights = np.empty((2, 2 * count))
     for first in range(count):
         second = count + first
         seen[:] = 0
@@ -103,9 +104,9 @@ def _as_planes(
         depth = max(seen[2], 1e-6)
         for axis, row in enumerate((first, second)):
             place = seen[axis] / depth
-            misses[row] = (place - rays[first, axis]) * distance
+            residuals[row] = (place - rays[first, axis]) * distance
             for i in range(3):
                 normals[row, i] = (axes[i, axis] - place * axes[i, 2]) * distance / depth
-        outlying = (misses[first] ** 2 + misses[second] ** 2) / OUTLIER_ERRORS**2
+        outlying = (residuals[first] ** 2 + residuals[second] ** 2) / OUTLIER_ERRORS**2
         weights[first] = weights[second] = trust[first] / (errors[first] ** 2 + outlying)
-    return arms, normals, misses, weights
+    return arms, normals, residuals, weights

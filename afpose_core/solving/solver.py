@@ -1,7 +1,7 @@
 """Gauss-Newton over a sum of evidence.
 
-Six numbers describe a small change of pose: a shift in metres, then a turn about the pose's origin
-in radians, both along the axes of the frame that the pose is in.
+Gradients and information matrices are over the tangent vector of `Pose.retract`: a translation in
+metres, then a rotation in radians about the pose's origin.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from afpose_core.geometry import Pose
 
 MAX_STEPS = 8
 # The solver stops at a step shorter than this many standard deviations.
-SETTLED = 0.15
+CONVERGED_STEP = 0.15
 FLOOR = 1e-6 * np.eye(6)
 
 
@@ -30,11 +30,13 @@ class Quadratic(NamedTuple):
     information: Array
 
     @classmethod
-    def from_planes(cls, arms: Array, normals: Array, misses: Array, weights: Array) -> Quadratic:
-        """Sum points that miss their planes. `arms` (n, 3) lead to them from the pose's origin."""
-        return cls(*_summed_planes(arms, normals, misses, weights))
+    def from_planes(
+        cls, arms: Array, normals: Array, residuals: Array, weights: Array
+    ) -> Quadratic:
+        """Sum point-to-plane residuals. `arms` (n, 3) lead from the pose's origin to the points."""
+        return cls(*_summed_planes(arms, normals, residuals, weights))
 
-    def loosened(self, shared: Array) -> Quadratic:
+    def with_shared_error(self, shared: Array) -> Quadratic:
         """Allow for an error of covariance `shared` that no number of points can average away."""
         mixer = inverted(np.eye(6) + self.information @ shared)
         return Quadratic(mixer @ self.gradient, mixer @ self.information)
@@ -42,17 +44,17 @@ class Quadratic(NamedTuple):
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _summed_planes(
-    arms: Array, normals: Array, misses: Array, weights: Array
+    arms: Array, normals: Array, residuals: Array, weights: Array
 ) -> tuple[Array, Array]:
     gradient, information = np.zeros(6), np.zeros((6, 6))
     for index in range(len(arms)):
         a, b, c = arms[index, 0], arms[index, 1], arms[index, 2]
         x, y, z = normals[index, 0], normals[index, 1], normals[index, 2]
-        slopes = x, y, z, b * z - c * y, c * x - a * z, a * y - b * x
+        jacobian = x, y, z, b * z - c * y, c * x - a * z, a * y - b * x
         for i in range(6):
-            gradient[i] += weights[index] * slopes[i] * misses[index]
+            gradient[i] += weights[index] * jacobian[i] * residuals[index]
             for j in range(6):
-                information[i, j] += weights[index] * slopes[i] * slopes[j]
+                information[i, j] += weights[index] * jacobian[i] * jacobian[j]
     return gradient, information
 
 
@@ -78,7 +80,7 @@ class Belief:
         return np.asarray((covariance + covariance.T) / 2)
 
     def at(self, pose: Pose, step: int) -> Quadratic:
-        return Quadratic(self.information @ pose.change_from(self.pose), self.information)
+        return Quadratic(self.information @ pose.log_from(self.pose), self.information)
 
 
 def solve(evidence: Sequence[Evidence], start: Pose, *, min_steps: int = 1) -> Belief:
@@ -88,9 +90,9 @@ def solve(evidence: Sequence[Evidence], start: Pose, *, min_steps: int = 1) -> B
         parts = [one.at(pose, step) for one in evidence]
         gradient = sum(part.gradient for part in parts)
         information = sum((part.information for part in parts), FLOOR)
-        change = -inverted(information) @ gradient
-        pose = pose.changed(change)
-        if step + 1 >= min_steps and not change @ information @ change > SETTLED**2:
+        update = -inverted(information) @ gradient
+        pose = pose.retract(update)
+        if step + 1 >= min_steps and not update @ information @ update > CONVERGED_STEP**2:
             break
     return Belief(pose, information)
 
@@ -98,15 +100,15 @@ def solve(evidence: Sequence[Evidence], start: Pose, *, min_steps: int = 1) -> B
 def fuse(
     prior: Belief, evidence: Evidence, shared: Array, *, start: Pose, min_steps: int = 1
 ) -> tuple[Belief, Pose]:
-    """Add evidence that is off as a whole, by an unknown change of covariance `shared`.
+    """Add evidence that is off as a whole, by an unknown error of covariance `shared`.
 
     Return the result, and the pose at which the evidence itself fits. It finds its matches there,
     which matters for a depth image that lies several pixels beside the colour.
     """
     loose = Belief.from_covariance(prior.pose, prior.covariance + shared)
     own = solve([loose, evidence], start, min_steps=min_steps).pose
-    settled = _Linearised(own, evidence.at(own, MAX_STEPS).loosened(shared))
-    return solve([prior, settled], own), own
+    linearised = _Linearised(own, evidence.at(own, MAX_STEPS).with_shared_error(shared))
+    return solve([prior, linearised], own), own
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,4 +118,4 @@ class _Linearised:
 
     def at(self, pose: Pose, step: int) -> Quadratic:
         gradient, information = self.quadratic
-        return Quadratic(gradient + information @ pose.change_from(self.pose), information)
+        return Quadratic(gradient + information @ pose.log_from(self.pose), information)

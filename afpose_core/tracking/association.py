@@ -82,7 +82,7 @@ def _across_cameras(
         if index in pairs or number in pairs.values() or is_known or not track.seen_by:
             continue
         own = track.body.centred(place @ found[index].pose)
-        other = track.body.closest_twin(track.body.centred(track.detection.pose), own)
+        other = track.body.nearest_equivalent(track.body.centred(track.detection.pose), own)
         if angle_between(own.rotation, other.rotation) < MAX_ROTATION_DIFFERENCE:
             reach = MAX_EXTRINSIC_ERROR * np.linalg.norm(own.translation - place.translation)
             costs[index, number] = np.linalg.norm(own.translation - other.translation) / reach

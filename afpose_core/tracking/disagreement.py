@@ -42,7 +42,7 @@ class Disagreement:
         for other in self.latest.keys() - {source}:
             known = self._differences.pop((source, other), None)
             if other in fresh:
-                change = self.latest[other].pose.change_from(measured.pose)
+                change = self.latest[other].pose.log_from(measured.pose)
                 weight = _weight(measured, self.latest[other])
                 frames = (known.frames if known else 0) + is_still if weight == 1 else 0
                 known = _Difference(change, weight, frames)
@@ -62,8 +62,8 @@ class Disagreement:
             return fused
         changes = np.array([np.zeros(6), *(one.change for one in differences)])
         if (weight := max(one.weight for one in differences)) == 1:
-            fused = Belief(own.pose.changed(changes.mean(axis=0)), own.information)
-        changes += own.pose.change_from(fused.pose)
+            fused = Belief(own.pose.retract(changes.mean(axis=0)), own.information)
+        changes += own.pose.log_from(fused.pose)
         return Belief.from_covariance(fused.pose, fused.covariance + weight * changes.T @ changes)
 
     def distances(self, *, lasting: bool = False) -> dict[tuple[str, str], float]:
@@ -76,7 +76,7 @@ class Disagreement:
 
 
 def _weight(first: Belief, second: Belief) -> float:
-    change, covariance = first.pose.change_from(second.pose), first.covariance + second.covariance
+    change, covariance = first.pose.log_from(second.pose), first.covariance + second.covariance
     parts = slice(0, 3), slice(3, 6)
     worst = max(mahalanobis_squared(change[part], covariance[part, part]) for part in parts)
     return float(np.clip((worst - AGREE) / (DISAGREE - AGREE), 0, 1))

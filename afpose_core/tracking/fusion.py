@@ -95,7 +95,7 @@ class Fusion:
     def _has_moved(self, placed: Belief, root: Array, ray: Array, tf_noise: Array) -> bool:
         if self._fused is None:
             return False
-        change = placed.pose.change_from(self._fused.pose)
+        change = placed.pose.log_from(self._fused.pose)
         covariance, parts = placed.covariance + self._fused.covariance, (slice(0, 3), slice(3, 6))
         if any(mahalanobis_squared(change[part], covariance[part, part]) > MOVED for part in parts):
             return True

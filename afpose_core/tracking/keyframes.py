@@ -15,7 +15,7 @@ from afpose_core.inference.detection import CARRIED, Detection
 from afpose_core.inference.neural.refiner import Correspondences
 from afpose_core.observation import Observation
 from afpose_core.solving.appearance import COARSE_STEPS, Appearance, Picture
-from afpose_core.solving.covariances import moved
+from afpose_core.solving.covariances import covariance_at_offset
 from afpose_core.solving.depth import sensor_noise
 from afpose_core.solving.solver import Belief, solve
 
@@ -61,7 +61,7 @@ class Keyframe:
         pixels = rays * view.camera.fx + view.camera.cx
         self._colours = Picture.from_crop(view, crop.crop).colours(pixels)
         self._depth_residuals = self._residuals(observation, pose)
-        self._eye = pose.towards_eye()
+        self._eye = pose.direction_to_camera()
         deviations = np.repeat([USUAL_TRANSLATION * body.diameter, USUAL_ROTATION], 3)
         self._inertia = np.diag(deviations**-2.0)
 
@@ -86,7 +86,7 @@ class Keyframe:
             if camera_rotation is None
             else Pose.from_rotation(camera_rotation) @ self._last
         )
-        start = usual.changed(self._speed * seconds) if camera_rotation is None else usual
+        start = usual.retract(self._speed * seconds) if camera_rotation is None else usual
         towards = rotation_towards(self._view.camera_from_view.T @ start.translation)
         view = View(self._view.camera, self._view.camera_from_view @ towards)
         picture = Picture.from_crop(view, observation.seen_by(view))
@@ -94,16 +94,18 @@ class Keyframe:
         found = solve([Belief(usual, self._inertia), evidence], start, min_steps=COARSE_STEPS + 1)
         pose = found.pose
         zoom = np.log(np.linalg.norm(pose.translation) / np.linalg.norm(self._first.translation))
-        is_alike = abs(zoom) < MAX_ZOOM and pose.towards_eye() @ self._eye > np.cos(MAX_TILT)
+        is_alike = abs(zoom) < MAX_ZOOM and pose.direction_to_camera() @ self._eye > np.cos(
+            MAX_TILT
+        )
         if not is_alike or evidence.changed_share(pose) > MAX_CHANGED_SHARE:
             return None
         if not self._has_same_depth(observation, pose):
             return None
         if seconds > 0:
-            self._speed = pose.change_from(self._last) / seconds
+            self._speed = pose.log_from(self._last) / seconds
         self._last, self._last_stamp = pose, observation.stamp
         placed = self._body.uncentred(pose)
-        covariance = known.covariance + moved(
+        covariance = known.covariance + covariance_at_offset(
             found.covariance, placed.translation - pose.translation
         )
         return replace(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.geometry.rotations import rotation_towards, turns_from
-from afpose_core.solving.covariances import both_turned
+from afpose_core.geometry.rotations import relative_axis_angles, rotation_towards
+from afpose_core.solving.covariances import rotation_adjoint
 from afpose_core.solving.solver import Belief
 
 WINDOWS = (1, 2, 4, 8, 16, 24)
@@ -40,10 +40,12 @@ def smoothed(recent: Sequence[Belief], ray: Array) -> Belief:
     newest = recent[-1]
     if len(recent) < MIN_POSES:
         return newest
-    axes = both_turned(rotation_towards(ray))
+    axes = rotation_adjoint(rotation_towards(ray))
     poses = [one.pose for one in reversed(recent)]
     translations = np.array([pose.translation for pose in poses]) - newest.pose.translation
-    rotations = turns_from(np.array([pose.rotation for pose in poses]), newest.pose.rotation)
+    rotations = relative_axis_angles(
+        np.array([pose.rotation for pose in poses]), newest.pose.rotation
+    )
     changes = np.concatenate([translations, rotations], axis=1) @ axes
     # Second differences do not take a steady motion for noise.
     second_differences = np.sort(np.abs(changes[2:] - 2 * changes[1:-1] + changes[:-2]), axis=0)
@@ -57,4 +59,4 @@ def smoothed(recent: Sequence[Belief], ray: Array) -> Belief:
     margins = AGREEMENT * np.minimum(noise + 1e-9, MAX_NOISE_SHARE * deviations) / np.sqrt(counts)
     agree = np.maximum.accumulate(means - margins) <= np.minimum.accumulate(means + margins)
     best = means[np.count_nonzero(agree.all(axis=1)) - 1]
-    return Belief(newest.pose.changed(axes @ best), newest.information)
+    return Belief(newest.pose.retract(axes @ best), newest.information)

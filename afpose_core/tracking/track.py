@@ -11,7 +11,7 @@ from afpose_core.arrays import Array, Image
 from afpose_core.geometry.body import Body
 from afpose_core.inference.detection import CARRIED, Detection
 from afpose_core.observation import Observation
-from afpose_core.solving.covariances import moved
+from afpose_core.solving.covariances import covariance_at_offset
 from afpose_core.tracking.disagreement import Disagreement
 from afpose_core.tracking.fusion import Fusion, with_view_error
 from afpose_core.tracking.smoothing import Smoother
@@ -92,5 +92,7 @@ class Track:
             belief = self.disagreement.covered(belief, source)
             evidence += ("views",) * (self._fusion.viewpoints > 1)
         pose = self.body.uncentred(belief.pose)
-        covariance = moved(belief.covariance, pose.translation - belief.pose.translation)
+        covariance = covariance_at_offset(
+            belief.covariance, pose.translation - belief.pose.translation
+        )
         return replace(detection, pose=pose, covariance=covariance, evidence=evidence)

@@ -117,7 +117,7 @@ class DeletionTest:
             if after is None or self._before is None:
                 sizes.append(limits)
                 continue
-            change = self._body.closest_twin(after, self._before).change_from(self._before)
+            change = self._body.nearest_equivalent(after, self._before).log_from(self._before)
             sizes.append(np.minimum(np.linalg.norm(change.reshape(2, 3), axis=1), limits))
         metres, radians = np.mean(sizes, axis=0)
         return {"rotation": float(np.degrees(radians)), "translation": 1000 * float(metres)}

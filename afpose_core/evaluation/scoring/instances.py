@@ -117,7 +117,7 @@ def measure(
         mspd_px=metrics.mspd(estimate, truth, outer, symmetries, camera) if camera else None,
         mahalanobis_squared=None
         if detection.covariance is None
-        else mahalanobis_squared(estimate.change_from(nearest), detection.covariance),
+        else mahalanobis_squared(estimate.log_from(nearest), detection.covariance),
     )
 
 

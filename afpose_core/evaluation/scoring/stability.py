@@ -46,7 +46,7 @@ class Stability:
         if point.instance != earlier[-2].instance:
             return 1.0, "another instance"
         metres, radians = _sizes(
-            body.closest_twin(point.pose, earlier[-2].pose).change_from(earlier[-2].pose)
+            body.nearest_equivalent(point.pose, earlier[-2].pose).log_from(earlier[-2].pose)
         )
         badness = max(metres / body.diameter / WRONG_DIAMETERS, radians / WRONG_ANGLE)
         return badness, f"moved {metres * 1000:.1f} mm, {np.degrees(radians):.1f} deg"
@@ -111,7 +111,7 @@ def _figures(points: Sequence[TrajectoryPoint], body: Body) -> Mapping[str, Any]
 def _step(first: TrajectoryPoint, second: TrajectoryPoint, body: Body) -> Array | None:
     if first.pose is None or second.pose is None or first.instance != second.instance:
         return None
-    return body.closest_twin(second.pose, first.pose).change_from(first.pose)
+    return body.nearest_equivalent(second.pose, first.pose).log_from(first.pose)
 
 
 def _is_jump(step: Array, body: Body) -> bool:

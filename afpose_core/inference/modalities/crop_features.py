@@ -37,7 +37,7 @@ def of_crops(
         "blur": _blur(crops[0]),
     }
     if len(crops) > 1:
-        changes = np.array([crop.belief.pose.change_from(pose) for crop in crops])
+        changes = np.array([crop.belief.pose.log_from(pose) for crop in crops])
         rotation, translation = (np.sqrt(np.mean(x**2)) for x in (changes[:, 3:], changes[:, :3]))
         features["rotation_between_crops"] = np.log1p(rotation / 0.02)
         features["translation_between_crops"] = np.log1p(translation / body.diameter / 0.03)
@@ -61,12 +61,12 @@ class ViewpointFeatures:
 
     def __call__(self, crop: Correspondences, pose: Pose) -> dict[str, float]:
         body, distance = self._body, np.linalg.norm(pose.translation)
-        cosines = DIRECTIONS @ pose.towards_eye()
+        cosines = DIRECTIONS @ pose.direction_to_camera()
         area = np.average(self._areas, weights=np.exp(60 * (cosines - 1))) * body.diameter**2
         cell = distance / crop.view.camera.fx * len(crop.crop) / len(crop.mask)
         visible = crop.mask[crop.mask > 0.1].sum() * cell**2 / max(area, 1e-12)
         to_trained = np.arccos(cosines[self._trained].max(initial=-1).clip(-1, 1))
-        roll = body.symmetries.lean(rotation_towards(pose.translation).T @ pose.rotation, body.up)
+        roll = body.symmetries.roll(rotation_towards(pose.translation).T @ pose.rotation, body.up)
         return {
             "occlusion": float(max(0, -np.log(visible))),
             "untrained_viewpoint": float(max(0, to_trained - DIRECTION_STEP)),

@@ -102,7 +102,7 @@ class _VisibleSurface:
         """Slide the pose along the ray to the readings, and then fit it to them."""
         prior, surface, shown = hypothesis.belief, self.points, self.shown
         centre, diameter = prior.pose.translation, hypothesis.body.diameter
-        distance, residuals = float(np.linalg.norm(centre)), surface.gaps(prior.pose)[shown]
+        distance, residuals = float(np.linalg.norm(centre)), surface.residuals(prior.pose)[shown]
         residuals, ray = np.sort(residuals[np.isfinite(residuals)]), centre / distance
         if len(residuals) < MIN_POINTS:
             return replace(hypothesis, depth_fault=NO_READINGS)
@@ -119,7 +119,7 @@ class _VisibleSurface:
         trusted = replace(surface, points=surface.points[shown], normals=surface.normals[shown])
         start = Pose(prior.pose.rotation, centre + slide * ray)
         belief, own = fuse(prior, trusted, shared, start=start)
-        residuals = surface.gaps(own) / (TOLERANCE * surface.noise)
+        residuals = surface.residuals(own) / (TOLERANCE * surface.noise)
         on, beyond, read = np.abs(residuals) < 1, residuals > 1, np.isfinite(residuals)
         if self._is_flat(own):
             return hypothesis.rejected(FLAT)
@@ -131,7 +131,7 @@ class _VisibleSurface:
             if inliers >= MIN_POINTS and (residuals < -1)[shown].sum() > 2 * beyond[shown].sum():
                 return replace(hypothesis, depth_fault=HIDDEN)
             return hypothesis.rejected(OTHER_SHAPE)
-        correction = mahalanobis_squared(own.change_from(prior.pose), prior.covariance + shared)
+        correction = mahalanobis_squared(own.log_from(prior.pose), prior.covariance + shared)
         features = {
             "depth_outliers": float(1 - inliers / (read & shown).sum()),
             "depth_seen_through": float(beyond.sum() / (beyond | on).sum()),
@@ -149,12 +149,12 @@ class _VisibleSurface:
         distances = cdist(rays, rays)
         neighbours = (distances < 0.2 * distances.max()).sum(axis=1)
         middle = neighbours >= np.quantile(neighbours, 0.7)
-        return bool(np.isfinite(self.points.gaps(pose)[self.shown][middle]).mean() > 0.15)
+        return bool(np.isfinite(self.points.residuals(pose)[self.shown][middle]).mean() > 0.15)
 
     def distance_ratio(self, pose: Pose) -> float:
         """Return how many times as far as the pose the readings are."""
         ranges = np.linalg.norm(pose.apply(self.points.points), axis=1)
-        return float(1 + np.nanmedian((self.points.gaps(pose) / ranges)[self.shown]))
+        return float(1 + np.nanmedian((self.points.residuals(pose) / ranges)[self.shown]))
 
     def _other_distance(self, pose: Pose) -> str:
         return (

@@ -36,7 +36,7 @@ class SurfaceModality:
             return hypothesis.rejected(NO_FIT)
         rough = DepthPoints(depth, cloud.points, cloud.normals, ROUGH_NOISE * diameter)
         pose = solve([prior, rough], prior.pose).pose
-        if not (np.abs(rough.gaps(pose)) < 2 * rough.noise).mean() > MIN_AGREEING:
+        if not (np.abs(rough.residuals(pose)) < 2 * rough.noise).mean() > MIN_AGREEING:
             return hypothesis.rejected(NO_FIT)
         noise = sensor_noise(float(np.linalg.norm(pose.translation)))
         seen = render(body, pose, RENDER_PIXELS).surface(SURFACE_POINTS)
@@ -46,7 +46,7 @@ class SurfaceModality:
         rendering = render(body, own, OUTLINE_PIXELS)
         surface = DepthPoints.from_surface(depth, own, *rendering.surface(SURFACE_POINTS), noise)
         points, outward = rendering.outline(OUTLINE_POINTS)
-        confirmed = surface.points[np.abs(surface.gaps(own)) < 2 * noise]
+        confirmed = surface.points[np.abs(surface.residuals(own)) < 2 * noise]
         shown = ~((depth.measure(points) - points)[:, 2] < -comparing.STEP * diameter)
         clear = shown & ~rendering.covers(points + 4 * comparing.TAP * diameter * outward)
         if min(len(confirmed), 2 * clear.sum()) < MIN_POINTS:
@@ -62,12 +62,12 @@ class SurfaceModality:
         slide = np.zeros(6)
         if hypothesis.prior_log_odds and (first := in_image(own))["askew"] > 0.5:
             slide[:3] = comparing.best_slide(observation, points[clear], outward[clear], diameter)
-            then = in_image(own.changed(slide))
+            then = in_image(own.retract(slide))
             gains = (first[name] - then[name] for name in ("askew", "blended"))
             slide *= np.dot((2.4, 7.4), list(gains)) > 1
             covariance = belief.covariance + np.outer(slide, slide) / 4
-            belief = Belief.from_covariance(belief.pose.changed(slide), covariance)
-        edges, features["no_edges"] = own.changed(slide), 1.0
+            belief = Belief.from_covariance(belief.pose.retract(slide), covariance)
+        edges, features["no_edges"] = own.retract(slide), 1.0
         hypothesis = hypothesis.with_term("depth", belief, {})
         contours = Contours.from_outline(
             observation, edges, points[shown] + slide[:3], outward[shown], diameter=diameter

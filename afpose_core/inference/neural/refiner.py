@@ -73,7 +73,7 @@ class BodyRefiner:
     ) -> View:
         """Aim a crop at a centre. Given the object's rotation, turn the crop to show it upright."""
         if rotation is not None:
-            roll += self.body.symmetries.lean(rotation_towards(centre).T @ rotation, self.body.up)
+            roll += self.body.symmetries.roll(rotation_towards(centre).T @ rotation, self.body.up)
         span = self.architecture.crop_diameters * self.body.diameter / zoom
         return View.from_target(centre, span=span, pixels=self.architecture.crop_pixels, roll=roll)
 
@@ -103,7 +103,7 @@ class BodyRefiner:
         if not distance > self.nearest:
             return None
         # Points can agree with each other and still be guesses, so predicted errors count too.
-        residuals = points.misses(belief.pose)
+        residuals = points.residuals(belief.pose)
         squares = residuals**2 + points.errors**2
         support = 0.5 ** (squares / (HALF_SUPPORT * diameter) ** 2) @ points.trust
         mask = mask.reshape(self.architecture.grid_size)
@@ -142,7 +142,7 @@ class BodyRefiner:
             view = self.view(found.translation, found.rotation, roll=roll, zoom=zoom)
             if (matched := self.match(observation, view)) is None:
                 return []
-            equivalent = self.body.closest_twin(matched.belief.pose, found)
+            equivalent = self.body.nearest_equivalent(matched.belief.pose, found)
             crops.append(replace(matched, belief=replace(matched.belief, pose=equivalent)))
         return crops
 

@@ -152,7 +152,7 @@ class Subject:
 
     def upright(self, view: TrainingView, rng: np.random.Generator) -> TrainingView:
         """Roll a view upright, as imperfectly as inference does from an estimated pose."""
-        lean = self.original.symmetries.lean(view.rotation, self.up)
+        lean = self.original.symmetries.roll(view.rotation, self.up)
         up = view.rotation @ self.up
         # The more nearly the axis points at the camera, the less certain its roll is.
         error = rng.normal(0, UPRIGHT_SIGMA / max(float(np.hypot(up[0], up[1])), 0.2))

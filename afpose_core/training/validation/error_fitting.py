@@ -11,7 +11,7 @@ from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.models.error_model import CovarianceModel, LogisticWeights
-from afpose_core.solving.covariances import AXIS_GROUPS, ELLIPSOID_95, both_turned
+from afpose_core.solving.covariances import AXIS_GROUPS, ELLIPSOID_95, rotation_adjoint
 from afpose_core.solving.solver import Belief
 
 # Real errors are about this many times those on renders and drawn occluders, which are of the very
@@ -42,8 +42,8 @@ def fit_covariance(
     for belief, _, normalised_residual, truth, natural in results:
         centre = belief.pose.translation * distance_scale
         axes, error = (
-            both_turned(rotation_towards(centre)),
-            Pose(belief.pose.rotation, centre).change_from(truth),
+            rotation_adjoint(rotation_towards(centre)),
+            Pose(belief.pose.rotation, centre).log_from(truth),
         )
         # As in any least squares, deviations are in proportion to the residuals that remain.
         errors.append(error @ axes / normalised_residual * (1 if natural else SYNTHETIC_WIDENING))

@@ -72,7 +72,7 @@ def measure_errors(matched: Matched, subject: Subject, refiner: BodyRefiner) -> 
             crop.belief,
             residual([crop]),
             crop.normalised_residual,
-            body.closest_twin(truth, crop.belief.pose),
+            body.nearest_equivalent(truth, crop.belief.pose),
             case.is_natural,
         )
         for case, crop in right
@@ -128,7 +128,7 @@ def measure_viewpoints(subject: Subject, body: Body) -> ViewpointTable:
     equivalents = body.symmetries.transforms(24)[0]
     eyes = np.einsum("tij,vj->tvi", equivalents, -rotations[:, 2]).reshape(-1, 3)
     trained = (DIRECTIONS @ eyes.T).max(axis=1) > np.cos(DIRECTION_STEP / 2)
-    rolls = [abs(body.symmetries.lean(rotation, body.up)) for rotation in rotations]
+    rolls = [abs(body.symmetries.roll(rotation, body.up)) for rotation in rotations]
     return ViewpointTable(
         areas=" ".join(f"{area:.3f}" for area in areas),
         trained="".join(map(str, trained.astype(int))),
@@ -140,7 +140,7 @@ def _wrongness(centred: Pose, case: Case, body: Body, points: Array, widening: f
     """Judge a pose as if its centre were `widening` times as far off."""
     if case.truth is None:
         return np.inf
-    centre = body.closest_twin(body.centred(case.truth), centred).translation
+    centre = body.nearest_equivalent(body.centred(case.truth), centred).translation
     pose = body.uncentred(
         Pose(centred.rotation, centre + widening * (centred.translation - centre))
     )

@@ -26,7 +26,7 @@ def survives_bfloat16(model: SavedModel, observations: Iterable[Observation]) ->
         for wanted in exact.detect(observation)[:1]:
             limits = MAX_TRANSLATION * np.linalg.norm(wanted.pose.translation), MAX_ROTATION
             changes = (
-                one.nearest_equivalent(rounded.body(one.object), wanted.pose).pose.change_from(
+                one.nearest_equivalent(rounded.body(one.object), wanted.pose).pose.log_from(
                     wanted.pose
                 )
                 for one in rounded.detect(observation)[:3]

@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import (
     nearest_rotation,
+    relative_axis_angles,
     rotation_from_columns,
     rotation_towards,
-    turns_from,
 )
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange, orbit_rotation
 from support.poses import pose_of, poses
@@ -35,9 +35,9 @@ def test_quaternions_are_xyzw():
 
 @pytest.mark.parametrize("degrees", [0, 1e-7, 90, 154, 155, 179.999, 181, 359])
 def test_a_quaternion_is_exact_at_any_angle_and_its_w_is_not_negative(degrees):
-    turn = Rotation.from_rotvec(np.array([2, -3, 6]) / 7 * degrees, degrees=True)
-    found = Pose.from_rotation(turn.as_matrix()).as_quaternion_xyzw()
-    assert found == pytest.approx(turn.as_quat(canonical=True), abs=1e-12)
+    rotation = Rotation.from_rotvec(np.array([2, -3, 6]) / 7 * degrees, degrees=True)
+    found = Pose.from_rotation(rotation.as_matrix()).as_quaternion_xyzw()
+    assert found == pytest.approx(rotation.as_quat(canonical=True), abs=1e-12)
 
 
 @given(poses)
@@ -61,8 +61,10 @@ def test_a_view_range_keeps_to_its_limits():
 
 
 @given(st.lists(poses, min_size=2, max_size=5))
-def test_many_turns_at_once_are_those_of_each_pose(several):
-    changes = np.array([pose.change_from(several[0])[3:] for pose in several])
-    turns = turns_from(np.array([pose.rotation for pose in several]), several[0].rotation)
+def test_many_axis_angles_at_once_are_those_of_each_pose(several):
+    changes = np.array([pose.log_from(several[0])[3:] for pose in several])
+    axis_angles = relative_axis_angles(
+        np.array([pose.rotation for pose in several]), several[0].rotation
+    )
     short = np.linalg.norm(changes, axis=1) < 3
-    assert np.allclose(turns[short], changes[short], atol=1e-7)
+    assert np.allclose(axis_angles[short], changes[short], atol=1e-7)

@@ -61,5 +61,5 @@ def test_closest_undoes_any_symmetry(pose):
 def test_an_object_that_looks_the_same_upside_down_is_not_turned_over():
     up, flip = np.array([0, -1.0, 0]), pose_of((0, 0, 180), (0, 0, 0))
     rotation = pose_of((0, 0, 170)).rotation
-    assert np.degrees(Symmetries().lean(rotation, up)) == pytest.approx(170)
-    assert np.degrees(Symmetries((flip,)).lean(rotation, up)) == pytest.approx(-10)
+    assert np.degrees(Symmetries().roll(rotation, up)) == pytest.approx(170)
+    assert np.degrees(Symmetries((flip,)).roll(rotation, up)) == pytest.approx(-10)

@@ -131,7 +131,7 @@ def test_each_free_part_of_a_heap_comes_early_and_once(heap):
     for one, other in combinations(map(Pose, found.rotations, found.centres), 2):
         if np.linalg.norm(one.translation - other.translation) < 0.05 * body.diameter:
             closest = body.symmetries.closest(body.uncentred(one), other)
-            assert np.linalg.norm(closest.change_from(other)[3:]) > np.radians(10)
+            assert np.linalg.norm(closest.log_from(other)[3:]) > np.radians(10)
 
 
 def test_asking_again_leaves_out_what_is_explained_and_keeps_ids(heap):
@@ -159,7 +159,7 @@ def test_rough_poses_are_aligned_and_keep_their_order():
     body, templates = part("blob")
     sensed = on_a_table(body.mesh)
     truth, search = sensed.instances[0].pose, TemplateSearch(pyramid(sensed), templates)
-    rough = body.centred(truth).changed(np.array([0.005, -0.004, 0.004, 0.1, -0.1, 0.15]))
+    rough = body.centred(truth).retract(np.array([0.005, -0.004, 0.004, 0.1, -0.1, 0.15]))
     found = finished(search.aligned([Pose(np.eye(3), np.array([0, 0, -1.0])), rough]))
     assert errors(body, found, truth)[1] < 0.02
     assert found.scores[0] < 0.02 < 0.5 < found.scores[1]

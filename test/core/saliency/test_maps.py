@@ -152,7 +152,7 @@ def test_the_readout_is_how_the_solved_pose_changes_with_the_networks_output(exp
         .belief.pose
         for one in (dense, nudged)
     )
-    expected = after.change_from(before) * np.repeat([1, refiner.body.diameter / 3], 3)
+    expected = after.log_from(before) * np.repeat([1, refiner.body.diameter / 3], 3)
     predicted = probe.readouts["refiner"].values({"dense": nudged - dense})
     assert np.linalg.norm(predicted - expected) < 0.2 * np.linalg.norm(expected)
 

@@ -19,6 +19,6 @@ def test_the_far_edge_of_a_neighbour_is_not_taken_for_the_outline():
     pose = Pose(np.eye(3), np.array([0, 0, 1.0]))
     found = Contours.from_outline(seen, pose, pose.apply(0.08 * outward), outward, diameter=0.16)
     beside = np.cos(angles) > 0.99
-    own, foreign = (found.odds * (np.abs(found.edges - at) < 1) for at in (0, 4))
+    own, foreign = (found.likelihoods * (np.abs(found.edges - at) < 1) for at in (0, 4))
     assert (own.sum(axis=1) > 1).all()
     assert (foreign[beside].sum(axis=1) < 0.2 * own[beside].sum(axis=1)).all()

@@ -43,8 +43,7 @@ def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radi
         (found,) = tracker.update(image, CAMERA, index / 30)
         assert_near(found.pose, FRONT @ part, mm=5, degrees=2)
         assert (
-            mahalanobis_squared(found.pose.change_from(FRONT @ part), found.covariance)
-            < ELLIPSOID_95
+            mahalanobis_squared(found.pose.log_from(FRONT @ part), found.covariance) < ELLIPSOID_95
         )
         carried.append("appearance" in found.evidence)
     assert carried[6:] == (([True] * run + [False]) * 4)[:15]

@@ -44,15 +44,13 @@ def test_runs_of_real_frames_come_right_after_five(cat_frames):
         tracker = Tracker(estimator)
         for index, frame in enumerate(cat_frames.frames[start : start + 5]):
             noise = rng.normal(0, [0.001] * 3 + [np.radians(0.1)] * 3)
-            place = frame.instances[0].pose.inverse().changed(noise)
+            place = frame.instances[0].pose.inverse().retract(noise)
             found = tracker.observe(
                 Observation(frame.read_image(), frame.camera, index / 10, None, place)
             )
         for one in found[:1]:
             errors.append(add(one.pose, Pose.identity(), cat.mesh.vertices) / cat.diameter)
-            squares.append(
-                mahalanobis_squared(one.pose.change_from(Pose.identity()), one.covariance)
-            )
+            squares.append(mahalanobis_squared(one.pose.log_from(Pose.identity()), one.covariance))
     assert np.sum(np.array(errors) < 0.1) >= 30
     assert np.mean(np.array(squares) < ELLIPSOID_95) >= 0.85
 
@@ -125,7 +123,7 @@ def test_symmetric_equivalents_are_fused_as_one_pose(estimator, monkeypatch, con
     for index in range(8):
         view = eye(0.5 * index)
         pose = view @ equivalent(77 * index if continuous else 180 * index)
-        pose = pose.changed(rng.normal(0, 0.001, 6))
+        pose = pose.retract(rng.normal(0, 0.001, 6))
         detection = Detection("bracket", 1.0, pose, np.eye(6) * 1e-5)
         findings = SimpleNamespace(detections=[detection], accepted=[], reason="")
         monkeypatch.setattr(estimator, "locate", lambda *_, findings=findings, **__: findings)

@@ -60,7 +60,7 @@ def test_the_covariance_covers_a_wrong_extrinsic_and_both_cameras_are_named(pred
         for one in line["detections"]:
             pose = Pose.from_quaternion_xyzw(one["quaternion_xyzw"], one["position_m"])
             covariance = np.reshape(one["covariance"], (6, 6))
-            assert mahalanobis_squared(pose.change_from(on_table()), covariance) < ELLIPSOID_95
+            assert mahalanobis_squared(pose.log_from(on_table()), covariance) < ELLIPSOID_95
     warning = " ".join(lines[-1].get("warnings", ()))
     assert ("left" in warning and "right" in warning) == bool(error)
     assert error > 1.5 or all(line["detections"] for line in lines)

@@ -107,7 +107,7 @@ def test_a_part_that_is_moved_gets_no_label_where_it_was_and_a_bad_tf_no_wrong_o
     places = [PAIR[number > 4] for number in range(10)]
     frames = [photograph(view, [place]) for view, place in zip(VIEWS, places, strict=True)]
     told = [
-        view.changed(np.array([0.03, 0, 0, 0, 0, 0]) * (n == 2)) for n, view in enumerate(VIEWS)
+        view.retract(np.array([0.03, 0, 0, 0, 0, 0]) * (n == 2)) for n, view in enumerate(VIEWS)
     ]
     bag = record(tmp_path / "bag", frames, depth=True, views=told)
     counts, kept = labelled(afpose, bag, "--fixed-frame", "table")

@@ -26,7 +26,7 @@ def outcomes(seeds, *, natural=True, bias=1.0):
 def inside(model, fresh):
     beliefs = [calibrated(one.belief, model, one.residual, 1.0, diameter=0.1) for one in fresh]
     pairs = zip(beliefs, fresh, strict=True)
-    squares = [mahalanobis_squared(b.pose.change_from(o.truth), b.covariance) for b, o in pairs]
+    squares = [mahalanobis_squared(b.pose.log_from(o.truth), b.covariance) for b, o in pairs]
     return np.mean(np.array(squares) < ELLIPSOID_95)
 
 
