@@ -22,7 +22,7 @@ from afpose_core.training.validation.renders import ValidationRenders, as_sample
 
 PARTS = 10
 # In diameters: the heap's radius, and how near two centres may lie as the camera sees them.
-RADIUS, GAP = 1.15, 0.45
+RADIUS, MIN_SEPARATION = 1.15, 0.45
 
 
 def heaps(model: SavedModel, known: KnownObject, count: int) -> Iterator[Sample]:
@@ -35,7 +35,9 @@ def heaps(model: SavedModel, known: KnownObject, count: int) -> Iterator[Sample]
         rng, places = np.random.default_rng([number, 0, 5]), []
         while len(places) < PARTS:
             place = rng.uniform(-RADIUS, RADIUS, 2)
-            if np.hypot(*place) < RADIUS and all(np.hypot(*(place - x)) > GAP for x in places):
+            if np.hypot(*place) < RADIUS and all(
+                np.hypot(*(place - x)) > MIN_SEPARATION for x in places
+            ):
                 places.append(place)
         scene = composer.backdrop(camera, camera.fx * known.diameter / distance, rng)
         for layer, place in enumerate(places):

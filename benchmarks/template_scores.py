@@ -27,7 +27,7 @@ from afpose_core.matching.search import ROUNDS
 from afpose_core.steps import finished
 from afpose_core.synthetic.families import FAMILIES
 from afpose_core.synthetic.parts import Part
-from afpose_core.synthetic.sets import Cell, Rig
+from afpose_core.synthetic.sets import Rig, Workcell
 
 FIRST_SEED, FRAMES = 5000, 2
 # For each round, in diameters of ADD: a pose is right below the first, and wrong above the second.
@@ -64,7 +64,7 @@ def cell_examples(seed: int) -> Iterator[tuple[int, Examples]]:
     """Seek each part of a generated cell in a few frames, and give each round's examples."""
     rng = np.random.default_rng(seed)
     rounds, family = divmod(seed, len(FAMILIES))
-    cell = Cell.random(
+    cell = Workcell.random(
         rng, Rig.random(rng), list(FAMILIES)[family], has_bin=(rounds + family) % 2 == 0
     )
     if rng.random() < DEGRADED:
@@ -98,7 +98,7 @@ def cell_examples(seed: int) -> Iterator[tuple[int, Examples]]:
                 yield stage, Examples(features, is_right[kept], (weights / chance)[kept])
 
 
-def degraded(cell: Cell, rng: np.random.Generator) -> Cell:
+def degraded(cell: Workcell, rng: np.random.Generator) -> Workcell:
     """Blur the depth, set it beside the colour, and make the parts smaller in the image."""
     camera, zoom = cell.rig.camera, rng.uniform(0.55, 1)
     depth = replace(cell.rig.depth, mixing=rng.uniform(0, 3), misregistration=rng.uniform(0, 7))

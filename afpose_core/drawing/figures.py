@@ -11,7 +11,7 @@ import PIL.ImageFont
 
 from afpose_core.arrays import Image
 
-CAPTION_HEIGHT, GAP = 24, 4
+CAPTION_HEIGHT, SPACING = 24, 4
 PAPER = (24, 24, 28)
 
 
@@ -20,8 +20,10 @@ def figure(panels: Sequence[tuple[str, Image]], *, columns: int, width: int = 48
     first = panels[0][1]
     height = max(1, round(width * first.shape[0] / first.shape[1]))
     columns = min(columns, len(panels))
-    across, down = width + GAP, height + CAPTION_HEIGHT
-    sheet = PIL.Image.new("RGB", (columns * across - GAP, -(-len(panels) // columns) * down), PAPER)
+    across, down = width + SPACING, height + CAPTION_HEIGHT
+    sheet = PIL.Image.new(
+        "RGB", (columns * across - SPACING, -(-len(panels) // columns) * down), PAPER
+    )
     for index, (caption, image) in enumerate(panels):
         scale = min(width / image.shape[1], height / image.shape[0])
         size = [max(1, round(side * scale)) for side in image.shape[1::-1]]

@@ -42,7 +42,7 @@ def is_wrong(
 def wrongness(
     estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries, diameter: float
 ) -> float:
-    """Return a pose's error, as a multiple of the most that is not wrong."""
+    """Return a pose's error, scaled so that a pose counts as wrong above 1."""
     angle = rotation_error(estimate, symmetries.closest(truth, estimate))
     distance = (add_s if symmetries else add)(estimate, truth, points)
     return float(max(angle / WRONG_ANGLE, distance / (WRONG_DIAMETERS * diameter)))

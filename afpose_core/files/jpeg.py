@@ -22,7 +22,7 @@ SEQUENTIAL_FRAMES, TABLES, SCAN, RESTART_INTERVAL, JFIF = (0xC0, 0xC1), 0xC4, 0x
 METADATA = {*range(0xE1, 0xEE), 0xEF}
 # The code lengths of the standard's table for luminance, which nearly every camera uses.
 STANDARD_TABLE = bytes([0, 2, 1, 3, 3, 2, 4, 3, 5, 5, 4, 4, 0, 0, 1, 125])
-# In those codes no picture is this many zeros, but they decode without complaint.
+# With that table, a valid scan never has this many zero bytes in a row, yet libjpeg accepts them.
 HOLE = bytes(32)
 # Encoders that write whole words leave up to this many bytes before a marker.
 MAX_FILLER = 8
@@ -46,7 +46,7 @@ def decode_jpeg(data: bytes, *, rgb: bool) -> Array:
     """Return RGB, or else grey or BGR, as stored. Raises `ValueError` for a damaged picture."""
     parts = _split(data)
     if not (tables := parts.find(TABLES)) or STANDARD_TABLE in tables:
-        # Padding would stand in for lost bytes. A picture's own last zeros are at most two.
+        # Trailing zeros would hide a truncation. A valid scan ends in at most two.
         parts = _Parts(parts.segments, parts.scan[: len(parts.scan.rstrip(b"\0")) + 2])
         if HOLE in parts.scan and re.search(HOLE + rb"[^\0\xff]", parts.scan):
             raise ValueError("a stretch of it is zeros")
@@ -83,7 +83,7 @@ def _split(data: bytes) -> _Parts:
 
 
 def _is_filler(complaint: str, parts: _Parts) -> bool:
-    """Tell padding from the end of a picture that was finished too early, having lost its place."""
+    """Tell whether libjpeg's "extraneous bytes" are padding, and not left over after damage."""
     if not (match := re.search(r"(\d+) extraneous bytes before marker 0xd([0-79])", complaint)):
         return False
     count = int(match[1])

@@ -106,11 +106,11 @@ def find_pixel_grid(sample: Array, bounds: Array) -> Camera | None:
     focal, phase = np.empty(2), np.empty(2)
     for axis in (0, 1):
         values = np.sort(sample[:, axis])
-        gaps = np.diff(values)
-        if not 10 < np.count_nonzero(gaps > SAME_RAY) < len(values) / 2:
+        spacings = np.diff(values)
+        if not 10 < np.count_nonzero(spacings > SAME_RAY) < len(values) / 2:
             return None
-        step = np.percentile(gaps[gaps > SAME_RAY], 25)
-        numbers = np.append(0, np.cumsum(np.round(gaps / step)))
+        step = np.percentile(spacings[spacings > SAME_RAY], 25)
+        numbers = np.append(0, np.cumsum(np.round(spacings / step)))
         if not numbers[-1]:
             return None
         focal[axis], phase[axis] = np.polyfit(values, numbers, 1)

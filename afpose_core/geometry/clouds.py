@@ -98,12 +98,12 @@ def _normals(points: Array, around: Array, radius: float) -> tuple[Array, Array]
         for part in (*(around[:2] - slopes[:, None] * around[2]), rise)
     )
     xx, xy, yy, xz, yz = ((a * b).sum(axis=0) for a, b in ((x, x), (x, y), (y, y), (x, z), (y, z)))
-    spread = xx * yy - xy**2
-    a, b = (np.array([xz * yy - yz * xy, yz * xx - xz * xy]) / np.maximum(spread, 1e-30)).clip(
+    determinant = xx * yy - xy**2
+    a, b = (np.array([xz * yy - yz * xy, yz * xx - xz * xy]) / np.maximum(determinant, 1e-30)).clip(
         -9, 9
     )
     normals = np.array([a, b, -1 - a * slopes[0] - b * slopes[1]])
-    sure = (counts >= MIN_NEIGHBOURS) & (spread > 0.01 * (xx + yy) ** 2)
+    sure = (counts >= MIN_NEIGHBOURS) & (determinant > 0.01 * (xx + yy) ** 2)
     return normals / np.linalg.norm(normals, axis=0), sure
 
 

@@ -26,9 +26,9 @@ class DepthImage:
 
     def measure(self, points: Array) -> Array:
         """Return the surface that was measured in line with each point (n, 3), or NaN."""
-        origin, turn = self.colour_from_depth.translation, self.colour_from_depth.rotation
+        origin, rotation = self.colour_from_depth.translation, self.colour_from_depth.rotation
         arms = points - origin
-        own = arms @ turn
+        own = arms @ rotation
         pixels = self.camera.project(own)
         inside = self.camera.contains(pixels, margin=-0.01)
         columns, rows = np.where(inside[:, None], pixels + 0.5, 0).astype(int).T

@@ -9,9 +9,10 @@ MAX_POINTS, BLOCK = 20_000, 500
 
 
 def diameter(points: Array) -> float:
-    """It is exact, unless over `MAX_POINTS` could be ends of it, as on a finely meshed ball.
+    """Return the largest distance between two points.
 
-    Those are thinned evenly, and the best pair among them is then improved on among all.
+    It is exact unless over `MAX_POINTS` points could be its ends, as on a finely meshed ball. Then
+    the farthest pair of a subsample is found, and improved by a local search over all points.
     """
     points = points - (points.min(axis=0) + points.max(axis=0)) / 2
     known, radii = _climbed(points, points[0]), np.linalg.norm(points, axis=1)

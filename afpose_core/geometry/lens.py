@@ -105,17 +105,17 @@ class Lens:
             return np.zeros_like(direction)
         p1, p2 = self.coefficients[2:4]
         x, y = np.moveaxis(direction * np.tan(angle)[..., None], -1, 0)
-        shift = np.stack(
+        displacement = np.stack(
             [2 * p1 * x * y + p2 * (3 * x * x + y * y), p1 * (x * x + 3 * y * y) + 2 * p2 * x * y],
             axis=-1,
         )
         if prism := self.coefficients[8:12]:
             square = (x * x + y * y)[..., None]
-            shift += square * prism[::2] + square**2 * prism[1::2]
-        return np.asarray(shift)
+            displacement += square * prism[::2] + square**2 * prism[1::2]
+        return np.asarray(displacement)
 
     def _tilted(self, points: Array, *, back: bool = False) -> Array:
-        """Project onto a sensor that is turned about x and then about y."""
+        """Project onto a sensor that is rotated about x and then about y."""
         if not any(self.coefficients[12:]):
             return points
         (cos_x, cos_y), (sin_x, sin_y) = (f(self.coefficients[12:]) for f in (np.cos, np.sin))

@@ -38,7 +38,7 @@ class MeshAccuracy:
         first, second = (normals / areas[:, None])[pairs.T]
         angles = np.arccos(np.einsum("nk,nk->n", first, second).clip(-1, 1))
         smaller = areas[pairs].min(axis=1)
-        # A chord of width w that turns by an angle a from the next is w a / 8 from its arc.
+        # A chord of width w at an angle a to the next is w a / 8 from its arc.
         errors = np.where(angles < CURVED, smaller / lengths * angles / 8, 0)
         order = np.argsort(errors)
         coarse = order[np.searchsorted(np.cumsum(smaller[order]), 0.98 * smaller.sum())]

@@ -9,10 +9,11 @@ from itertools import permutations
 
 from afpose_core.arrays import Size
 
-# As shares of a side. Real principal points are within NEAR of the middle, and none is OFF_CENTRE.
+# As shares of the image's side. A whole image's principal point is usually within NEAR of its
+# middle, and never as far from it as OFF_CENTRE.
 NEAR, OFF_CENTRE = 0.025, 0.08
 SQUARE_PIXELS = 0.03
-# Cropping narrows the view, so a narrower one than this is no sign of a whole image.
+# A field of view under this may be a crop's, since cropping narrows it.
 ORDINARY_VIEW = math.radians(45)
 WIDEST_PINHOLE_VIEW = math.radians(160)
 WHOLE_FACTORS = (1 / 4, 1 / 3, 1 / 2, 2, 3, 4)

@@ -13,18 +13,20 @@ from afpose_core.geometry.symmetry import Symmetries
 MAX_GROUP = 120
 SAME_ANGLE = np.radians(2)
 
-# An axis, and how many steps make a whole turn about it. None is a continuous symmetry.
-Turn = tuple[Array, int | None]
+# An axis and its order: the number of equal steps in 360°, or None for a continuous symmetry.
+SymmetryAxis = tuple[Array, int | None]
 
 
-def generated_group(turns: Sequence[Turn], centre: Array) -> Symmetries:
-    """Return all that some turns generate. An order of `None` is a continuous symmetry."""
-    spins = [axis for axis, order in turns if order is None][:1]
+def generated_group(generators: Sequence[SymmetryAxis], centre: Array) -> Symmetries:
+    """Return the group of symmetries that some axes through `centre` generate."""
+    spins = [axis for axis, order in generators if order is None][:1]
     if spins:
-        # With every turn about one axis, the only other symmetry is to swap its ends.
-        across = [axis for axis, _ in turns if abs(axis @ spins[0]) < np.sin(SAME_ANGLE)]
-        turns = [(axis, 2) for axis in across[:1]]
-    steps = [rotation_from_axis_angle(axis * 2 * np.pi / (order or 1)) for axis, order in turns]
+        # Beside a continuous symmetry, the only other one swaps the ends of its axis.
+        across = [axis for axis, _ in generators if abs(axis @ spins[0]) < np.sin(SAME_ANGLE)]
+        generators = [(axis, 2) for axis in across[:1]]
+    steps = [
+        rotation_from_axis_angle(axis * 2 * np.pi / (order or 1)) for axis, order in generators
+    ]
     group = [np.eye(3)]
     for known in group:
         for step in steps:
@@ -33,7 +35,7 @@ def generated_group(turns: Sequence[Turn], centre: Array) -> Symmetries:
         if len(group) > MAX_GROUP:
             raise SettingsError("no object has all these symmetries: give them with --symmetry")
     return Symmetries(
-        tuple(Pose(turn, centre - turn @ centre) for turn in group[1:]),
+        tuple(Pose(rotation, centre - rotation @ centre) for rotation in group[1:]),
         tuple((axis, centre) for axis in spins),
     )
 

@@ -21,7 +21,7 @@ from afpose_core.geometry.symmetry import Symmetries
 from afpose_core.geometry.symmetry_groups import (
     MAX_GROUP,
     SAME_ANGLE,
-    Turn,
+    SymmetryAxis,
     generated_group,
     rotation_angles,
 )
@@ -30,16 +30,17 @@ from afpose_core.geometry.viewpoints import sphere_directions
 # Lengths are in diameters, and count beyond the error of the mesh's facets. A symmetry of a CAD
 # mesh may leave this share of the surface farther than this tolerance from the surface.
 CAD_TOLERANCE, CAD_OUTLIERS = 0.002, 0.0004
-# A scan is warped all over. Its warp is the distance within which a motion lays three quarters of
-# it, and it is a symmetry if the rest is not so much farther off that it must be a feature. Each
-# limit is a quantile of the distances, how many warps it may be, and the least and most it may be.
+# A scan is slightly warped everywhere, so its tolerance adapts. The warp is the 75th percentile of
+# the distances between the moved surface and the original.
 MAX_WARP = 0.014
+# Distances far beyond the warp show a real feature. Each row limits one quantile of them:
+# (quantile, limit as a multiple of the warp, smallest limit, largest limit).
 SCAN_LIMITS = ((0.985, 14, 0.012, 0.06), (0.999, 24, 0.02, 0.1))
 # A scanner's large faults are in hollows, which it sees badly. What stands this far out of the
 # convex hull, such as a cap or a lip, is a feature.
 MAX_PROTRUSION = 0.035
-# A scan has corners if half steps between them misfit by this much, and this many times as much as
-# whole steps.
+# A scan has n corners if a rotation by 180°/n leaves a residual of MIN_CORNER or more, and
+# CORNER_CONTRAST times that of a rotation by 360°/n.
 MIN_CORNER, CORNER_CONTRAST, MAX_CORNERS = 0.005, 2.0, 24
 # The share of the surface whose colour a symmetry may change.
 CAD_RECOLOURED, SCAN_RECOLOURED = 0.003, 0.02
@@ -58,7 +59,7 @@ POLYHEDRAL_ANGLES = {3: np.arccos(1 / 3), 4: np.pi / 2, 5: np.arctan(2)}
 def find_symmetries(mesh: Mesh, *, with_colours: bool = False) -> Symmetries:
     """Return the rotations that leave the shape as it is, and if asked its print too."""
     search = _search(mesh)
-    holds = search.keeps_look if with_colours and mesh.is_patterned else search.fits
+    holds = search.fits_with_colours if with_colours and mesh.is_patterned else search.fits
     return generated_group(*search.generators(holds, search.fits))
 
 
@@ -87,8 +88,8 @@ def near_symmetries(
 
 def enclosing_group(
     mesh: Mesh, motion: Pose, symmetries: Symmetries
-) -> tuple[list[Turn], Array] | None:
-    """Return the turns, and their centre, of a group that has `symmetries` and a near-symmetry.
+) -> tuple[list[SymmetryAxis], Array] | None:
+    """Return the generators and centre of a group that has `symmetries` and a near-symmetry.
 
     It is the group that the shape would have without the feature that the motion moves, or else
     the one about the motion's own axis. There is none if repeating the motion never brings the
@@ -106,15 +107,15 @@ def enclosing_group(
     angle = max(angle_between(motion.rotation, np.eye(3)), DISTINCT_ANGLE)
     steps = round(2 * np.pi / angle)
     wanted = [motion, *map(Pose, *symmetries.transforms(5))]
-    for turns, point in (
+    for generators, point in (
         search.generators(holds, holds),
         search.in_mesh_frame([(axis, steps)], centre),
     ):
-        group = generated_group(turns, point)
+        group = generated_group(generators, point)
         if all(
             _distance_to(group, one, mesh) <= 2 * NEAR_TOLERANCE * mesh.diameter for one in wanted
         ):
-            return turns, point
+            return generators, point
     return None
 
 
@@ -173,7 +174,7 @@ class _Search:
         protruding = self._surface.protrusions(motion, distances > height) > height
         return bool(protruding.sum() <= (1 - quantiles[-1]) * len(distances))
 
-    def keeps_look(self, motion: Array) -> bool:
+    def fits_with_colours(self, motion: Array) -> bool:
         """Tell whether a motion leaves both the colours and the shape as they are."""
         allowed = SCAN_RECOLOURED if self._is_scan else CAD_RECOLOURED
         return (
@@ -191,22 +192,22 @@ class _Search:
 
     def generators(
         self, holds: Callable[[Array], bool], gives_axis: Callable[[Array], bool]
-    ) -> tuple[list[Turn], Array]:
-        """Return the turns and the centre of the largest group for whose motions `holds` is true.
+    ) -> tuple[list[SymmetryAxis], Array]:
+        """Return the generators and centre of the largest group for whose motions `holds` is true.
 
         Its axes are those of the motions found for which `gives_axis` is true.
         """
         # Every cyclic group has a rotation of 120° or more, and smaller ones fix their axes poorly.
         wide = self.motions[rotation_angles(self.motions[:, :3, :3], np.eye(3)) > np.radians(100)]
         # Where only a small hole fixes a half turn's axis, the principal axes are more exact.
-        principal = np.array([_turn(axis, np.zeros(3), 0.5) for axis in np.eye(3)])
+        principal = np.array([_rotation_about(axis, np.zeros(3), 0.5) for axis in np.eye(3)])
         wide = np.concatenate([wide, principal] if self._is_scan else [principal, wide])
         # No symmetry slides along its axis, but aligning a thin-walled tube with itself may.
         axes = _axes(wide)
         wide[:, :3, 3] -= axes * np.einsum("nk,nk->n", axes, wide[:, :3, 3])[:, None]
         found: list[tuple[Array, int | None, Array]] = []
         for parallel in _by_axis(wide):
-            # The half turns across a cylinder are countless, and all alike.
+            # A cylinder's half turns about the axes across it are all equivalent.
             if len(found) > 3 and any(order is None or order > 5 for _, order, _ in found):
                 break
             if len(motions := np.array([*filter(gives_axis, parallel[:6])])):
@@ -226,11 +227,11 @@ class _Search:
                 continue
             across = (other - axis * (axis @ other)) * np.copysign(1, axis @ other)
             second = axis * np.cos(angle) + across / np.linalg.norm(across) * np.sin(angle)
-            turns = [(axis, order), (second, order if is_polyhedral else 2)]
+            generators = [(axis, order), (second, order if is_polyhedral else 2)]
             centre = _fixed_point(np.concatenate([motions, more]))
-            members = generated_group(turns, centre).discrete
+            members = generated_group(generators, centre).discrete
             if all(holds(pose.as_matrix()) for pose in members[:: len(members) // 8 + 1]):
-                return self.in_mesh_frame(turns, centre)
+                return self.in_mesh_frame(generators, centre)
         return self.in_mesh_frame([(axis, order)], _fixed_point(motions))
 
     def _count_corners(self, axis: Array, centre: Array, order: int | None) -> int | None:
@@ -241,7 +242,7 @@ class _Search:
         """
 
         def misfit(share: float) -> float:
-            distances = self._surface.distances(_turn(axis, centre, share), 1500, 0.0)
+            distances = self._surface.distances(_rotation_about(axis, centre, share), 1500, 0.0)
             return float(np.quantile(distances, 0.985))
 
         for count in range(3, MAX_CORNERS + 1):
@@ -252,12 +253,14 @@ class _Search:
                     return count
         return None
 
-    def in_mesh_frame(self, turns: Sequence[Turn], centre: Array) -> tuple[list[Turn], Array]:
+    def in_mesh_frame(
+        self, generators: Sequence[SymmetryAxis], centre: Array
+    ) -> tuple[list[SymmetryAxis], Array]:
         axes, origin, scale = self._surface.axes, self._surface.origin, self._surface.scale
-        return [(axes @ axis, order) for axis, order in turns], origin + axes @ centre * scale
+        return [(axes @ axis, order) for axis, order in generators], origin + axes @ centre * scale
 
 
-# A mesh is asked for its symmetries, its look-alikes and its near-symmetries in turn.
+# A mesh is asked for its symmetries with and without colours, and for its near-symmetries.
 _search = lru_cache(maxsize=1)(_Search)
 
 
@@ -313,8 +316,8 @@ def _fixed_point(motions: Array) -> Array:
     return np.asarray(np.linalg.lstsq(system, motions[:, :3, 3].ravel(), rcond=0.05)[0])
 
 
-def _turn(axis: Array, centre: Array, share: float) -> Array:
-    """Return the motion through a share of a whole turn."""
+def _rotation_about(axis: Array, centre: Array, share: float) -> Array:
+    """Return the rotation by a share of 360°, as a 4 × 4 matrix."""
     rotation = rotation_from_axis_angle(axis * 2 * np.pi * share)
     return Pose(rotation, centre - rotation @ centre).as_matrix()
 
@@ -323,7 +326,7 @@ def _order(axis: Array, centre: Array, holds: Callable[[Array], bool]) -> int | 
     """Return the most equal steps about an axis that all hold, or None if any angle does."""
 
     def holds_at(share: float) -> bool:
-        return holds(_turn(axis, centre, share))
+        return holds(_rotation_about(axis, centre, share))
 
     if all(holds_at(share) for share in (0.382, 0.236, 0.146, 0.09, 0.472, 0.307)):
         return None

@@ -11,7 +11,7 @@ from afpose_core.geometry.mesh import Mesh
 from afpose_core.geometry.pose import Pose
 from afpose_core.geometry.rotations import rotation_from_axis_angle
 from afpose_core.geometry.symmetry import Symmetries
-from afpose_core.geometry.symmetry_groups import MAX_GROUP, Turn, generated_group
+from afpose_core.geometry.symmetry_groups import MAX_GROUP, SymmetryAxis, generated_group
 from afpose_core.geometry.symmetry_search import enclosing_group, find_symmetries
 
 VECTOR = "/".join([r"[-+]?(?:\d{1,9}\.?\d*|\.\d+)"] * 3)
@@ -21,11 +21,11 @@ SNAP_ANGLE, SNAP_DISTANCE = np.radians(0.6), 0.003
 
 
 def parse_symmetries(words: Sequence[str], mesh: Mesh) -> Symmetries:
-    """Read words such as `z` (any turn about z), `x:2` (half turns about x) and `1/1/0:2`.
+    """Read words such as `z` (any angle about z), `x:2` (half turns about x) and `1/1/0:2`.
 
     The axes pass through the centre of the surface, or through `@X/Y/Z`, in millimetres.
     """
-    turns, centre = list[Turn](), mesh.surface_centre
+    generators, centre = list[SymmetryAxis](), mesh.surface_centre
     for word in words:
         text = word.strip().lower()
         if re.fullmatch(f"@{VECTOR}", text) and len(words) > 1:
@@ -36,11 +36,11 @@ def parse_symmetries(words: Sequence[str], mesh: Mesh) -> Symmetries:
         if not match or not axis.any() or not 2 <= int(match[2] or 2) <= MAX_GROUP // 2:
             raise SettingsError(
                 f"the symmetry {word!r} is not understood: give auto, none, an axis such as z or "
-                "1/1/0 for any turn about it, or z:4 for quarter turns, and after those, "
+                "1/1/0 for any angle about it, or z:4 for quarter turns, and after those, "
                 "optionally, a point on the axes in mm, such as @0/0/12.5"
             )
-        turns.append((axis / np.linalg.norm(axis), int(match[2]) if match[2] else None))
-    return generated_group(turns, centre)
+        generators.append((axis / np.linalg.norm(axis), int(match[2]) if match[2] else None))
+    return generated_group(generators, centre)
 
 
 def declaring_text(mesh: Mesh, motion: Pose, symmetries: Symmetries | None = None) -> str | None:
@@ -53,25 +53,25 @@ def declaring_text(mesh: Mesh, motion: Pose, symmetries: Symmetries | None = Non
     )
     if found is None:
         return None
-    turns, centre = _simplest(found[0]), found[1]
-    words = [_axis_text(axis) + (f":{order}" if order else "") for axis, order in turns]
+    generators, centre = _simplest(found[0]), found[1]
+    words = [_axis_text(axis) + (f":{order}" if order else "") for axis, order in generators]
     offset = centre - mesh.surface_centre
     if (
-        max(np.linalg.norm(np.cross(offset, axis)) for axis, _ in turns)
+        max(np.linalg.norm(np.cross(offset, axis)) for axis, _ in generators)
         > SNAP_DISTANCE * mesh.diameter
     ):
         words.append("@" + _vector_text(1000 * centre, decimals=1))
     return ",".join(words)
 
 
-def _simplest(turns: Sequence[Turn]) -> list[Turn]:
-    """Return turns that give the same group, about x, y and z where they can."""
-    (axis, order), *others = turns
+def _simplest(generators: Sequence[SymmetryAxis]) -> list[SymmetryAxis]:
+    """Return generators of the same group, about x, y and z where they can."""
+    (axis, order), *others = generators
     snapped = _snapped(axis)
     correction = rotation_from_axis_angle(np.cross(axis, snapped))
     simplest = [(snapped, order)]
     for other, other_order in others:
-        # A half turn across the main axis has a like one every half step around it.
+        # The half-turn axes across a main axis of order n repeat every 180°/n.
         steps = 2 * (order or 720) if other_order == 2 else order or 1
         angles = np.arange(steps)[:, None] * 2 * np.pi / steps
         choices = rotation_from_axis_angle(angles * snapped) @ correction @ other

@@ -7,7 +7,7 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry.rotations import rotation_about_z, rotation_from_axis_angle
 
-# Each turns the named axis of a mesh onto z.
+# Each rotates the named axis of a mesh onto z.
 UP_AXES = {
     "z": (0, 0, 0),
     "-z": (np.pi, 0, 0),

@@ -11,11 +11,11 @@ from afpose_core.geometry.camera import Camera
 GRID_STEP = 4
 NOWHERE = -1e4
 # Places across an image, in shares of its size.
-SPREAD = np.mgrid[0:1:5j, 0:1:5j].reshape(2, -1).T
+SAMPLE_GRID = np.mgrid[0:1:5j, 0:1:5j].reshape(2, -1).T
 
 
 def reproject(image: Array, source: Camera, target: Camera, source_from_target: Array) -> Array:
-    """Resample an image into a camera turned by a rotation. What the source cannot see is zero."""
+    """Resample an image into a rotated camera. What the source cannot see is zero."""
     if (ratio := target.fx / source.fx) < 2 / 3:
         image, source = _prefiltered(image, source, target, source_from_target, ratio)
     if source.lens.is_pinhole and target.lens.is_pinhole:
@@ -25,7 +25,7 @@ def reproject(image: Array, source: Camera, target: Camera, source_from_target: 
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             return cv2.warpPerspective(image, homography, target.known_size, flags=flags)
     if np.array_equal(source_from_target, np.eye(3)):
-        lookup = _unturned_lookup(source, target)
+        lookup = _unrotated_lookup(source, target)
     else:
         lookup = _lookup(source, target, source_from_target)
     return cv2.remap(image, lookup, None, cv2.INTER_LINEAR)  # type: ignore[call-overload, no-any-return]
@@ -41,7 +41,9 @@ def _prefiltered(
 ) -> tuple[Array, Camera]:
     """Shrink the part of the source that is needed, so that sampling it does not alias."""
     size = np.array(source.known_size)
-    needed = source.project(target.unproject(SPREAD * target.known_size) @ source_from_target.T)
+    needed = source.project(
+        target.unproject(SAMPLE_GRID * target.known_size) @ source_from_target.T
+    )
     if np.isfinite(needed).all():
         margin = 0.02 * np.ptp(needed, axis=0) + 2 / ratio
         left, top = np.clip(needed.min(axis=0) - margin, 0, size - 1).astype(int).tolist()
@@ -54,8 +56,8 @@ def _prefiltered(
 
 
 @lru_cache(maxsize=4)
-def _unturned_lookup(source: Camera, target: Camera) -> Array:
-    """A stream needs this one in every frame, where a turned one is seldom needed twice."""
+def _unrotated_lookup(source: Camera, target: Camera) -> Array:
+    """This one is cached: a stream needs it in every frame, while rotations seldom repeat."""
     return _lookup(source, target, np.eye(3))
 
 

@@ -12,7 +12,7 @@ MIN_MARKERS = 4
 # The largest reprojection error of the corners, as a root mean square: 2 pixels at a focal length
 # of 600.
 MAX_RESIDUAL = 2.0 / 600
-# A flat board has two poses that look much alike. The second must fit this many times worse.
+# PnP has two solutions for a flat board. The second must fit this many times worse.
 MIN_RESIDUAL_RATIO = 1.5
 
 

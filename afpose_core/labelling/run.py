@@ -108,7 +108,7 @@ class Labeller:
         absences: Mapping[int, list[Absence]],
         mesh: Mesh,
     ) -> Iterator[SearchedFrame]:
-        """Yield the frames with what a second look adds, and note the places that are empty."""
+        """Yield the frames with what a second search adds, and note the places that are empty."""
         for number, read in self._each("recheck"):
             if (frame := frames.get(number)) is None:
                 continue

@@ -18,7 +18,7 @@ from afpose_core.solving.solver import Belief, solve
 from afpose_core.tracking.fusion import from_views
 
 # Where many views disagree, a few will agree by chance, so more are needed.
-MIN_VIEWS, MIN_VIEWS_IN_DOUBT = 3, 15
+MIN_VIEWS, MIN_VIEWS_IF_DISPUTED = 3, 15
 # Without depth, views must be this far apart to triangulate a distance.
 MIN_PARALLAX = np.radians(10)
 # Two poses are of an object in the same place if they differ by less than these: across the line of
@@ -65,7 +65,7 @@ class StationaryInstances:
                 if _confident(agreeing) >= max(MIN_VIEWS, MIN_AGREEING_SHARE * _confident(nearby)):
                     verified.append((fused, agreeing))
         if sum(_confident(x) for _, x in verified) < MIN_AGREEING_SHARE * _confident(placed):
-            verified = [one for one in verified if _confident(one[1]) >= MIN_VIEWS_IN_DOUBT]
+            verified = [one for one in verified if _confident(one[1]) >= MIN_VIEWS_IF_DISPUTED]
         poses = {
             view.measured: pose
             for fused, views in verified

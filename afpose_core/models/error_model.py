@@ -38,7 +38,7 @@ class LogisticWeights(Record):
 
 
 class CovarianceModel(Record):
-    """The covariance of the refiner's errors. Each four are sideways, in depth, tilt and roll.
+    """The covariance of the refiner's errors. Tuples hold: sideways, depth, tilt and roll.
 
     `scales` widen the solver's standard deviations. `independent` are standard deviations that
     the solver cannot see, in diameters, shares of the distance and radians. Both grow with a

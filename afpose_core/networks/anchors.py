@@ -11,7 +11,7 @@ from afpose_core.networks.efficientpose import EfficientPose
 
 
 @dataclass(frozen=True, eq=False)
-class Anchors:
+class AnchorBoxes:
     """Centres (n, 2), sizes (n, 2) and levels (n,), ordered by level, row, column, scale, ratio."""
 
     centres: Array
@@ -19,7 +19,7 @@ class Anchors:
     levels: Array
 
     @classmethod
-    def from_architecture(cls, architecture: EfficientPose) -> Anchors:
+    def from_architecture(cls, architecture: EfficientPose) -> AnchorBoxes:
         shapes = np.array(
             [
                 (scale / ratio**0.5, scale * ratio**0.5)
@@ -39,8 +39,8 @@ class Anchors:
     def __len__(self) -> int:
         return len(self.levels)
 
-    def __getitem__(self, indices: Array) -> Anchors:
-        return Anchors(self.centres[indices], self.sizes[indices], self.levels[indices])
+    def __getitem__(self, indices: Array) -> AnchorBoxes:
+        return AnchorBoxes(self.centres[indices], self.sizes[indices], self.levels[indices])
 
     @property
     def strides(self) -> Array:

@@ -6,10 +6,10 @@ import numpy as np
 from afpose_core.arrays import Array, Image, Size, image_size
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
+IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 STANDARDISED_LEVELS = (
     np.linspace(0, 1, 256, dtype=np.float32)[:, None, None] - IMAGENET_MEAN
-) / IMAGENET_DEVIATION
+) / IMAGENET_STD
 
 
 def resize_factor(size: Size, input_size: Size) -> float:

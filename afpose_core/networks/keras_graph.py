@@ -53,8 +53,8 @@ class FusedBatchNorm(keras.layers.BatchNormalization):  # type: ignore[misc]
         inputs = tf.cast(inputs, self.compute_dtype)
         if not (training and self.trainable):
             scale = self.gamma * tf.math.rsqrt(self.moving_variance + self.epsilon)
-            shift = tf.cast(self.beta - self.moving_mean * scale, inputs.dtype)
-            return tf.nn.bias_add(inputs * tf.cast(scale, inputs.dtype), shift)
+            bias = tf.cast(self.beta - self.moving_mean * scale, inputs.dtype)
+            return tf.nn.bias_add(inputs * tf.cast(scale, inputs.dtype), bias)
         outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             inputs, self.gamma, self.beta, epsilon=self.epsilon
         )
@@ -153,5 +153,5 @@ class KerasGraph:
         return self._shared.setdefault(layer.name, layer)
 
 
-def _normal(deviation: float) -> keras.Initializer:
-    return keras.initializers.RandomNormal(stddev=deviation)
+def _normal(std: float) -> keras.Initializer:
+    return keras.initializers.RandomNormal(stddev=std)

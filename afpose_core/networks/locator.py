@@ -11,8 +11,8 @@ from afpose_core.networks.units import merged, residual_block, unit
 
 STRIDE, SIDE_STEP, MAX_SIDE = 8, 16, 2048
 FEATURE_NAMES = ("fine.output",)
-# `translation` is the way from a cell to the centre in spans, and the log of the span over
-# `USUAL_SPAN`, each in this unit. A span is the pixels that the object's diameter covers.
+# A span is the pixels that the object's diameter covers. The output `translation` holds the offset
+# from a cell to the object's centre in spans, and log(span / USUAL_SPAN), divided by PLACE_UNIT.
 PLACE_UNIT, USUAL_SPAN = 0.25, 48.0
 
 

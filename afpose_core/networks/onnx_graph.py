@@ -114,11 +114,11 @@ class OnnxGraph:
 
         centred = self._node("Sub", [x, group_mean(x)])
         variance = group_mean(self.multiply(centred, centred))
-        deviation = self._node(
+        std = self._node(
             "Sqrt", [self._node("Add", [variance, self._constant(np.array(epsilon, np.float32))])]
         )
         gamma, beta = (self._per_channel(f"{name}/{key}", channels) for key in ("gamma", "beta"))
-        scale = self._node("Div", [gamma, deviation], deviation.shape)
+        scale = self._node("Div", [gamma, std], std.shape)
         return self._node("Add", [self.multiply(centred, scale), beta])
 
     def activate(self, x: Value, function: str, name: str | None = None) -> Value:

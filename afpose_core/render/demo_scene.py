@@ -14,7 +14,7 @@ from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.shading import shade
 
 DEMO_CAMERA = Camera(600.0, 600.0, 319.5, 239.5, (640, 480))
-# Each bracket's x and y on the table in metres, and its turn in radians.
+# Each bracket's x and y on the table in metres, and its yaw in radians.
 PLACES = ((-0.115, -0.035, 0.5), (0.11, -0.055, 2.7), (0.015, 0.105, -1.0))
 # The table is drawn at a pixel to the millimetre.
 TABLE_PIXELS, PLATE, HOLE_PITCH = 1400, (300, 240), 50
@@ -23,7 +23,7 @@ TABLE_SEED, LIGHT_SEED = 2027, 5
 
 def demo_frames(part: Mesh, count: int) -> Iterator[tuple[Image, list[Pose]]]:
     """Yield one smooth loop of frames with their true poses. Training never draws this scene."""
-    placed = [Pose(rotation_about_z(turn), np.array([x, y, 0])) for x, y, turn in PLACES]
+    placed = [Pose(rotation_about_z(yaw), np.array([x, y, 0])) for x, y, yaw in PLACES]
     table, edge = _table(part, placed), -TABLE_PIXELS / 2000
     plane_from_picture = np.array([[0.001, 0, edge], [0, 0.001, edge], [0, 0, 0], [0, 0, 1]])
     for phase in np.linspace(0, 2 * np.pi, count, endpoint=False):

@@ -36,5 +36,5 @@ def spoilt(scene: Array, camera: Camera, distance: float, rng: np.random.Generat
     scene = cv2.medianBlur(scene.astype(np.float32), 5) * rng.normal(1, 0.004) + scatter * grain
     steps = cv2.morphologyEx(scene, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 8 * pixel
     holes = smooth_noise(rng, size, 14) > rng.uniform(0.2, 1.5) - steps
-    shift = rng.normal(0, 0.003 * camera.fx, 2).round().astype(int)
-    return np.roll(np.where(holes, 0, scene), shift, (0, 1)).astype(np.float32)
+    misregistration = rng.normal(0, 0.003 * camera.fx, 2).round().astype(int)
+    return np.roll(np.where(holes, 0, scene), misregistration, (0, 1)).astype(np.float32)

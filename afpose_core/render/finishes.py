@@ -18,7 +18,7 @@ from afpose_core.render.shading import random_colours, soft_edged, surface_colou
 MARKED_SHARE, GRAINY_SHARE = 0.4, 0.5
 # A scan's colours hold the scanner's light and exposure, so they are trusted only this far: in
 # radians of hue, and in the logs of saturation and brightness.
-HUE_SPREAD, SATURATION_SPREAD, BRIGHTNESS_SPREAD = 0.15, 0.25, 0.25
+HUE_STD, SATURATION_STD, BRIGHTNESS_STD = 0.15, 0.25, 0.25
 GREY_AXIS = np.ones(3) / 3**0.5
 
 
@@ -34,10 +34,10 @@ class Finish:
     @classmethod
     def random(cls, rng: np.random.Generator, mesh: Mesh) -> Finish:
         """A mesh with no colour gets a different one each time."""
-        turn = rotation_from_axis_angle(GREY_AXIS * rng.normal(0, HUE_SPREAD))
-        saturation = np.exp(rng.normal(0, SATURATION_SPREAD))
-        mix = turn @ (saturation * np.eye(3) + (1 - saturation) / 3)
-        mix *= np.exp(rng.normal(0, 0.05, (3, 1)) + rng.normal(-0.08, BRIGHTNESS_SPREAD))
+        hue_rotation = rotation_from_axis_angle(GREY_AXIS * rng.normal(0, HUE_STD))
+        saturation = np.exp(rng.normal(0, SATURATION_STD))
+        mix = hue_rotation @ (saturation * np.eye(3) + (1 - saturation) / 3)
+        mix *= np.exp(rng.normal(0, 0.05, (3, 1)) + rng.normal(-0.08, BRIGHTNESS_STD))
         own = mesh.mean_colour
         colour = random_colours(rng, 1)[0].clip(20) if own is None else mix @ own
         gloss, sharpness = rng.random() ** 3 * 130, 2 ** rng.uniform(2.5, 6.5)

@@ -67,9 +67,9 @@ class Scenery:
     def background(
         self, rng: np.random.Generator, size: Size, zoom: float = 1.0, *, fresh: bool = False
     ) -> Image:
-        """Return a random part of a picture, turned, slanted, zoomed and perhaps recoloured.
+        """Return a random part of a picture, rotated, slanted, zoomed and perhaps recoloured.
 
-        `fresh` prefers photographs, as scraps of scraps of collages would turn to noise.
+        `fresh` prefers photographs, since collages that are cut from other collages end as noise.
         """
         share = MAX_PHOTOGRAPH_SHARE * min(1, (len(self._photographs) / ENOUGH_PHOTOGRAPHS) ** 0.5)
         real = bool(self._photographs) and (fresh or rng.random() < share)
@@ -81,8 +81,8 @@ class Scenery:
         hues = np.eye(3)[rng.permutation(3) if rng.random() < (0.3 if real else 0.6) else slice(3)]
         saturation, contrast = min(1.1, rng.uniform(0.2, 1.6)), np.exp(rng.uniform(-0.25, 0.55))
         mix = (saturation * hues + (1 - saturation) / 3) * contrast
-        shift = np.full(3, 110 * (1 - contrast) + rng.uniform(-25, 35))
-        return cv2.transform(image, np.column_stack([mix, shift]))
+        brightness = np.full(3, 110 * (1 - contrast) + rng.uniform(-25, 35))
+        return cv2.transform(image, np.column_stack([mix, brightness]))
 
     def distractor(
         self, rng: np.random.Generator, centre: Array, span: float, colour: Array | None = None
@@ -126,7 +126,7 @@ def cast_shadow(canvas: Image, layer: Layer, rng: np.random.Generator) -> None:
 
 
 def _stretch(source: Array, target: Array, scale: float, rng: np.random.Generator) -> Array:
-    """Return an affine map that takes one point to another, turned and slanted at random."""
+    """Return an affine map that takes one point to another, rotated and slanted at random."""
     first, second = (rotation_about_z(angle)[:2, :2] for angle in rng.uniform(0, 2 * np.pi, 2))
     linear = first * scale * np.exp(rng.uniform(0, 0.3) * np.array([1, -1])) @ second
     return np.column_stack([linear, target - linear @ source])

@@ -50,10 +50,10 @@ def soft_edged(colours: Array, raster: Raster) -> Layer:
     """Return the layer that has these colours at the covered pixels."""
     image = np.zeros((*raster.mask.shape, 3), np.uint8)
     image[raster.mask] = colours.clip(0, 255)
-    # Spread the colours outwards, so that the softened edge has no dark fringe.
-    spread = cv2.dilate(image, np.ones((3, 3), np.uint8))
-    cv2.copyTo(image, raster.mask.view(np.uint8), spread)
-    return Layer(spread, cv2.GaussianBlur(raster.mask.astype(np.float32), (3, 3), 0.6))
+    # Dilate the colours outwards, so that the softened edge has no dark fringe.
+    dilated = cv2.dilate(image, np.ones((3, 3), np.uint8))
+    cv2.copyTo(image, raster.mask.view(np.uint8), dilated)
+    return Layer(dilated, cv2.GaussianBlur(raster.mask.astype(np.float32), (3, 3), 0.6))
 
 
 def _unit(vector: Array) -> Array:

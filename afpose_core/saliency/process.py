@@ -78,7 +78,7 @@ def _serve(connection: Connection, runtime: Runtime) -> None:
         from afpose_core.models.tensorflow_runtime import limit_threads
 
         limit_threads(1)
-    # The node has said all that there is to say about its model.
+    # The node has logged this model's warnings already.
     logging.disable(logging.WARNING)
     explainer = None
     with suppress(EOFError, OSError):

@@ -1,6 +1,5 @@
 """The whole study, from a dataset to its tables."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from afpose_core.drawing.figures import figure
 from afpose_core.drawing.heatmaps import coloured, full_range
 from afpose_core.errors import SettingsError
 from afpose_core.files.documents import write_json
+from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.images import read_image, write_image
 from afpose_core.files.outputs import move_into_place, resumable_work
 from afpose_core.markers.batch.datasets import MarkedDataset, inpaint_dataset
@@ -55,7 +55,7 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
         "settings": study.settings.model_dump(mode="json"),
         "folds": study.folds,
         "seed": study.seed,
-        "models": {name: _folder_digest(path) for name, path in study.models.items()},
+        "models": {name: fingerprint(path) for name, path in study.models.items()},
         "marker_free": load_every_split(study.marker_free, objects=study.objects).fingerprint()
         if study.marker_free
         else inpainter.name,
@@ -81,11 +81,6 @@ def run_study(study: Study, inpainter: Inpainter) -> str:
 
 def _own_splits(study: Study) -> list[Dataset]:
     return [load_dataset(study.root, split=s, objects=study.objects) for s in ("train", "test")]
-
-
-def _folder_digest(folder: Path) -> str:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 def _check(study: Study, dataset: Dataset) -> None:

@@ -30,14 +30,14 @@ def aggregate(results: Results) -> dict[str, Any]:
         variants[variant] = {
             "tested_on": {
                 test: {
-                    key: _mean_and_deviation([r["tested_on"][test][key] for r in own])
+                    key: _mean_and_std([r["tested_on"][test][key] for r in own])
                     for key, _, _ in METRICS
                 }
                 for test in TESTS
             },
             "region_scores": {
                 task: {
-                    region: _mean_and_deviation(
+                    region: _mean_and_std(
                         [r["region_scores"].get(task, {}).get(region) for r in own]
                     )
                     for region in REGIONS
@@ -82,13 +82,13 @@ def write_chart(path: Path, variants: Mapping[str, Any]) -> None:
 def _grouped_bars(axes: Any, title: str, groups: Sequence[str], bars: Mapping[str, Any]) -> None:
     places, width = np.arange(len(groups)), 0.8 / len(bars)
     for index, (name, values) in enumerate(bars.items()):
-        means, deviations = ([one[key] or 0 for one in values] for key in ("mean", "deviation"))
-        errors = deviations if any(deviations) else None
+        means, stds = ([one[key] or 0 for one in values] for key in ("mean", "deviation"))
+        errors = stds if any(stds) else None
         axes.bar(places - 0.4 + (index + 0.5) * width, means, width, yerr=errors, label=name)
     axes.set(title=title, xticks=places, xticklabels=groups)
 
 
-def _mean_and_deviation(values: Sequence[float | None]) -> dict[str, float | None]:
+def _mean_and_std(values: Sequence[float | None]) -> dict[str, float | None]:
     known = [value for value in values if value is not None]
     return {
         "mean": float(np.mean(known)) if known else None,
@@ -97,5 +97,5 @@ def _mean_and_deviation(values: Sequence[float | None]) -> dict[str, float | Non
 
 
 def _text(figure: Mapping[str, float | None], digits: int) -> str:
-    mean, deviation = figure_text(figure["mean"], digits), figure["deviation"]
-    return mean if deviation is None else f"{mean} ± {deviation:.{digits}f}"
+    mean, std = figure_text(figure["mean"], digits), figure["deviation"]
+    return mean if std is None else f"{mean} ± {std:.{digits}f}"

@@ -86,9 +86,9 @@ def _bin(size: Array, taper: float, wall: float, rng: Generator) -> Mesh:
 
 def _furnished(items: Sequence[Item], radius: float, rng: Generator, *, top: float = 0) -> Scene:
     """Add a table, the floor under it, perhaps a wall, and lamps."""
-    turn = rotation_about_z(rng.uniform(0, 2 * np.pi) * (rng.random() < 0.6))
+    yaw = rotation_about_z(rng.uniform(0, 2 * np.pi) * (rng.random() < 0.6))
     half = radius * rng.uniform(1.0, 2.2)
-    planes = [(half, Pose(turn, top * UP)), (half + 3, Pose(turn, -TABLE_HEIGHT * UP))]
+    planes = [(half, Pose(yaw, top * UP)), (half + 3, Pose(yaw, -TABLE_HEIGHT * UP))]
     if rng.random() < 0.4:
         # It faces the camera, which looks along y.
         upright = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])

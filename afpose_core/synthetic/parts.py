@@ -31,7 +31,7 @@ class PartRecipe:
     """All that decides a part. `size` is its diameter in metres, before the `variant` changes it.
 
     The user's mesh may lack the real part's print or its small feature, and may be off by
-    `mesh_error` diameters. `is_askew` gives it an origin and axes that have nothing to do with it.
+    `mesh_error` diameters. `has_arbitrary_frame` gives it a random origin and random axes.
     """
 
     family: str
@@ -42,7 +42,7 @@ class PartRecipe:
     mesh_lacks_print: bool = False
     mesh_lacks_feature: bool = False
     mesh_error: float = 0.0
-    is_askew: bool = False
+    has_arbitrary_frame: bool = False
 
     @classmethod
     def random(cls, rng: np.random.Generator, family: str, size: float) -> PartRecipe:
@@ -58,7 +58,7 @@ class PartRecipe:
             and family in ("plate", "housing")
             and rng.random() < 0.5,
             mesh_error=rng.uniform(0.002, 0.008) * (rng.random() < 0.35),
-            is_askew=rng.random() < 0.25,
+            has_arbitrary_frame=rng.random() < 0.25,
         )
 
     def near_copy(self, rng: np.random.Generator, *, by_feature: bool) -> PartRecipe:
@@ -90,7 +90,7 @@ class PartRecipe:
         waves = np.sin(real.vertices @ rng.normal(0, 3 / self.size, (3, 3)) + rng.uniform(0, 7, 3))
         real = replace(real, vertices=real.vertices + self.mesh_error * self.size * waves)
         part = Part(self.family, mesh, real, parse_symmetries(words, mesh))
-        if not self.is_askew:
+        if not self.has_arbitrary_frame:
             return part
         rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
         return _in_frame(part, Pose(rotation, rng.normal(0, self.size / 2, 3)))

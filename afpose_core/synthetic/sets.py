@@ -74,7 +74,7 @@ class Rig:
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class Workcell:
     """A place of work: a rig, `distance` from a bin or a table, and the parts that it seeks.
 
     A part's id is its place in `parts`, from 1. The last never appears. `strangers` do appear, and
@@ -89,7 +89,7 @@ class Cell:
     strangers: tuple[Item, ...]
 
     @classmethod
-    def random(cls, rng: Generator, rig: Rig, family: str, *, has_bin: bool) -> Cell:
+    def random(cls, rng: Generator, rig: Rig, family: str, *, has_bin: bool) -> Workcell:
         """The first part is of `family`."""
         across = float(np.exp(rng.uniform(*np.log(PART_SIZES[rig.depth.kind]))))
         pixels = (
@@ -146,13 +146,13 @@ class Cell:
         return Material(own.colour, 0.4 * own.gloss, 0.3 * own.metal)
 
 
-def write_set(folder: Path, seed: int, *, frames: int = 3, size: Size = VGA) -> Cell:
+def write_set(folder: Path, seed: int, *, frames: int = 3, size: Size = VGA) -> Workcell:
     """Write the split `test`, with complete truth, and `world.json`, which names the sensor."""
     rng = np.random.default_rng(seed)
     # Consecutive seeds go through every family, in a bin and on a table.
     rounds, family = divmod(seed, len(FAMILIES))
     has_bin = (rounds + family) % 2 == 0
-    cell = Cell.random(rng, Rig.random(rng, size), list(FAMILIES)[family], has_bin=has_bin)
+    cell = Workcell.random(rng, Rig.random(rng, size), list(FAMILIES)[family], has_bin=has_bin)
     known = [
         KnownObject(
             index + 1,

@@ -53,8 +53,8 @@ class HeightMap:
         """
         pose = Pose(rotation, np.append(place, 0) - rotation @ mesh.surface_centre)
         floor = -pose.apply(mesh.hull)[:, 2].min()
-        gaps = self._heights - self._surface(mesh, pose, from_above=False)
-        lift = max(floor, float(np.nan_to_num(gaps, nan=floor).max()))
+        penetrations = self._heights - self._surface(mesh, pose, from_above=False)
+        lift = max(floor, float(np.nan_to_num(penetrations, nan=floor).max()))
         return Pose(
             rotation, pose.translation + np.array([0, 0, lift])
         ), lift < floor + self._cell / 4

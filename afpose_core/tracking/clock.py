@@ -6,7 +6,7 @@ import numpy as np
 
 # When stamps stand still, each frame counts as this long.
 FRAME_SECONDS = 1 / 30
-# What a camera saw counts for this many of its frame periods, within these limits in seconds.
+# A camera's last frame stays fresh for this many of its periods, clamped to these seconds.
 FRESH_PERIODS, MIN_FRESH_SECONDS, MAX_FRESH_SECONDS = 3, 0.1, 0.5
 
 

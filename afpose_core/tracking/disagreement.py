@@ -12,15 +12,15 @@ from afpose_core.solving.solver import Belief
 # Between these squared Mahalanobis distances, of a translation or a rotation, two cameras go from
 # agreeing to disagreeing.
 AGREE, DISAGREE = 5.0, 9.0
-# Motion makes cameras differ for a moment. A disagreement in this many frames is theirs.
+# A moving object makes cameras differ briefly. After this many frames, the cameras are at fault.
 LASTING_FRAMES = 4
 
 
 @dataclass(frozen=True)
 class _Difference:
-    """The `change` from one camera's pose to another's, and from 0 to 1 how significant it is."""
+    """The `tangent` from one camera's pose to another's, and from 0 to 1 how significant it is."""
 
-    change: Array
+    tangent: Array
     weight: float
     frames: int
 
@@ -42,16 +42,16 @@ class Disagreement:
         for other in self.latest.keys() - {source}:
             known = self._differences.pop((source, other), None)
             if other in fresh:
-                change = self.latest[other].pose.log_from(measured.pose)
+                tangent = self.latest[other].pose.log_from(measured.pose)
                 weight = _weight(measured, self.latest[other])
                 frames = (known.frames if known else 0) + is_still if weight == 1 else 0
-                known = _Difference(change, weight, frames)
+                known = _Difference(tangent, weight, frames)
             elif not known or known.frames < LASTING_FRAMES:
                 self._differences.pop((other, source), None)
                 continue
             self._differences[source, other] = known
             self._differences[other, source] = _Difference(
-                -known.change, known.weight, known.frames
+                -known.tangent, known.weight, known.frames
             )
 
     def covered(self, fused: Belief, source: str) -> Belief:
@@ -60,23 +60,23 @@ class Disagreement:
         differences = [x for (one, _), x in self._differences.items() if one == source and x.weight]
         if not differences:
             return fused
-        changes = np.array([np.zeros(6), *(one.change for one in differences)])
+        tangents = np.array([np.zeros(6), *(one.tangent for one in differences)])
         if (weight := max(one.weight for one in differences)) == 1:
-            fused = Belief(own.pose.retract(changes.mean(axis=0)), own.information)
-        changes += own.pose.log_from(fused.pose)
-        return Belief.from_covariance(fused.pose, fused.covariance + weight * changes.T @ changes)
+            fused = Belief(own.pose.retract(tangents.mean(axis=0)), own.information)
+        tangents += own.pose.log_from(fused.pose)
+        return Belief.from_covariance(fused.pose, fused.covariance + weight * tangents.T @ tangents)
 
     def distances(self, *, lasting: bool = False) -> dict[tuple[str, str], float]:
         """Return how many metres apart each two cameras that disagree see the instance."""
         return {
-            pair: float(np.linalg.norm(one.change[:3]))
+            pair: float(np.linalg.norm(one.tangent[:3]))
             for pair, one in self._differences.items()
             if pair[0] < pair[1] and one.weight == 1 and one.frames >= LASTING_FRAMES * lasting
         }
 
 
 def _weight(first: Belief, second: Belief) -> float:
-    change, covariance = first.pose.log_from(second.pose), first.covariance + second.covariance
+    tangent, covariance = first.pose.log_from(second.pose), first.covariance + second.covariance
     parts = slice(0, 3), slice(3, 6)
-    worst = max(mahalanobis_squared(change[part], covariance[part, part]) for part in parts)
+    worst = max(mahalanobis_squared(tangent[part], covariance[part, part]) for part in parts)
     return float(np.clip((worst - AGREE) / (DISAGREE - AGREE), 0, 1))

@@ -21,7 +21,7 @@ REFRESH_SECONDS = 0.15
 MIN_REFIT_INTERVAL = 0.05
 # No pose is carried for longer than this without a refit.
 MAX_CARRY_SECONDS = 0.8
-# This many hidden instances are looked for in a frame, in turn.
+# Each frame searches for this many of the hidden instances, in rotation.
 HIDDEN_PER_FRAME = 2
 
 
@@ -52,9 +52,9 @@ class Follower:
         camera_from_frame = (observation.fixed_from_camera or Pose.identity()).inverse()
         found: list[Detection] = []
         rays = {track: keyframe.ray for track, keyframe in self._keyframes.items()}
-        moves: list[Array] = []
+        ray_motions: list[Array] = []
         for track in [*before, *(one for one in waiting if one not in before)]:
-            carried = self._carried(track, observation, moves)
+            carried = self._carried(track, observation, ray_motions)
             if carried and estimator.is_among(carried, found):
                 continue
             max_age = REFRESH_SECONDS if track is due else MAX_CARRY_SECONDS
@@ -72,24 +72,24 @@ class Follower:
             if detection:
                 found.append(detection)
                 if track in rays and track in self._keyframes:
-                    moves.append(np.outer(self._keyframes[track].ray, rays[track]))
+                    ray_motions.append(np.outer(self._keyframes[track].ray, rays[track]))
         return found
 
     def _carried(
-        self, track: Track, observation: Observation, moves: Sequence[Array]
+        self, track: Track, observation: Observation, ray_motions: Sequence[Array]
     ) -> Detection | None:
         """A new instance is not carried, until it has been seen enough to smooth its pose.
 
-        `moves` tell how other instances' rays have turned. Without that hint, dropped frames would
-        leave too long a way to carry, and looking at every instance would drop yet more frames.
+        `ray_motions` show how the camera rotated, from the other instances. Without that hint, the
+        alignment fails after dropped frames, and refitting every instance drops yet more frames.
         """
         if (keyframe := self._keyframes.get(track)) is None or self._fits[track] < MIN_POSES:
             return None
         if observation.stamp <= self._fitted_at[track]:
             return None
         detection = keyframe.carried(observation)
-        if detection is None and len(moves) > 1:
-            detection = keyframe.carried(observation, nearest_rotation(np.sum(moves, axis=0)))
+        if detection is None and len(ray_motions) > 1:
+            detection = keyframe.carried(observation, nearest_rotation(np.sum(ray_motions, axis=0)))
         return detection if detection and detection.score >= self._estimator.threshold else None
 
     def _fitted(

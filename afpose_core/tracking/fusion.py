@@ -16,15 +16,16 @@ from afpose_core.tracking.smoothing import Smoother
 SAME_VIEWPOINT = np.radians(1.2)
 # The errors of two viewpoints have a correlation of 1/e at this angle.
 SHARED_ERROR_ANGLE = np.radians(15)
-# How many a track keeps, and how many of a whole recording are summed.
+# The most viewpoints that a track keeps, and the most views of a recording that are fused.
 MAX_VIEWPOINTS, MAX_VIEWS = 24, 500
-# The noise of a camera's pose in TF; the same with room to spare, as triangulating over a small
-# angle magnifies it; and the error of a hand-eye calibration, which all of a camera's views share.
-# Each is a translation in metres and a rotation about the camera in radians.
-TF_NOISE, VIEW_ERROR = (0.001, np.radians(0.1)), (0.0015, np.radians(0.15))
+# Standard deviations of a camera's pose, in metres and radians. First, the noise in TF.
+TF_NOISE = 0.001, np.radians(0.1)
+# The same with a margin, since triangulating over a small angle magnifies it.
+VIEW_ERROR = 0.0015, np.radians(0.15)
+# The error of a hand-eye calibration, which all of a camera's views share.
 HAND_EYE_ERROR = 0.002, np.radians(0.2)
 # The squared Mahalanobis distance, of a translation or a rotation, past which the object has moved.
-MOVED = 16.0
+MOTION_THRESHOLD = 16.0
 # Even from one viewpoint, this share of an error's variance differs from frame to frame.
 UNSHARED = 0.05
 # An object that has moved twice within this time is taken to be moving, and only fresh views count.
@@ -57,12 +58,18 @@ class Fusion:
         self._moved_at = self._moving_until = -np.inf
 
     def add(
-        self, measured: Belief, eye: Array, source: str, now: float, *, carried: bool = False
+        self,
+        measured: Belief,
+        camera_position: Array,
+        source: str,
+        now: float,
+        *,
+        carried: bool = False,
     ) -> Belief:
-        """Take a frame's belief, from a camera at `eye`, and return the best one to publish."""
-        arm = measured.pose.translation - eye
-        distance = float(np.linalg.norm(arm))
-        ray, placed = arm / distance, with_view_error(measured, eye)
+        """Take one frame's belief, and return the fused one to publish."""
+        offset = measured.pose.translation - camera_position
+        distance = float(np.linalg.norm(offset))
+        ray, placed = offset / distance, with_view_error(measured, camera_position)
         root = _root(measured.covariance[:3, :3])
         if self._has_moved(placed, root, ray, _covariance(TF_NOISE, distance)[:3, :3]):
             # One frame may be at fault itself, so the past is dropped only after a second.
@@ -95,9 +102,12 @@ class Fusion:
     def _has_moved(self, placed: Belief, root: Array, ray: Array, tf_noise: Array) -> bool:
         if self._fused is None:
             return False
-        change = placed.pose.log_from(self._fused.pose)
+        residual = placed.pose.log_from(self._fused.pose)
         covariance, parts = placed.covariance + self._fused.covariance, (slice(0, 3), slice(3, 6))
-        if any(mahalanobis_squared(change[part], covariance[part, part]) > MOVED for part in parts):
+        if any(
+            mahalanobis_squared(residual[part], covariance[part, part]) > MOTION_THRESHOLD
+            for part in parts
+        ):
             return True
         # Errors that two frames share cancel, so nearby viewpoints show a much smaller motion.
         rays, places, roots = (
@@ -110,7 +120,7 @@ class Fusion:
         covariances -= shared[:, None, None] * (mixed + mixed.swapaxes(1, 2))
         offsets = placed.pose.translation - places
         squares = (offsets * np.linalg.solve(covariances, offsets[..., None])[..., 0]).sum(axis=1)
-        return bool((squares[shared > 0.3] > MOVED).any())
+        return bool((squares[shared > 0.3] > MOTION_THRESHOLD).any())
 
 
 def _summed(viewpoints: Sequence[_Viewpoint]) -> Belief:
@@ -129,19 +139,24 @@ def _shared(beliefs: Sequence[Belief], rays: Array) -> Belief:
     return solve(evidence, beliefs[-1].pose)
 
 
-def from_views(beliefs: Sequence[Belief], eyes: Array) -> Belief:
-    """Sum a still instance's beliefs in a fixed frame, from cameras at `eyes` (n, 3)."""
+def from_views(beliefs: Sequence[Belief], camera_positions: Array) -> Belief:
+    """Fuse a still instance's beliefs in a fixed frame, from `camera_positions` (n, 3)."""
     step = -(-len(beliefs) // MAX_VIEWS)
-    beliefs, eyes = beliefs[::step], eyes[::step]
-    arms = np.array([one.pose.translation for one in beliefs]) - eyes
-    distances = np.linalg.norm(arms, axis=1)
-    placed = [with_view_error(one, eye) for one, eye in zip(beliefs, eyes, strict=True)]
-    return _shared(placed, arms / distances[:, None])
+    beliefs, camera_positions = beliefs[::step], camera_positions[::step]
+    offsets = np.array([one.pose.translation for one in beliefs]) - camera_positions
+    distances = np.linalg.norm(offsets, axis=1)
+    placed = [
+        with_view_error(one, camera_position)
+        for one, camera_position in zip(beliefs, camera_positions, strict=True)
+    ]
+    return _shared(placed, offsets / distances[:, None])
 
 
-def with_view_error(belief: Belief, eye: Array) -> Belief:
-    """Add the uncertainty of the place of a camera at `eye`."""
-    return _with_error(belief, VIEW_ERROR, float(np.linalg.norm(belief.pose.translation - eye)))
+def with_view_error(belief: Belief, camera_position: Array) -> Belief:
+    """Add the uncertainty of the camera's own pose."""
+    return _with_error(
+        belief, VIEW_ERROR, float(np.linalg.norm(belief.pose.translation - camera_position))
+    )
 
 
 def _correlation(cosines: Array) -> Array:

@@ -23,7 +23,7 @@ from afpose_core.solving.solver import Belief, solve
 MAX_CHANGED_SHARE, MAX_TILT, MAX_ZOOM = 0.08, np.radians(4), 0.05
 # How far an object may move from one frame to the next, in diameters and radians.
 USUAL_TRANSLATION, USUAL_ROTATION = 0.15, 0.05
-# Each cell gives these points, in cells from its middle.
+# Each of the refiner's cells is sampled at these offsets from its middle, in cells.
 CORNERS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)]) / 4
 MAX_POINTS, DEPTH_POINTS = 500, 40
 # Depth has changed if half of the points have moved by this many times its noise.
@@ -46,7 +46,7 @@ class Keyframe:
     ) -> None:
         self._body, self._detection, self._view = body, detection, crop.view
         self._first = self._last = pose = body.centred(detection.pose)
-        self._speed: Array = earlier._speed if earlier else np.zeros(6)
+        self._velocity: Array = earlier._velocity if earlier else np.zeros(6)
         self._last_stamp = observation.stamp
         view, cells = crop.view, crop.points
         in_view = view.pose_in_view(pose)
@@ -61,9 +61,9 @@ class Keyframe:
         pixels = rays * view.camera.fx + view.camera.cx
         self._colours = Picture.from_crop(view, crop.crop).colours(pixels)
         self._depth_residuals = self._residuals(observation, pose)
-        self._eye = pose.direction_to_camera()
-        deviations = np.repeat([USUAL_TRANSLATION * body.diameter, USUAL_ROTATION], 3)
-        self._inertia = np.diag(deviations**-2.0)
+        self._direction = pose.direction_to_camera()
+        stds = np.repeat([USUAL_TRANSLATION * body.diameter, USUAL_ROTATION], 3)
+        self._motion_information = np.diag(stds**-2.0)
 
     @property
     def ray(self) -> Array:
@@ -73,9 +73,9 @@ class Keyframe:
     def carried(
         self, observation: Observation, camera_rotation: Array | None = None
     ) -> Detection | None:
-        """Return the detection in a later frame, unless the refiner should look again.
+        """Return the detection in a later frame, unless the refiner must run again.
 
-        It is expected to have kept its speed, unless a `camera_rotation` says where it went.
+        It is expected to have kept its velocity, unless a `camera_rotation` says where it went.
         """
         known = self._detection
         if known.covariance is None:
@@ -86,23 +86,25 @@ class Keyframe:
             if camera_rotation is None
             else Pose.from_rotation(camera_rotation) @ self._last
         )
-        start = usual.retract(self._speed * seconds) if camera_rotation is None else usual
+        start = usual.retract(self._velocity * seconds) if camera_rotation is None else usual
         towards = rotation_towards(self._view.camera_from_view.T @ start.translation)
         view = View(self._view.camera, self._view.camera_from_view @ towards)
         picture = Picture.from_crop(view, observation.seen_by(view))
         evidence = Appearance(self._points, self._colours, picture)
-        found = solve([Belief(usual, self._inertia), evidence], start, min_steps=COARSE_STEPS + 1)
+        found = solve(
+            [Belief(usual, self._motion_information), evidence], start, min_steps=COARSE_STEPS + 1
+        )
         pose = found.pose
         zoom = np.log(np.linalg.norm(pose.translation) / np.linalg.norm(self._first.translation))
-        is_alike = abs(zoom) < MAX_ZOOM and pose.direction_to_camera() @ self._eye > np.cos(
-            MAX_TILT
-        )
-        if not is_alike or evidence.changed_share(pose) > MAX_CHANGED_SHARE:
+        is_similar_view = abs(
+            zoom
+        ) < MAX_ZOOM and pose.direction_to_camera() @ self._direction > np.cos(MAX_TILT)
+        if not is_similar_view or evidence.changed_share(pose) > MAX_CHANGED_SHARE:
             return None
         if not self._has_same_depth(observation, pose):
             return None
         if seconds > 0:
-            self._speed = pose.log_from(self._last) / seconds
+            self._velocity = pose.log_from(self._last) / seconds
         self._last, self._last_stamp = pose, observation.stamp
         placed = self._body.uncentred(pose)
         covariance = known.covariance + covariance_at_offset(

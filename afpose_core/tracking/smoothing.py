@@ -20,7 +20,7 @@ MAX_NOISE_SHARE = 0.4
 
 
 class Smoother:
-    """Keeps the last measurements. A pose that was carried from one is none, and is not kept."""
+    """Keeps the last measurements. A carried pose is not a new measurement, and is not kept."""
 
     def __init__(self) -> None:
         self._recent: deque[Belief] = deque(maxlen=WINDOWS[-1])
@@ -46,17 +46,17 @@ def smoothed(recent: Sequence[Belief], ray: Array) -> Belief:
     rotations = relative_axis_angles(
         np.array([pose.rotation for pose in poses]), newest.pose.rotation
     )
-    changes = np.concatenate([translations, rotations], axis=1) @ axes
+    tangents = np.concatenate([translations, rotations], axis=1) @ axes
     # Second differences do not take a steady motion for noise.
-    second_differences = np.sort(np.abs(changes[2:] - 2 * changes[1:-1] + changes[:-2]), axis=0)
+    second_differences = np.sort(np.abs(tangents[2:] - 2 * tangents[1:-1] + tangents[:-2]), axis=0)
     noise = (
         second_differences[len(second_differences) // 2]
         + second_differences[~(len(second_differences) // 2)]
     ) * (0.5 * 1.48 / np.sqrt(6))
-    deviations = np.sqrt(np.diagonal(axes.T @ newest.covariance @ axes))
-    counts = np.minimum(WINDOWS, len(changes))[:, None]
-    means = changes.cumsum(axis=0)[counts[:, 0] - 1] / counts
-    margins = AGREEMENT * np.minimum(noise + 1e-9, MAX_NOISE_SHARE * deviations) / np.sqrt(counts)
+    stds = np.sqrt(np.diagonal(axes.T @ newest.covariance @ axes))
+    counts = np.minimum(WINDOWS, len(tangents))[:, None]
+    means = tangents.cumsum(axis=0)[counts[:, 0] - 1] / counts
+    margins = AGREEMENT * np.minimum(noise + 1e-9, MAX_NOISE_SHARE * stds) / np.sqrt(counts)
     agree = np.maximum.accumulate(means - margins) <= np.minimum.accumulate(means + margins)
     best = means[np.count_nonzero(agree.all(axis=1)) - 1]
     return Belief(newest.pose.retract(axes @ best), newest.information)

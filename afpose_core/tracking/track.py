@@ -68,7 +68,7 @@ class Track:
 
     def update(self, detection: Detection, observation: Observation, now: float) -> None:
         """Take a detection that is in the track's frame."""
-        # A symmetric object must not jump between the poses that look the same.
+        # A symmetric object must not jump between its symmetric equivalents.
         detection = detection.nearest_equivalent(self.body, self.detection.pose)
         if detection.covariance is not None:
             detection = self._filtered(detection, observation, now)

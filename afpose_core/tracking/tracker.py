@@ -26,7 +26,8 @@ from afpose_core.tracking.track import Track
 MEMORY_SECONDS = 5.0
 # After a longer pause between two frames, the last poses are not followed.
 MAX_PAUSE_SECONDS = 1.0
-# A search is due after this long, or a frame sooner if the refiner has had nothing to do in that.
+# The time between searches for new instances. The shorter one applies in a frame in which the
+# refiner did not run, so that searches tend to fall on frames with time to spare.
 SEARCH_SECONDS, IDLE_SEARCH_SECONDS = 0.5, 0.45
 
 
@@ -151,7 +152,7 @@ class Tracker:
     def _find(
         self, stream: _Stream, observation: Observation, before: Sequence[Track], pause: float
     ) -> list[Detection]:
-        """Follow the tracks, and search at once, in steps or not at all, as the result asks."""
+        """Follow the tracks, and search at once, in steps or not at all, as needed."""
         estimator, now = self.estimator, self._clock.now
         follows = pause <= MAX_PAUSE_SECONDS and not self.independent and estimator.can_follow
         found = stream.follower.follow(observation, self.tracks, before) if follows else []

@@ -22,12 +22,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     names = (Path(f"afpose_demo{f'_{n}' * (n > 1)}.gif") for n in count(1))
     out = arguments.out or next(path for path in names if arguments.overwrite or not path.exists())
-    route = "Streaming rendered frames over DDS to the pose node."
+    message = "Streaming rendered frames over DDS to the pose node."
     if not has_ros():
-        route = (
+        message = (
             "ROS 2 was not found, so the node is left out. For it, install afpose's `ros` extra."
         )
-    print(route, file=sys.stderr)
+    print(message, file=sys.stderr)
     try:
         require_extra("saliency", "Showing where the network looked")
     except MissingExtraError as error:

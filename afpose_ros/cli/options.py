@@ -91,7 +91,7 @@ def add_symmetry(parser: Any, default: str) -> None:
         type=words,
         action="append",
         default=[],
-        help="auto, none, z for any turn about z, z:4 for quarter turns, or a list such as "
+        help="auto, none, z for any angle about z, z:4 for quarter turns, or a list such as "
         "z,x:2; an axis may be a direction, 1/1/0, and @X/Y/Z is a point on it in mm "
         f"(default: {default})",
     )

@@ -19,7 +19,7 @@ from afpose_core.progress import progress_bar
 from afpose_core.render.demo_part import demo_part
 from afpose_core.render.demo_scene import DEMO_CAMERA, demo_frames
 from afpose_ros.demo import MODEL
-from afpose_ros.demo.sources import RATE, SHOWN_TASKS, Answer, in_process, through_node
+from afpose_ros.demo.sources import RATE, SHOWN_TASKS, DemoResult, in_process, through_node
 
 NAME = "bracket"
 # Two of these, with their captions, are as high as the frame with its own.
@@ -49,7 +49,7 @@ def run_demo(animation: Path, *, frames: int, over_dds: bool) -> dict[str, Any]:
     return evaluation.summary()
 
 
-def _picture(image: Image, answer: Answer, rows: Sequence[InstanceResult]) -> Image:
+def _picture(image: Image, answer: DemoResult, rows: Sequence[InstanceResult]) -> Image:
     """Put the overlay beside close-ups of the first bracket's maps."""
     errors, part = [row.errors for row in rows if row.errors], rows[0].known
     caption = f"{len(errors)} of {len(rows)} brackets"

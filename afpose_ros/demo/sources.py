@@ -25,7 +25,7 @@ SHOWN_TASKS = ("rotation", "translation")
 MAP_SECONDS = 120
 
 
-class Answer(NamedTuple):
+class DemoResult(NamedTuple):
     """The poses in the order of their numbers, and the first one's maps."""
 
     poses: list[Pose]
@@ -37,7 +37,7 @@ def available_tasks() -> tuple[str, ...]:
     return SHOWN_TASKS if has_extra("saliency") else ()
 
 
-def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[Answer]:
+def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[DemoResult]:
     """Send each frame once the last is answered, so that a slow computer misses none."""
     from geometry_msgs.msg import PoseArray
     from sensor_msgs.msg import Image as ImageMessage
@@ -69,20 +69,20 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
                 return messages[-1]
             return None
 
-        def ask(image: Image, stamp: int, seconds: float) -> Answer | None:
+        def ask(image: Image, stamp: int, seconds: float) -> DemoResult | None:
             peer.send(image, camera, stamp)
             if (overlay := reply("overlay", stamp, 2)) is None:
                 return None
             if (found := reply("poses", stamp, 2)) is None:
                 return None
             if not found.poses:
-                return Answer([], decode_image(overlay), {})
+                return DemoResult([], decode_image(overlay), {})
             maps = {task: reply(f"saliency/{task}", stamp, seconds) for task in tasks}
             if maps and all(message is None for message in maps.values()):
                 return None
             pictures = {task: decode_image(one) for task, one in maps.items() if one is not None}
             poses = [pose_from_parts(one.position, one.orientation) for one in found.poses]
-            return Answer(poses, decode_image(overlay), pictures)
+            return DemoResult(poses, decode_image(overlay), pictures)
 
         for index, image in enumerate(images):
             stamp = SECOND + index * SECOND // RATE
@@ -93,14 +93,14 @@ def through_node(model: Path, images: Iterable[Image], camera: Camera) -> Iterat
             yield answer
 
 
-def in_process(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[Answer]:
+def in_process(model: Path, images: Iterable[Image], camera: Camera) -> Iterator[DemoResult]:
     estimator, tasks = PoseEstimator.load(model), available_tasks()
     tracker, explainer = Tracker(estimator), Explainer(estimator)
     for index, image in enumerate(images):
         found = tracker.update(image, camera, index / RATE)
         found.sort(key=lambda one: one.instance)
         maps = explainer.explain(image, camera, found[0], tasks=tasks) if found and tasks else {}
-        yield Answer(
+        yield DemoResult(
             [one.pose for one in found],
             draw_detections(image, camera, found, estimator.model.manifest),
             {task: heat_over(image, heatmap) for task, heatmap in maps.items()},

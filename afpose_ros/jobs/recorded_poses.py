@@ -36,8 +36,10 @@ def score_recorded(
     by_frame: dict[int, list[tuple[int, Any]]] = defaultdict(list)
     for time, estimate in estimates if times else ():
         index = bisect_left(times, time)
-        gap, nearest = min((abs(one - time), one) for one in times[max(index - 1, 0) : index + 1])
-        if gap <= tolerance:
+        offset, nearest = min(
+            (abs(one - time), one) for one in times[max(index - 1, 0) : index + 1]
+        )
+        if offset <= tolerance:
             by_frame[nearest].append((time, estimate))
     evaluation = Evaluation({known.name: known})
     for sample, frame, frame_from_camera in frames:

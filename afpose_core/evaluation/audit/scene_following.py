@@ -39,7 +39,7 @@ def scene_following(
     place, empty = truth.apply(centre), erased(image, mask)
     aim, pan = rotation_towards(place), SIDEWAYS_DIAMETERS * diameter / np.linalg.norm(place)
 
-    def along_the_ray(pose: Pose) -> Array:
+    def coordinates(pose: Pose) -> Array:
         pose = known.symmetries.closest(pose, truth)
         rotation = aim.T @ axis_angle_from_rotation(pose.rotation @ truth.rotation.T)
         x, _, z = aim.T @ pose.apply(centre)
@@ -56,6 +56,6 @@ def scene_following(
         forth, back = (estimate(with_moved_scene(image, mask, empty, warp)) for warp in warps)
         if forth is not None and back is not None:
             following[MOTIONS[index]] = (
-                float(along_the_ray(forth)[index] - along_the_ray(back)[index]) / 2
+                float(coordinates(forth)[index] - coordinates(back)[index]) / 2
             )
     return following

@@ -107,8 +107,8 @@ def frame_sample(
     """An instance counts if it is among the `wanted` most visible, or else a tenth visible."""
     truths = []
     for index, one in enumerate(frame.instances):
-        alike = [other for other in frame.instances if other.object_id == one.object_id]
-        rank = sorted(alike, key=lambda other: -other.visible_fraction).index(one)
+        same_object = [other for other in frame.instances if other.object_id == one.object_id]
+        rank = sorted(same_object, key=lambda other: -other.visible_fraction).index(one)
         counts = (
             one.visible_fraction >= MIN_VISIBLE
             if wanted is None

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 MIN_SHARED_FRAMES = 0.75
 # A one-sided test at 5%, in standard deviations.
 SIGNIFICANT = 1.645
-# Errors are tested for each bag and object, so a small rise must be clearer than that.
+# The stricter test for errors, which are compared many times over: for each bag and each object.
 HIGHLY_SIGNIFICANT = 3.0
 SMALL_CHANGE, LARGE_CHANGE = 0.1, 0.5
 # A rise below these is of no consequence, however large it is in proportion.
@@ -251,7 +251,8 @@ class _Comparison:
         for key in ("jumps", "identity_changes", "losses"):
             old, new = getattr(before, key), getattr(after, key)
             if old is not None and new is not None:
-                # A loss only withholds a pose, while the others mislead the robot.
+                # A lost track only withholds a pose, so its count may vary by chance. Jumps and
+                # identity changes mislead the robot, and must not rise at all.
                 allowed = SIGNIFICANT * math.sqrt(old + new) if key == "losses" else 0
                 if new - old > allowed:
                     yield key, f"{key} rose from {old} to {new}"

@@ -48,7 +48,7 @@ class Requirement:
         return cls(found[1], found[2], float(found[3]))
 
     def failure(self, summary: Mapping[str, Any], *, lenient: bool = False) -> str | None:
-        """A figure that the summary lacks is an error, or if `lenient` one that is not known."""
+        """A figure that the summary lacks raises an error. If `lenient`, it only fails."""
         figures = dict(_figures(summary))
         if self.key not in figures and not lenient:
             keys = ", ".join(key for key in figures if "." not in key)

@@ -12,7 +12,7 @@ from afpose_core.observation import Observation
 class Truth(NamedTuple):
     """One true instance of the object `name`. `key` tells it from others, from frame to frame.
 
-    One that does not count is not missed, and an estimate of it is not false.
+    An instance that does not count is ignored: neither missing it nor finding it is an error.
     """
 
     name: str

@@ -70,24 +70,24 @@ class StagedFrame:
         image, depth = erased(self.image, self.mask), np.where(self.mask, np.float32(0), self.depth)
         for place in np.dstack(np.meshgrid(x, y)).reshape(-1, 2)[:count]:
             ray = self.camera.unproject(place * self.camera.known_size)
-            copy = self.turned(rotation_towards(ray) @ rotation_towards(self.ray).T)
+            copy = self.rotated(rotation_towards(ray) @ rotation_towards(self.ray).T)
             object_layer(copy.image, copy.mask).lay_over(image)
             depth[copy.mask] = copy.depth[copy.mask]
         return replace(self, image=image, depth=depth)
 
-    def turned(self, new_from_old: Array) -> StagedFrame:
-        """Return what the camera would see after turning on the spot."""
+    def rotated(self, new_from_old: Array) -> StagedFrame:
+        """Return what the camera would see after rotating about its centre."""
         pinhole, matrix = self.camera.as_pinhole(), self.camera.as_matrix()
         homography, size = matrix @ new_from_old @ np.linalg.inv(matrix), pinhole.known_size
         depth, mask = (
             cv2.warpPerspective(x, homography, size, flags=cv2.INTER_NEAREST)
             for x in (self.depth, self.mask.view(np.uint8))
         )
-        # The same point has another depth along the turned axis.
+        # The same point has another depth along the rotated axis.
         (a, b, c), (x, y) = np.linalg.inv(homography)[2], map(np.arange, size)
         depth = (depth / np.add.outer(b * y + c, a * x)).astype(np.float32)
         image = reproject(self.image, pinhole, pinhole, new_from_old.T)
         return StagedFrame(image, depth, self.camera, mask > 0, new_from_old @ self.ray)
 
     def swaying(self) -> list[StagedFrame]:
-        return [self.turned(sway(index / RATE)) for index in range(LOOP_FRAMES)]
+        return [self.rotated(sway(index / RATE)) for index in range(LOOP_FRAMES)]

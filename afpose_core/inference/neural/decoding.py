@@ -15,14 +15,15 @@ from afpose_core.geometry.rotations import (
     rotation_from_columns,
     rotation_towards,
 )
-from afpose_core.networks.anchors import Anchors, box_iou
+from afpose_core.networks.anchors import AnchorBoxes, box_iou
 from afpose_core.networks.efficientpose import LOG_DEPTH_UNIT, EfficientPose
 from afpose_core.networks.inputs import fitted_size, resize_factor
 from afpose_core.networks.locator import PLACE_UNIT, USUAL_SPAN, Locator
 
 MAX_IOU = 0.5
 MAX_DETECTIONS = 100
-# In spans: how far a cell's vote for a centre counts, and a usual box's longer side.
+# The standard deviation of a cell's vote for a centre, and a usual box's longer side. Both are in
+# spans: the pixels that the object's diameter covers.
 VOTE_SPANS, BOX_SPANS = 0.1, 0.6
 
 
@@ -42,7 +43,7 @@ class Decoder:
 
     def __init__(self, architecture: EfficientPose, camera: Camera) -> None:
         self.architecture, self.camera = architecture, camera
-        self.anchors = Anchors.from_architecture(architecture)
+        self.anchors = AnchorBoxes.from_architecture(architecture)
         self.factor = resize_factor(camera.known_size, architecture.input_size)
 
     def boxes(self, outputs: Mapping[str, Array], anchors: Array) -> Array:
@@ -136,11 +137,11 @@ def _gathered(votes: Array, scores: Array) -> tuple[Array, Array]:
         (x, y, span), total = votes[leader], 0.0
         for other in range(leader, len(votes)):
             if not is_taken[other]:
-                gap = np.hypot(votes[other, 0] - x, votes[other, 1] - y) / span
-                weight = scores[other] ** 2 * np.exp(-0.5 * (gap / VOTE_SPANS) ** 2)
+                distance = np.hypot(votes[other, 0] - x, votes[other, 1] - y) / span
+                weight = scores[other] ** 2 * np.exp(-0.5 * (distance / VOTE_SPANS) ** 2)
                 for part in range(3):
                     means[count, part] += weight * votes[other, part]
-                is_taken[other], total = gap <= SAME_INSTANCE, total + weight
+                is_taken[other], total = distance <= SAME_INSTANCE, total + weight
         means[count] /= total
         leaders[count], count = leader, count + 1
     return leaders[:count], means[:count]

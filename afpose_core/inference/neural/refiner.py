@@ -28,8 +28,8 @@ MIN_DISTANCE_DIAMETERS = 0.6
 HALF_SUPPORT = 0.035
 MIN_SUPPORT = 0.1
 MAX_AIMS = 5
-# The further crops of a detection, as a roll in radians and a zoom. The refiner leans towards the
-# distance that it was aimed at, so the zooms must balance.
+# The further crops of a detection, as a roll in radians and a zoom. The refiner is biased towards
+# the distance that it was aimed at, so the zooms must average to one.
 FRAMINGS = ((-0.08, 1.04), (0.08, 0.97), (-0.2, 0.93), (0.2, 1.07))
 
 
@@ -71,7 +71,7 @@ class BodyRefiner:
     def view(
         self, centre: Array, rotation: Array | None = None, *, roll: float = 0.0, zoom: float = 1.0
     ) -> View:
-        """Aim a crop at a centre. Given the object's rotation, turn the crop to show it upright."""
+        """Aim a crop at a centre. Given the object's rotation, roll the crop to show it upright."""
         if rotation is not None:
             roll += self.body.symmetries.roll(rotation_towards(centre).T @ rotation, self.body.up)
         span = self.architecture.crop_diameters * self.body.diameter / zoom
@@ -121,7 +121,7 @@ class BodyRefiner:
     def follow(
         self, observation: Observation, centre: Array, rotation: Array | None = None
     ) -> Correspondences | None:
-        """Aim crops at each new estimate until an upright one turns out to have been aimed well."""
+        """Aim crops at each new estimate until an upright one is centred on its own result."""
         centre = centre * max(1, self.nearest / np.linalg.norm(centre))
         for _ in range(MAX_AIMS):
             matched = self.match(observation, self.view(centre, rotation))

@@ -1,8 +1,8 @@
 """Covering any camera's field of view with views of the training camera.
 
 The detector regresses depth from apparent size, so it is right only at the focal length that it
-was trained with. Turning a camera about its centre is exact for any scene, so a wider field is
-covered by several turned views instead of being shrunk or cut. A detector that takes any size of
+was trained with. Rotating a camera about its centre is exact for any scene, so a wider field is
+covered by several rotated views instead of being shrunk or cut. A detector that takes any size of
 input, and gives no rotation, can also take in a field as one fisheye picture.
 """
 
@@ -39,14 +39,14 @@ def covering_views(camera: Camera, training: Camera) -> tuple[View, ...]:
     bearings = _bearings(rays @ centred)
     low, high = bearings.min(axis=0), bearings.max(axis=0)
     spare = np.maximum(high - low - reach, 0)
-    # A turned view's edges are not lines of constant bearing, so aim a little further out.
+    # A rotated view's edges are not lines of constant bearing, so aim a little further out.
     for slack in (0.0, 0.1, 0.25, 0.5):
-        spread = spare + slack * reach
-        counts = np.ceil(spread / (reach * (1 - OVERLAP))).astype(int) + 1
+        aim_range = spare + slack * reach
+        counts = np.ceil(aim_range / (reach * (1 - OVERLAP))).astype(int) + 1
         if counts.prod() > MAX_VIEWS:
             break
-        aims = map(np.linspace, (low + high - spread) / 2, (low + high + spread) / 2, counts)
-        views = [View(training, centred @ _turn(*aim) @ uncentre) for aim in product(*aims)]
+        aims = map(np.linspace, (low + high - aim_range) / 2, (low + high + aim_range) / 2, counts)
+        views = [View(training, centred @ _pan_tilt(*aim) @ uncentre) for aim in product(*aims)]
         seen = np.array([_sees(view, rays) for view in views])
         if seen.any(axis=0).all():
             return tuple(view for view, sees in zip(views, seen, strict=True) if sees.any())
@@ -85,6 +85,6 @@ def _bearings(rays: Array) -> Array:
     return np.column_stack([np.arctan2(rays[:, 0], rays[:, 2]), np.arcsin(rays[:, 1].clip(-1, 1))])
 
 
-def _turn(right: float, down: float) -> Array:
+def _pan_tilt(right: float, down: float) -> Array:
     yaw, pitch = rotation_from_axis_angle(np.array([[0, right, 0], [-down, 0, 0]]))
     return np.asarray(yaw @ pitch)

@@ -8,7 +8,7 @@ from afpose_core.arrays import Array
 from afpose_core.datasets import KnownObject
 from afpose_core.geometry import Camera
 from afpose_core.geometry.rotations import rotation_towards
-from afpose_core.networks.anchors import Anchors, box_iou
+from afpose_core.networks.anchors import AnchorBoxes, box_iou
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.inputs import fitted_size, network_input, resize_factor
 from afpose_core.training.efficientpose.examples import Example
@@ -29,14 +29,14 @@ ANCHOR_TARGETS = {
 }
 
 
-def assign_by_overlap(anchors: Anchors, box: Array) -> tuple[Array, Array, Array]:
+def assign_by_overlap(anchors: AnchorBoxes, box: Array) -> tuple[Array, Array, Array]:
     """The authors' rule. Return which anchors are positive, not negative, and regress a pose."""
     overlap = box_iou(box, anchors.as_boxes())
     positive = overlap >= min(POSITIVE_IOU, overlap.max())
     return positive, positive | (overlap >= NEGATIVE_IOU), positive
 
 
-def assign_by_centre(anchors: Anchors, box: Array) -> tuple[Array, Array, Array]:
+def assign_by_centre(anchors: AnchorBoxes, box: Array) -> tuple[Array, Array, Array]:
     """The rule for one anchor a cell: cells near the box's centre, on the level that fits best.
 
     The ring around the positives is not told to score low, so it may win, and must regress too.
@@ -58,7 +58,7 @@ class DetectorTargets:
         self, architecture: EfficientPose, camera: Camera, objects: Mapping[int, KnownObject]
     ) -> None:
         self._architecture, self._camera, self._objects = architecture, camera, objects
-        self._anchors = Anchors.from_architecture(architecture)
+        self._anchors = AnchorBoxes.from_architecture(architecture)
         self._factor = resize_factor(camera.known_size, architecture.input_size)
         self._assign = assign_by_centre if architecture.anchors_per_cell == 1 else assign_by_overlap
 

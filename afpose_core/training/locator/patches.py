@@ -18,13 +18,13 @@ from afpose_core.training.synthesis.augmentation import beyond_an_edge, vary_col
 from afpose_core.training.synthesis.scenes import NOBODY, Composer, Composite
 from afpose_core.training.synthesis.subjects import Subject
 
-# The locator takes in about this many pixels at once. To keep the nearest object within them, the
-# farthest may shrink to this share of the span that the settings ask for.
+# The locator's receptive field is about MAX_SPAN pixels. To fit the nearest object into it, the
+# farthest may shrink to MIN_SHRINK of the span that the settings ask for.
 MAX_SPAN, MIN_SHRINK = 200, 0.6
 PATCH_SPANS, PATCH_SIDES = 1.1, (112, 224)
 MAX_OBJECTS = 3
 EMPTY_SHARE, TRUNCATED_SHARE = 0.15, 0.1
-# An instance of which less shows is neither to be found nor to be missed.
+# The loss ignores an instance that is less visible than this.
 MIN_VISIBLE, MIN_SQUARE_SPANS = 0.15, 0.03
 HEAT_SPANS = 0.14
 

@@ -208,7 +208,7 @@ class _Stepper:
             raise FloatingPointError("a weight is huge or not finite")
 
     def check_outputs(self, batch: Mapping[str, Array]) -> None:
-        """No loss has seen the last update, nor the network as it runs after training."""
+        """Run the final weights in inference mode, which no training loss has checked."""
         outputs = self._stage.network(batch["image"][:1], training=False)
         if not all(np.abs(output).max() < MAX_VALUE for output in tf.nest.flatten(outputs)):
             raise FloatingPointError("the network's outputs are huge or not finite")

@@ -43,7 +43,7 @@ class Soap(keras.optimizers.Optimizer):  # type: ignore[misc]
         variance = VARIANCE_MOMENTUM * state.variance + (1 - VARIANCE_MOMENTUM) * gradient**2
         state.mean.assign(mean)
         state.variance.assign(variance)
-        # In new bases, a mean can land where no gradient has been, and the variance is nothing.
+        # Clip, since after a change of bases a component can have a mean and almost no variance.
         ratio = tf.clip_by_value(mean * tf.math.rsqrt(variance + 1e-20), -MAX_RATIO, MAX_RATIO)
         change = _rotated(ratio, state.bases, back=True)
         rate = learning_rate * tf.sqrt(1 - VARIANCE_MOMENTUM**steps) / (1 - MOMENTUM**steps)

@@ -18,7 +18,7 @@ from afpose_core.training.synthesis.scenes import NOBODY, Composer, Composite
 EMPTY_SHARE = 0.06
 TRUNCATED_SHARE = 0.06
 ROUGH_SHARE = 0.22
-# Of the cut-outs. Were none blurred as renders are, the network could tell the two kinds apart.
+# This share of the cut-outs is blurred as renders are, so that blur does not tell the two apart.
 OTHER_SENSOR_SHARE = 0.5
 # How far off the crop is, sideways in diameters and in log distance: when it comes from an earlier
 # refinement, and when it comes from the detector.

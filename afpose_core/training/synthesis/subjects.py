@@ -152,17 +152,17 @@ class Subject:
 
     def upright(self, view: TrainingView, rng: np.random.Generator) -> TrainingView:
         """Roll a view upright, as imperfectly as inference does from an estimated pose."""
-        lean = self.original.symmetries.roll(view.rotation, self.up)
+        roll_in_image = self.original.symmetries.roll(view.rotation, self.up)
         up = view.rotation @ self.up
         # The more nearly the axis points at the camera, the less certain its roll is.
         error = rng.normal(0, UPRIGHT_SIGMA / max(float(np.hypot(up[0], up[1])), 0.2))
-        return replace(view, rotation=rotation_about_z(error - lean) @ view.rotation)
+        return replace(view, rotation=rotation_about_z(error - roll_in_image) @ view.rotation)
 
     def sample_view(self, rng: np.random.Generator, *, real_share: float) -> TrainingView:
         if self.renders and (not self.cutouts or rng.random() >= real_share):
             return TrainingView(self.known, *self.viewpoints.draw(rng), None)
         cutout = self.cutouts[rng.integers(len(self.cutouts))]
-        rotation, distance = along_the_ray(cutout.pose, self.known)
+        rotation, distance = allocentric(cutout.pose, self.known)
         roll = rotation_about_z(rng.uniform(-1, 1) * self.roll)
         return TrainingView(self.known, roll @ rotation, distance, cutout)
 
@@ -174,7 +174,7 @@ class Subject:
         return np.asarray(colours[rng.integers(len(colours))] * rng.uniform(0.6, 1.1))
 
 
-def along_the_ray(pose: Pose, known: KnownObject) -> tuple[Array, float]:
+def allocentric(pose: Pose, known: KnownObject) -> tuple[Array, float]:
     centre = pose.apply(known.mesh.centre)
     return rotation_towards(centre).T @ pose.rotation, float(np.linalg.norm(centre))
 
@@ -190,7 +190,7 @@ def subjects_from_dataset(dataset: Dataset, *, roll: float) -> list[Subject]:
     subjects = []
     for key, known in dataset.objects.items():
         poses = [i.pose for frame in dataset.frames for i in frame.instances if i.object_id == key]
-        rotations, distances = zip(*(along_the_ray(pose, known) for pose in poses), strict=True)
+        rotations, distances = zip(*(allocentric(pose, known) for pose in poses), strict=True)
         viewpoints = NearbyViewpoints(rotations, distances, roll)
         renders = not needs_texture(known)
         if not renders:

@@ -20,7 +20,7 @@ SYNTHETIC_WIDENING = 2.0
 # Errors have heavy tails, so they are fitted as Student's t with these degrees of freedom.
 TAIL_DEGREES = 4.0
 # The intercept and each penalty are expected within about this much of the general ones.
-INTERCEPT_DEVIATION, PENALTY_DEVIATION = 4.0, 1.0
+INTERCEPT_STD, PENALTY_STD = 4.0, 1.0
 
 
 class RefinerResult(NamedTuple):
@@ -45,7 +45,7 @@ def fit_covariance(
             rotation_adjoint(rotation_towards(centre)),
             Pose(belief.pose.rotation, centre).log_from(truth),
         )
-        # As in any least squares, deviations are in proportion to the residuals that remain.
+        # As in any least squares, standard deviations are proportional to the final residuals.
         errors.append(error @ axes / normalised_residual * (1 if natural else SYNTHETIC_WIDENING))
         covariances.append(axes.T @ belief.covariance @ axes)
         units.append(np.array([diameter, np.linalg.norm(centre), 1, 1])[AXIS_GROUPS])
@@ -67,7 +67,7 @@ def fit_covariance(
 
     bounds = [(-3, 12)] * 4 + [(-9, 0)] * 4 + [(0, 2)]
     logs = minimize(cost, [1.0] * 4 + [-5.0] * 4 + [0.0], method="L-BFGS-B", bounds=bounds).x
-    # A new error is one of n + 1, so few results need a higher point to cover it as often.
+    # The finite-sample correction of conformal prediction: few results need a higher quantile.
     level = min(1.0, 0.95 * (len(results) + 1) / len(results))
     excess = np.log(distances(logs)[0] / ELLIPSOID_95) / 2
     widening, growth = _quantile_line(residuals, excess, level)
@@ -100,8 +100,8 @@ def fit_weights(
     usual = np.array(
         [general.intercept] * levels + [general.penalties.get(name, 0) for name in names]
     )
-    stiffness = (np.repeat([INTERCEPT_DEVIATION, PENALTY_DEVIATION], counts) * slack) ** -2
-    # One pose's results are not independent.
+    stiffness = (np.repeat([INTERCEPT_STD, PENALTY_STD], counts) * slack) ** -2
+    # The bounds that one pose met are correlated, so each counts for less.
     share = levels**-0.5
 
     def cost(weights: Array) -> tuple[float, Array]:
@@ -124,7 +124,7 @@ def _distance_scale(results: Sequence[RefinerResult], frames: int) -> float:
         ]
     )
     bias, noise = np.median(ratios), 1.48 * np.median(np.abs(ratios - np.median(ratios)))
-    # Few frames tell a small bias from chance only so far.
+    # Shrink the bias towards zero if, with this few frames, it could be noise.
     return round(float(np.exp(bias * bias**2 / (bias**2 + noise**2 / frames + 1e-18))), 5)
 
 

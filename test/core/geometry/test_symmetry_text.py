@@ -30,10 +30,10 @@ def test_a_malformed_axis_or_point_is_refused(text):
         parse_symmetries(text.split(","), BRICK)
 
 
-@pytest.mark.parametrize("is_askew", [False, True])
+@pytest.mark.parametrize("has_arbitrary_frame", [False, True])
 @pytest.mark.parametrize("family", ["block", "cup", "gear", "elbow", "shaft"])
-def test_the_text_for_a_near_symmetry_declares_it(family, is_askew):
-    mesh = with_feature(family, is_askew=is_askew)
+def test_the_text_for_a_near_symmetry_declares_it(family, has_arbitrary_frame):
+    mesh = with_feature(family, has_arbitrary_frame=has_arbitrary_frame)
     motions = near_symmetries(mesh, limit=2)
     assert motions
     for motion in motions:

@@ -6,7 +6,7 @@ from afpose_core.models.conversions import LINEMOD_CAMERA
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
-from afpose_core.networks.anchors import Anchors
+from afpose_core.networks.anchors import AnchorBoxes
 from afpose_core.networks.authors_weights import read_authors_weights
 from afpose_core.networks.efficientnet import blocks
 from afpose_core.networks.efficientpose import EfficientPose
@@ -34,7 +34,7 @@ def test_every_phi_has_a_row_for_each_anchor(phi, depth, width):
     backbone = list(blocks(architecture.scaling))
     assert (len(backbone), backbone[-1].filters) == (depth, width)
     outputs = architecture.describe(OnnxGraph({}), Value("image", (1, *architecture.input_size, 3)))
-    count = len(Anchors.from_architecture(architecture))
+    count = len(AnchorBoxes.from_architecture(architecture))
     assert [x.shape for x in outputs.values()] == [(1, count, size) for size in (3, 4, 3, 3)]
 
 

@@ -39,7 +39,9 @@ def test_a_part_is_closed_and_faces_outwards(family):
 @pytest.mark.parametrize("has_feature", [False, True])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_search_finds_the_symmetries_that_a_part_was_built_with(family, has_feature):
-    part = PartRecipe(family, 7, 0.1, Variant(has_feature=has_feature), is_askew=True).build()
+    part = PartRecipe(
+        family, 7, 0.1, Variant(has_feature=has_feature), has_arbitrary_frame=True
+    ).build()
     found, built = find_symmetries(part.mesh), part.symmetries
     assert len(found.discrete) == len(built.discrete)
     assert len(found.continuous) == len(built.continuous)
@@ -68,7 +70,7 @@ def test_a_near_copy_is_another_shape_of_about_the_same_size(family, by_feature)
 
 
 def test_a_real_part_differs_from_its_mesh_by_the_stated_error():
-    part = PartRecipe("blob", 0, 0.1, mesh_error=0.005, is_askew=True).build()
+    part = PartRecipe("blob", 0, 0.1, mesh_error=0.005, has_arbitrary_frame=True).build()
     distances = KDTree(part.mesh.vertices).query(part.real.vertices)[0]
     assert 0.0002 < distances.max() <= 0.0005 * 3**0.5
 
