@@ -125,7 +125,7 @@ def test_symmetric_equivalents_are_fused_as_one_pose(estimator, monkeypatch, con
         pose = view @ equivalent(77 * index if continuous else 180 * index)
         pose = pose.retract(rng.normal(0, 0.001, 6))
         detection = Detection("bracket", 1.0, pose, np.eye(6) * 1e-5)
-        findings = SimpleNamespace(detections=[detection], accepted=[], reason="")
+        findings = SimpleNamespace(detections=[detection], accepted=[], rejected=[], reason="")
         monkeypatch.setattr(estimator, "locate", lambda *_, findings=findings, **__: findings)
         (found,) = tracker.observe(
             replace(frame, stamp=index / 30, fixed_from_camera=view.inverse())
