@@ -8,7 +8,6 @@
   <license>Apache-2.0</license>
 
   <!-- The Python libraries are in setup.py, and come from pip: see docs/install.md. -->
-  <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

@@ -13,8 +13,6 @@ ROS_WHEELS = [
     "ros-jazzy-sensor-msgs",
     "ros-jazzy-std-srvs",
     "ros-jazzy-visualization-msgs",
-    "cv-bridge",
-    "numpy<2",
 ]
 # What the tests need to generate tf2_msgs and vision_msgs, which have no wheels.
 MESSAGE_GENERATORS = [

@@ -14,15 +14,15 @@ CAMERA_FRAME = "camera_optical_frame"
 
 
 class MessageBuilder(ABC):
-    """A subclass supplies the message classes, and packs pixels as those classes hold them."""
+    """A subclass supplies the message classes, and packs bytes as those classes hold them."""
 
     @abstractmethod
     def message(self, kind: str, **fields: Any) -> Any:
         """Build a message such as `geometry_msgs/Point` from all of its fields."""
 
     @abstractmethod
-    def raw_image(self, header: Any, pixels: Array, encoding: str) -> Any:
-        """Build a `sensor_msgs/Image` from pixels that are already in an encoding."""
+    def uint8_array(self, values: Array) -> Any:
+        """Turn a flat array of bytes into the value of a `uint8[]` field."""
 
     def header(self, stamp: int, frame: str = CAMERA_FRAME) -> Any:
         seconds, nanoseconds = divmod(stamp, SECOND)
@@ -57,6 +57,20 @@ class MessageBuilder(ABC):
         )
         fields = {"header": header, "child_frame_id": child, "transform": transform}
         return self.message("geometry_msgs/TransformStamped", **fields)
+
+    def raw_image(self, header: Any, pixels: Array, encoding: str) -> Any:
+        """Build a `sensor_msgs/Image` from pixels that are already in an encoding."""
+        little_endian = pixels.astype(pixels.dtype.newbyteorder("<"), copy=False)
+        return self.message(
+            "sensor_msgs/Image",
+            header=header,
+            height=pixels.shape[0],
+            width=pixels.shape[1],
+            encoding=encoding,
+            is_bigendian=0,
+            step=pixels[0].nbytes,
+            data=self.uint8_array(little_endian.ravel().view(np.uint8)),
+        )
 
     def image(self, header: Any, image: Array) -> Any:
         return self.raw_image(header, image, "rgb8" if image.ndim == 3 else "mono8")

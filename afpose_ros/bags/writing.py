@@ -58,10 +58,8 @@ class BagMessageBuilder(MessageBuilder):
     def message(self, kind: str, *values: Any, **fields: Any) -> Any:
         return TYPES.types[kind.replace("/", "/msg/")](*values, **fields)
 
-    def raw_image(self, header: Any, pixels: Array, encoding: str) -> Any:
-        (height, width), step = pixels.shape[:2], pixels[0].nbytes
-        data = pixels.astype(pixels.dtype.newbyteorder("<"), copy=False).ravel().view(np.uint8)
-        return self.message("sensor_msgs/Image", header, height, width, encoding, 0, step, data)
+    def uint8_array(self, values: Array) -> Any:
+        return values
 
 
 BUILDER = BagMessageBuilder()

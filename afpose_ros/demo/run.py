@@ -27,7 +27,7 @@ CLOSE_UP = 228
 
 
 def has_ros() -> bool:
-    return all(map(find_spec, ("rclpy", "sensor_msgs", "cv_bridge")))
+    return all(map(find_spec, ("rclpy", "sensor_msgs")))
 
 
 def run_demo(animation: Path, *, frames: int, over_dds: bool) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """The messages that the nodes publish."""
 
+import array
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from cv_bridge import CvBridge
 from geometry_msgs import msg as geometry
 
 from afpose_core.arrays import Array
@@ -14,17 +14,16 @@ from afpose_core.inference.detection import Detection
 from afpose_core.models.manifest import ObjectRecord
 from afpose_ros.message_builder import MessageBuilder
 
-BRIDGE = CvBridge()
-
 
 class RclpyMessageBuilder(MessageBuilder):
     def message(self, kind: str, **fields: Any) -> Any:
         return _message_class(kind)(**fields)
 
-    def raw_image(self, header: Any, pixels: Array, encoding: str) -> Any:
-        message = BRIDGE.cv2_to_imgmsg(pixels)
-        message.header, message.encoding = header, encoding
-        return message
+    def uint8_array(self, values: Array) -> Any:
+        # rclpy takes this type as it is, and checks any other one value by value.
+        packed = array.array("B")
+        packed.frombytes(values.data)
+        return packed
 
 
 @cache
