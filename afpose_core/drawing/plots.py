@@ -18,7 +18,8 @@ Ticks = Mapping[float, str]
 
 def round_ticks(values: ArrayLike) -> Ticks:
     """Return a few round numbers that span some values."""
-    low, high = float(np.min(values)), float(np.max(values))
+    values = np.asarray(values)
+    low, high = float(values.min()), float(values.max())
     rough = (high - low or 1) / 6
     power = 10 ** np.floor(np.log10(rough))
     step = power * min(each for each in (1, 2, 5, 10) if each * power >= rough)

@@ -58,7 +58,7 @@ def read_json(path: Path) -> dict[Any, Any]:
 
 def map_array(path: Path) -> Array:
     """Open a `.npy` file, within `reading`, without loading its values or unpickling anything."""
-    return np.asarray(np.lib.format.open_memmap(path, "r"))  # type: ignore[no-untyped-call]
+    return np.asarray(np.lib.format.open_memmap(path, "r"))
 
 
 def write_json(path: Path, document: object) -> None:

@@ -28,7 +28,7 @@ def reproject(image: Array, source: Camera, target: Camera, source_from_target: 
         lookup = _unrotated_lookup(source, target)
     else:
         lookup = _lookup(source, target, source_from_target)
-    return cv2.remap(image, lookup, None, cv2.INTER_LINEAR)  # type: ignore[call-overload, no-any-return]
+    return cv2.remap(image, lookup, None, cv2.INTER_LINEAR)
 
 
 def _corners(camera: Camera) -> Array:

@@ -32,7 +32,10 @@ def consistent_views(
     faults = _fault_jacobians(centres, camera_rotations)
     whitening = np.linalg.inv(np.linalg.cholesky(covariances))
     design, targets = whitening @ faults, whitening @ residuals[..., None]
-    bias = faults @ np.linalg.lstsq(np.vstack(design), targets.ravel(), rcond=1e-6)[0]
+    bias = (
+        faults
+        @ np.linalg.lstsq(design.reshape(-1, design.shape[-1]), targets.ravel(), rcond=1e-6)[0]
+    )
     rays = centres / np.linalg.norm(centres, axis=1, keepdims=True)
     return np.asarray(
         (np.linalg.norm(np.cross(residuals[:, :3], rays), axis=1) < MAX_RESIDUAL_ACROSS * diameter)

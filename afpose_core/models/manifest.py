@@ -62,7 +62,9 @@ class SymmetriesRecord(Record):
     @classmethod
     def from_symmetries(cls, symmetries: Symmetries) -> SymmetriesRecord:
         return cls(
-            discrete=tuple(pose.as_matrix().ravel().tolist() for pose in symmetries.discrete),
+            discrete=tuple(
+                tuple(pose.as_matrix().ravel().tolist()) for pose in symmetries.discrete
+            ),
             continuous=tuple(
                 AxisRecord(axis=axis.tolist(), offset_m=offset.tolist())
                 for axis, offset in symmetries.continuous

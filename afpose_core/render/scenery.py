@@ -74,7 +74,7 @@ class Scenery:
         share = MAX_PHOTOGRAPH_SHARE * min(1, (len(self._photographs) / ENOUGH_PHOTOGRAPHS) ** 0.5)
         real = bool(self._photographs) and (fresh or rng.random() < share)
         pictures = self._photographs if real else self._collages
-        picture = pictures[rng.integers(len(pictures))]
+        picture = pictures[int(rng.integers(len(pictures)))]
         source = rng.uniform(0.1, 0.9, 2) * image_size(picture)
         warp = _stretch(source, np.divide(size, 2), zoom * np.exp(rng.uniform(-0.6, 0.7)), rng)
         image = cv2.warpAffine(picture, warp, size, borderMode=cv2.BORDER_REFLECT)
@@ -110,7 +110,7 @@ class Scenery:
             cast_shadow(image, thing, rng)
             thing.lay_over(image)
         light = 1 + rng.uniform(0.1, 0.6) * smooth_noise(
-            rng, image_size(image), rng.integers(3, 12)
+            rng, image_size(image), int(rng.integers(3, 12))
         )
         lit: Image = (image * light[..., None]).clip(0, 255).astype(np.uint8)
         return cv2.GaussianBlur(lit, (3, 3), 0.6)

@@ -130,7 +130,7 @@ def pose_probe(
     )
     if detection.influence is not None:
         slopes = np.einsum("ab,bnk->ank", detection.influence, slopes)
-    weights = np.zeros((6, slopes.shape[1], own.architecture.classes, refiner.CHANNELS))
+    weights: Array = np.zeros((6, slopes.shape[1], own.architecture.classes, refiner.CHANNELS))
     weights[:, :, own.kind, refiner.COORDINATES] = slopes
     # A rotation counts by how far it moves a typical point, a third of a diameter from the centre.
     weights[3:] *= own.body.diameter / 3

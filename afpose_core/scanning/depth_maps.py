@@ -92,9 +92,9 @@ class DepthMap:
     @cached_property
     def nearest_edge(self) -> Array:
         """For each pixel, the flat index of the nearest of the `edges`, or 0 if there are none."""
-        _, labels = cv2.distanceTransformWithLabels(
+        labels: Array = cv2.distanceTransformWithLabels(
             (~self.edges).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-        )
+        )[1]
         return np.append(0, np.flatnonzero(self.edges)).astype(np.int32)[labels]
 
     @cached_property

@@ -100,7 +100,7 @@ def _fitting(frames: list[PosedFrame], volume: Volume, segment: Segment) -> list
         gaps = frame.compare(table)[1]
         on_table.append((np.abs(gaps) < tolerance).sum() / max(np.isfinite(gaps).sum(), 1))
         gaps = frame.compare(surface)[1]
-        seen_through.append((gaps > tolerance).sum() / max((gaps > -tolerance).sum(), 50))
+        seen_through.append((gaps > tolerance).sum() / max(int((gaps > -tolerance).sum()), 50))
     has_table = np.array(on_table) >= 0.3 * np.median(on_table)
     has_object = np.array(seen_through) < max(MAX_SEEN_THROUGH, 3 * np.median(seen_through))
     runs = [len(list(run)) for lacks, run in groupby(has_table & ~has_object) if lacks]

@@ -67,7 +67,9 @@ def find_object(
     labels = _labelled(volume, shell, floor)
     indices = np.argwhere(labels)
     points, owners = volume.points(indices), labels[tuple(indices.T)]
-    pieces = {label: points[owners == label] for label in np.flatnonzero(np.bincount(owners) > 3)}
+    pieces = {
+        int(label): points[owners == label] for label in np.flatnonzero(np.bincount(owners) > 3)
+    }
     scores = {
         label: _off_axis(piece, frames) if at is None else _off_point(piece, at, volume)
         for label, piece in pieces.items()

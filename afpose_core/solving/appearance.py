@@ -39,7 +39,7 @@ class Picture:
 
     def colours(self, pixels: Array) -> tuple[Array, ...]:
         places = pixels[None].astype(np.float32)
-        return tuple(cv2.remap(x, places, None, cv2.INTER_LINEAR)[0] for x in self.levels)  # type: ignore[call-overload]
+        return tuple(cv2.remap(x, places, None, cv2.INTER_LINEAR)[0] for x in self.levels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ def find_edges(image: Image, pixels: Array, across: Array) -> tuple[Array, Array
         np.ascontiguousarray(x, np.float32).view(np.complex64) for x in (pixels, across)
     )
     places = (origins + units * SAMPLES.ravel()).view(np.float32).reshape(len(pixels), -1, 2)
-    colours = cv2.remap(image, places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    colours = cv2.remap(image, places, None, cv2.INTER_LINEAR)
     found: tuple[Array, Array] = _peaks(colours.reshape(len(pixels), *SAMPLES.shape, 3))
     return found
 

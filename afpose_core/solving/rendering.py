@@ -51,7 +51,7 @@ class Rendering:
             return np.empty((0, 3)), np.empty((0, 3))
         step = max(1, round(sum(map(len, loops)) / count))
         places = [(loop, np.arange(0, len(loop), step)) for loop in loops]
-        pixels = np.concatenate([loop[at] for loop, at in places])
+        pixels: Array = np.concatenate([loop[at] for loop, at in places])
         along = np.concatenate(
             [loop[(at + reach) % len(loop)] - loop[at - reach] for loop, at in places]
         )

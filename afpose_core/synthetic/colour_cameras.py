@@ -43,12 +43,14 @@ class ColourCamera:
         light = 1 + self.unevenness * smooth_noise(rng, image_size(radiance), 4)
         # Automatic exposure brightens a dark scene only so far.
         bright = max(float(np.quantile(radiance[::8, ::8].max(axis=2), 0.95)), 0.1)
-        exposed = radiance * (light * np.float32(0.8 * self.exposure / bright))[..., None]
-        levels = 255 * cv2.pow(cv2.GaussianBlur(exposed, (0, 0), self.blur).clip(0, 1), 1 / GAMMA)
+        exposed: Array = radiance * (light * np.float32(0.8 * self.exposure / bright))[..., None]
+        levels: Array = 255 * cv2.pow(
+            cv2.GaussianBlur(exposed, (0, 0), self.blur).clip(0, 1), 1 / GAMMA
+        )
         grain = cv2.GaussianBlur(rng.standard_normal(levels.shape, np.float32), (3, 3), 0.6)
         levels += 2 * self.noise * grain
         levels += self.sharpening * (levels - cv2.GaussianBlur(levels, (0, 0), 1.3))
-        image = levels.clip(0, 255).round().astype(np.uint8)
+        image: Image = levels.clip(0, 255).round().astype(np.uint8)
         image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY if self.is_grey else cv2.COLOR_RGB2BGR)
         encoded = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, self.jpeg_quality))[1]
         return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))

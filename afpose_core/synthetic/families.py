@@ -132,7 +132,7 @@ def sheet(rng: Generator, variant: Variant) -> Member:
 def block(rng: Generator, variant: Variant) -> Member:
     """A machined block with two holes. Its feature is a pocket, which ends its symmetry."""
     length, width, top = variant.length, rng.uniform(0.45, 0.7), rng.uniform(0.1, 0.36)
-    outline = Region(rectangle(length, width, radius=rng.choice([0, 0.06])), 0, top)
+    outline = Region(rectangle(length, width, radius=float(rng.choice([0, 0.06]))), 0, top)
     hole, pocket = rng.uniform(0.03, 0.06), rng.uniform(0.08, 0.16)
     features = [Region(circle(hole, (x * length, 0)), 0, 0) for x in (-0.36, 0.36)]
     if not variant.has_feature:
@@ -237,7 +237,7 @@ def blob(rng: Generator, variant: Variant) -> Member:
 def housing(rng: Generator, variant: Variant) -> Member:
     """An open shell with a boss on its side. Its feature is a hole in its floor."""
     length, width, top = variant.length, rng.uniform(0.5, 0.8), rng.uniform(0.2, 0.45)
-    wall, radius = rng.uniform(0.035, 0.06), rng.choice([0, 0.1])
+    wall, radius = rng.uniform(0.035, 0.06), float(rng.choice([0, 0.1]))
     outline = rectangle(length, width, radius=radius)
     cavity = rectangle(length - 2 * wall, width - 2 * wall, radius=max(radius - wall, 0))
     hole = [Region(circle(0.08, (-0.2 * length, 0.05)), 0, 0)] * variant.has_feature

@@ -110,7 +110,7 @@ def _histogram(colours: Array) -> Array:
 def seen_colours(observation: Observation, points: Array) -> Array:
     pixels = np.nan_to_num(observation.camera.project(points)).astype(np.float32)[None]
     image, border = observation.image, cv2.BORDER_REPLICATE
-    return np.asarray(cv2.remap(image, pixels, None, cv2.INTER_LINEAR, None, border)[0], float)  # type: ignore[call-overload]
+    return np.asarray(cv2.remap(image, pixels, None, cv2.INTER_LINEAR, None, border)[0], float)
 
 
 def colour_misfit(seen: Array, painted: Array) -> Array:

@@ -106,7 +106,7 @@ class _VisibleSurface:
         residuals, ray = np.sort(residuals[np.isfinite(residuals)]), centre / distance
         if len(residuals) < MIN_POINTS:
             return replace(hypothesis, depth_fault=NO_READINGS)
-        deviation = np.hypot(np.sqrt(ray @ prior.covariance[:3, :3] @ ray), 0.01 * distance)
+        deviation = float(np.hypot(np.sqrt(ray @ prior.covariance[:3, :3] @ ray), 0.01 * distance))
         if self.shape_error == UNKNOWN_SHAPE_ERROR:
             if np.abs(residuals).min() < surface.noise + MAX_CORRECTION * deviation:
                 return replace(hypothesis, depth_fault=NO_SHAPE)

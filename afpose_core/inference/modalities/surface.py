@@ -49,7 +49,7 @@ class SurfaceModality:
         confirmed = surface.points[np.abs(surface.residuals(own)) < 2 * noise]
         shown = ~((depth.measure(points) - points)[:, 2] < -comparing.STEP * diameter)
         clear = shown & ~rendering.covers(points + 4 * comparing.TAP * diameter * outward)
-        if min(len(confirmed), 2 * clear.sum()) < MIN_POINTS:
+        if min(len(confirmed), 2 * int(clear.sum())) < MIN_POINTS:
             return hypothesis.rejected(NO_FIT)
 
         def in_image(at: Pose) -> dict[str, float]:

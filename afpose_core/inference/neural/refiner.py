@@ -56,7 +56,7 @@ class Correspondences:
             return np.empty(0)
         cells = self.view.camera.resized(image_size(self.mask))
         places = cells.project(points @ self.view.camera_from_view).astype(np.float32)
-        return cv2.remap(self.mask, places[None], None, cv2.INTER_LINEAR)[0]  # type: ignore[call-overload, no-any-return]
+        return np.asarray(cv2.remap(self.mask, places[None], None, cv2.INTER_LINEAR)[0])
 
 
 class BodyRefiner:

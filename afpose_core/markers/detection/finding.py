@@ -180,7 +180,7 @@ def _pitch(grey: Array, marker: Array) -> Array | None:
     if np.isinf(pitch).all():
         return None
     # Where the next square is hidden, the one after it was found.
-    return np.where(pitch > 1.7 * pitch.min(), pitch.min(), pitch)
+    return np.asarray(np.where(pitch > 1.7 * pitch.min(), pitch.min(), pitch))
 
 
 def _corner_squares(lattice: Lattice, places: Array) -> Array:

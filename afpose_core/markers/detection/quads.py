@@ -49,8 +49,8 @@ def sampled(image: Array, pixels: Array) -> Array:
     if not pixels.size:
         return np.zeros(shape, np.float32)
     flat = pixels.reshape(len(pixels), -1, 2).astype(np.float32, copy=False)
-    values = cv2.remap(image, flat, None, cv2.INTER_LINEAR).astype(np.float32)  # type: ignore[call-overload]
-    values[cv2.inRange(flat, (0, 0), (image.shape[1] - 1, image.shape[0] - 1)) == 0] = np.nan  # type: ignore[call-overload]
+    values = cv2.remap(image, flat, None, cv2.INTER_LINEAR).astype(np.float32)
+    values[cv2.inRange(flat, (0, 0), (image.shape[1] - 1, image.shape[0] - 1)) == 0] = np.nan
     return np.asarray(values.reshape(shape))
 
 
@@ -131,4 +131,5 @@ def polygon_mask(polygons: Array, size: Size) -> Mask:
 def connected_to(mask: Mask, seeds: Mask) -> Mask:
     """Return the connected parts of a mask that hold a seed."""
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    labels = np.asarray(labels, np.int32)
     return np.asarray((np.bincount(labels[seeds & mask], minlength=count) > 0)[labels])

@@ -125,7 +125,7 @@ class Patches:
         left, top = (rng.random(2) * np.subtract(self.camera.known_size, size)).astype(int).tolist()
         camera, views = self.camera.cropped(left, top, size), []
         for _ in range(rng.integers(1, MAX_OBJECTS + 1)):
-            subject = composer.subjects[rng.integers(len(composer.subjects))]
+            subject = composer.any_subject(rng)
             view = subject.sample_view(rng, real_share=self.settings.robust.real_share)
             if view.cutout is not None:
                 zoom = np.exp(

@@ -115,9 +115,7 @@ class Composer:
         in_front = rng.binomial(min(count, 2), 0.4)
 
         def neighbour() -> None:
-            other = (
-                subject if rng.random() < 0.7 else self.subjects[rng.integers(len(self.subjects))]
-            )
+            other = subject if rng.random() < 0.7 else self.any_subject(rng)
             angle, offset = rng.uniform(0, 2 * np.pi), rng.uniform(*HEAP_OFFSETS) * known.diameter
             seen = other.sample_view(rng, real_share=0)
             if seen.cutout is None:
@@ -185,8 +183,11 @@ class Composer:
                     cast_shadow(scene.image, layer, rng)
                 scene.cover(layer)
 
+    def any_subject(self, rng: np.random.Generator) -> Subject:
+        return self.subjects[int(rng.integers(len(self.subjects)))]
+
     def _distractor(self, pixel: Array, span: float, rng: np.random.Generator) -> Layer:
-        colour = self.subjects[rng.integers(len(self.subjects))].distractor_colour(rng)
+        colour = self.any_subject(rng).distractor_colour(rng)
         return self.scenery.distractor(rng, pixel, span, colour)
 
 

@@ -115,7 +115,7 @@ class NearbyViewpoints:
     roll: float
 
     def draw(self, rng: np.random.Generator) -> tuple[Array, float]:
-        index = rng.integers(len(self.rotations))
+        index = int(rng.integers(len(self.rotations)))
         tilt = rotation_from_axis_angle(rng.normal(0, VIEW_SIGMA, 3) * (1, 1, 0))
         roll = rotation_about_z(rng.uniform(-1, 1) * self.roll)
         distance = self.distances[index] * float(np.exp(rng.uniform(-0.25, 0.25)))
@@ -161,7 +161,7 @@ class Subject:
     def sample_view(self, rng: np.random.Generator, *, real_share: float) -> TrainingView:
         if self.renders and (not self.cutouts or rng.random() >= real_share):
             return TrainingView(self.known, *self.viewpoints.draw(rng), None)
-        cutout = self.cutouts[rng.integers(len(self.cutouts))]
+        cutout = self.cutouts[int(rng.integers(len(self.cutouts)))]
         rotation, distance = allocentric(cutout.pose, self.known)
         roll = rotation_about_z(rng.uniform(-1, 1) * self.roll)
         return TrainingView(self.known, roll @ rotation, distance, cutout)
