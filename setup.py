@@ -49,7 +49,7 @@ setup(
     version="0.3.0",
     description="Markerless 6-DoF object pose from one RGB camera, with saliency, for ROS 2",
     license="Apache-2.0",
-    python_requires=">=3.11",
+    python_requires=">=3.12",
     packages=find_packages(include=["afpose_core*", "afpose_ros*"]),
     package_data={
         "afpose_core": [

@@ -1,21 +1,21 @@
 """The kinds of array that afpose passes around."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 """A numeric array. The docstring that goes with it gives its shape."""
 
-Image: TypeAlias = NDArray[Any]
+type Image = NDArray[Any]
 """RGB `uint8`, height × width × 3."""
 
-Mask: TypeAlias = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 """Height × width."""
 
-Size: TypeAlias = tuple[int, int]
+type Size = tuple[int, int]
 """Width and height in pixels."""
 
 

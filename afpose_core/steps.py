@@ -1,13 +1,11 @@
 """Work that pauses every few milliseconds, so that it can be spread over a stream's frames."""
 
 from collections.abc import Generator
-from typing import TypeVar
 
-Result = TypeVar("Result")
-Steps = Generator[None, None, Result]
+type Steps[Result] = Generator[None, None, Result]
 
 
-def advanced(steps: Steps[Result], count: int) -> Result | None:
+def advanced[Result](steps: Steps[Result], count: int) -> Result | None:
     """Take up to `count` steps, and return the result if the work has ended."""
     try:
         for _ in range(count):
@@ -18,7 +16,7 @@ def advanced(steps: Steps[Result], count: int) -> Result | None:
     return None
 
 
-def finished(steps: Steps[Result]) -> Result:
+def finished[Result](steps: Steps[Result]) -> Result:
     while (result := advanced(steps, 1)) is None:
         pass
     return result

@@ -1,14 +1,14 @@
 """The operations that the networks are made of."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from afpose_core.arrays import Array, Size
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 """A map whose `shape` is (batch, height, width, channels)."""
 
-Runner: TypeAlias = Callable[[Array], dict[str, Array]]
+type Runner = Callable[[Array], dict[str, Array]]
 """Maps one standardised image (height, width, 3) to raw outputs, each (rows, components)."""
 
 

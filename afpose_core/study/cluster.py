@@ -3,15 +3,13 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 
 from afpose_core.errors import SettingsError, TrainingError
 
 logger = logging.getLogger(__name__)
-
-JobT = TypeVar("JobT")
 
 
 @contextmanager
@@ -35,7 +33,7 @@ def connect(scheduler: str | None, workers: int) -> Iterator[Any]:
         yield stack.enter_context(client)
 
 
-def run_all(
+def run_all[JobT](
     client: Any, work: Callable[[JobT], Any], jobs: Sequence[JobT], done_text: str
 ) -> list[Any]:
     """Return each job's result. Dask gives the job of a worker that dies to another."""

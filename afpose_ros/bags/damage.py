@@ -3,11 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from afpose_core.errors import BagError
-
-RecordT = TypeVar("RecordT")
 
 
 def damaged(path: Path, detail: str) -> BagError:
@@ -33,7 +30,7 @@ def naming_damage(path: Path) -> Iterator[None]:
         raise damaged(path, str(error) or type(error).__name__) from error
 
 
-def read_records(path: Path, records: Iterable[RecordT]) -> Iterator[RecordT]:
+def read_records[RecordT](path: Path, records: Iterable[RecordT]) -> Iterator[RecordT]:
     """Iterate a reader under `naming_damage`, without putting the loop's body under it too."""
     with naming_damage(path):
         yield from records

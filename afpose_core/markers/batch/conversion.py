@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +31,6 @@ from afpose_core.markers.detection.sheets import Sheet
 from afpose_core.markers.detection.tracking import StreamFrame, with_neighbours
 from afpose_core.markers.removal.cleaning import CleaningResult, Inpainter, MarkedFrame, clean_frame
 from afpose_core.progress import progress_bar
-
-In = TypeVar("In")
-Out = TypeVar("Out")
 
 # Unfinished work whose frames passed other checks than today's must not be resumed.
 CHECKS_VERSION = 3
@@ -245,7 +242,7 @@ def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
         pool.shutdown(cancel_futures=True)
 
 
-def _in_order(
+def _in_order[In, Out](
     pool: ThreadPoolExecutor, work: Callable[[In], Out], items: Iterable[In], ahead: int
 ) -> Iterator[Out]:
     """Map like the pool does, but take only a few items `ahead` of the results."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -19,11 +18,9 @@ LOOK_AHEAD = 8
 MIN_POINTS = 8
 MIN_LIKENESS = 0.6
 
-T = TypeVar("T")
-
 
 @dataclass(eq=False)
-class StreamFrame(Generic[T]):
+class StreamFrame[T]:
     """A frame of a `stream`. One with no `grey` neither gives nor takes."""
 
     item: T
@@ -32,7 +29,7 @@ class StreamFrame(Generic[T]):
     sheets: list[Sheet] = field(default_factory=list)
 
 
-def with_neighbours(frames: Iterable[StreamFrame[T]]) -> Iterator[StreamFrame[T]]:
+def with_neighbours[T](frames: Iterable[StreamFrame[T]]) -> Iterator[StreamFrame[T]]:
     """Yield the frames in order, each with what the frames before and after it showed."""
     window: list[StreamFrame[T]] = []
     for frame in frames:
@@ -47,12 +44,12 @@ def with_neighbours(frames: Iterable[StreamFrame[T]]) -> Iterator[StreamFrame[T]
     yield from window
 
 
-def _carry_back(window: list[StreamFrame[T]]) -> None:
+def _carry_back[T](window: list[StreamFrame[T]]) -> None:
     for later, earlier in pairwise(reversed(window)):
         _carry(later, earlier)
 
 
-def _carry(source: StreamFrame[T], target: StreamFrame[T]) -> None:
+def _carry[T](source: StreamFrame[T], target: StreamFrame[T]) -> None:
     if source.grey is None or target.grey is None or source.stream != target.stream:
         return
     known, lacking = (sum(len(one.inked) for one in x.sheets) for x in (source, target))

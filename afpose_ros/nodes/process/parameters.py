@@ -3,14 +3,12 @@
 import json
 import textwrap
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
 
 from afpose_core.errors import SettingsError
 from afpose_ros.parameters.declaration import Parameters
-
-ParametersT = TypeVar("ParametersT", bound=Parameters)
 
 
 def usage(executable: str, kind: type[Parameters]) -> str:
@@ -26,7 +24,7 @@ def usage(executable: str, kind: type[Parameters]) -> str:
     return "\n".join(lines)
 
 
-def declare_parameters(node: Any, kind: type[ParametersT]) -> ParametersT:
+def declare_parameters[ParametersT: Parameters](node: Any, kind: type[ParametersT]) -> ParametersT:
     values = {}
     for name, declaration in kind.declarations().items():
         descriptor = ParameterDescriptor(

@@ -2,12 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
-
-ItemT = TypeVar("ItemT")
 
 
-class NewestOnly(Generic[ItemT]):
+class NewestOnly[ItemT]:
     """A thread that always takes the latest item offered, so that lag cannot build up.
 
     Items with different keys do not displace each other, and take turns.
