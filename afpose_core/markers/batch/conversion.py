@@ -1,6 +1,5 @@
 """Cleaning many frames: several at a time, resumably, and with a report."""
 
-import errno
 import logging
 import math
 from collections import deque
@@ -14,8 +13,9 @@ import numpy as np
 
 from afpose_core.arrays import Image
 from afpose_core.drawing.figures import figure
-from afpose_core.errors import ImageError, OutputError, RequestLimitError
+from afpose_core.errors import ImageError, RequestLimitError
 from afpose_core.files.documents import write_json
+from afpose_core.files.full_disk import naming_full_disk
 from afpose_core.files.images import encode_png, read_image, write_image
 from afpose_core.files.journal import JOURNAL_FILES, Journal
 from afpose_core.files.outputs import check_output, move_into_place, resumable_work, staged_output
@@ -176,12 +176,12 @@ def converting(
     check_output(out, overwrite=overwrite, inputs=inputs)
     names = [*FILES, *report_files]
     check_report(report_path(out), names, overwrite=overwrite, inputs=inputs)
-    earlier = out.with_name(f"{out.name}.partial")
-    if is_outdated := (earlier / LEDGER).is_file():
-        check_replies_are_cached(earlier, tasks(), inpainter)
+    work = out.with_name(f"{out.name}.partial")
+    if is_outdated := (work / LEDGER).is_file():
+        check_replies_are_cached(work, tasks(), inpainter)
     writes = (*JOURNAL_FILES, f"{LEDGER}*", "output", "report", "pairs")
     with (
-        _naming_full_disk(out),
+        naming_full_disk(work),
         resumable_work(
             out, job, overwrite=overwrite, inputs=inputs, writes=writes, restart=is_outdated
         ) as folder,
@@ -192,20 +192,6 @@ def converting(
             conversion.write_report()
         place_report(conversion.report, report_path(out), names)
         move_into_place(conversion.output, out, overwrite=overwrite)
-
-
-@contextmanager
-def _naming_full_disk(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, OutputError) as error:
-        cause = error if isinstance(error, OSError) else error.__cause__
-        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise OutputError(
-                f"cannot write {out}: {cause.strerror}. Free some space on its disk, and run the "
-                "same command again to resume"
-            ) from error
-        raise
 
 
 def dry_run(tasks: Iterable[FrameTask], total: int, inpainter: Inpainter) -> dict[str, int]:
