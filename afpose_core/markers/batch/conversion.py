@@ -179,6 +179,7 @@ def converting(
     work = out.with_name(f"{out.name}.partial")
     if is_outdated := (work / LEDGER).is_file():
         check_replies_are_cached(work, tasks(), inpainter)
+        logger.info("An earlier afpose began this job. It starts again, from any cached replies")
     writes = (*JOURNAL_FILES, f"{LEDGER}*", "output", "report", "pairs")
     with (
         naming_full_disk(work),

@@ -192,10 +192,10 @@ def _contents(path: Path | None) -> str | None:
         return None
 
 
-def _store(name: Path, output: Path, outcome: CleaningResult) -> None:
+def _store(name: Path, output: Path, result: CleaningResult) -> None:
     path = (output / name).with_suffix(".png")
     path.parent.mkdir(parents=True, exist_ok=True)
-    if outcome.image is not None:
-        write_image(path, outcome.image)
-    if outcome.painted is not None:
-        write_fill(path, outcome.painted)
+    if result.image is not None:
+        write_image(path, result.image)
+    if result.painted is not None:
+        write_fill(path, result.painted)

@@ -71,12 +71,12 @@ class PrintedBoard:
         points, pixels = self._read(grey, find_dark_squares(grey) if quads is None else quads)
         best = np.zeros(len(points), bool), pixels
         # Generators disagree about which way up an AprilTag is.
-        for turn in range(4 if self.kind == "aprilgrid" else 1) if len(points) > 1 else ():
-            turned, tolerance = np.roll(pixels, turn, axis=1), TOLERANCE * mean_side(pixels)
-            if (plane := fit_plane(points, turned, tolerance=tolerance)) is not None:
-                errors = np.linalg.norm(transformed(plane, points) - turned, axis=2)
+        for rotation in range(4 if self.kind == "aprilgrid" else 1) if len(points) > 1 else ():
+            rotated, tolerance = np.roll(pixels, rotation, axis=1), TOLERANCE * mean_side(pixels)
+            if (plane := fit_plane(points, rotated, tolerance=tolerance)) is not None:
+                errors = np.linalg.norm(transformed(plane, points) - rotated, axis=2)
                 agreeing = (errors < tolerance).all(axis=1)
-                best = max(best, (agreeing, turned), key=lambda one: one[0].sum())
+                best = max(best, (agreeing, rotated), key=lambda one: one[0].sum())
         agreeing, pixels = best
         agreeing &= agreeing.sum() >= max(2, MIN_AGREEING_SHARE * len(points))
         return points[agreeing], pixels[agreeing]
@@ -95,10 +95,10 @@ class PrintedBoard:
         white = cells(toned(patches(grey, quads, PATCH)), codes.markerSize + 2 * frame)
         numbers, corners = [], []
         for quad, bits in zip(quads, white[:, frame:-frame, frame:-frame], strict=True):
-            known, number, turn = codes.identify(bits.astype(np.uint8), CORRECTION_RATE)
+            known, number, rotation = codes.identify(bits.astype(np.uint8), CORRECTION_RATE)
             if known and 0 <= number - self.first_id < len(self.markers):
                 numbers.append(number - self.first_id)
-                corners.append(np.roll(quad, turn, axis=0))
+                corners.append(np.roll(quad, rotation, axis=0))
         pixels = np.reshape(corners, (-1, 4, 2))
         distinct = outermost(pixels)
         return self.markers[np.array(numbers, int)[distinct]], pixels[distinct]

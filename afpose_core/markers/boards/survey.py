@@ -21,7 +21,7 @@ from afpose_core.markers.detection.sheets import Sheet
 from afpose_core.markers.detection.squares import find_squares
 
 MAX_FRAMES, TOUCHED_FRAMES = 120, 20
-MIN_SIGHTINGS = 3
+MIN_OBSERVATIONS = 3
 MIN_EXPLAINED = 0.6
 PICTURE_PIXELS = 700
 # How far beyond the outer markers the board's edge is looked for, in marker sides.
@@ -31,16 +31,16 @@ Posed = tuple[Frame, Pose]
 
 
 @dataclass(frozen=True, eq=False)
-class _Sightings:
+class _Observations:
     """Markers seen in any frame: the camera's place (n, 3) and rays to the corners (n, 4, 3)."""
 
-    eyes: Array
+    camera_positions: Array
     rays: Array
 
     def on_plane(self, normal: Array, height: float) -> Array:
         """Return the corners (n, 4, 2) where the rays meet a plane."""
-        lengths = (height - self.eyes @ normal)[:, None] / (self.rays @ normal)
-        points = self.eyes[:, None] + self.rays * lengths[..., None]
+        lengths = (height - self.camera_positions @ normal)[:, None] / (self.rays @ normal)
+        points = self.camera_positions[:, None] + self.rays * lengths[..., None]
         return np.asarray(points @ rotation_towards(normal)[:, :2])
 
 
@@ -52,22 +52,22 @@ def posed_frames(frames: Sequence[Frame], object_id: int) -> list[Posed]:
 
 def find_board(frames: Sequence[Posed]) -> Board:
     """Find the plane in which all frames' markers coincide, then their squares and its edge."""
-    frames = _thinned(frames)
-    seen = _sightings(frames, find_squares)
+    frames = _subsampled(frames)
+    seen = _observations(frames, find_squares)
     normal = _normal(seen)
     height = _height(seen, normal)
     groups = _groups(seen.on_plane(normal, height))
-    if sum(map(len, groups)) < MIN_EXPLAINED * len(seen.eyes):
+    if sum(map(len, groups)) < MIN_EXPLAINED * len(seen.camera_positions):
         raise BoardError("the markers do not stay in one place in the object's frame")
-    normal, height = _sharpen(seen, groups, normal, height)
+    normal, height = _refine_plane(seen, groups, normal, height)
     corners = seen.on_plane(normal, height)
     markers = np.array([_median_square(corners[group]) for group in _groups(corners)])
     markers = np.concatenate([markers, _touched(frames, markers, normal, height)])
-    # Turn the board's axes along the markers' edges, by as little as possible.
+    # Rotate the board's axes along the markers' edges, by as little as possible.
     edges = (markers - np.roll(markers, 1, axis=1)) @ (1, 1j)
-    turn = rotation_about_z(float(np.angle((edges**4).sum())) / 4)
+    rotation = rotation_about_z(float(np.angle((edges**4).sum())) / 4)
     axes = rotation_towards(normal)
-    board = Board(Pose(axes @ turn, normal * height), np.zeros(2), markers @ turn[:2, :2])
+    board = Board(Pose(axes @ rotation, normal * height), np.zeros(2), markers @ rotation[:2, :2])
     side = board.marker_side
     low, high = board.markers.min(axis=(0, 1)), board.markers.max(axis=(0, 1))
     padded = _framed(board, low - EDGE_REACH * side, high + EDGE_REACH * side)
@@ -83,7 +83,7 @@ def top_down(board: Board, frames: Sequence[Posed], *, margin: float = 0.05) -> 
     left, top = (extent - step) / 2 * (-1, 1)
     plane_from_picture = np.array([[step, 0, left], [0, -step, top], [0, 0, 1]])
     layers = []
-    for frame, pose in _thinned(frames)[:: -(-len(_thinned(frames)) // 40)]:
+    for frame, pose in _subsampled(frames)[:: -(-len(_subsampled(frames)) // 40)]:
         homography = (
             Sheet.from_board(board, pose, frame.camera).image_from_plane @ plane_from_picture
         )
@@ -108,7 +108,7 @@ def marker_density(board: Board, frames: Sequence[Posed]) -> Array:
     return total / len(frames)
 
 
-def _thinned(frames: Sequence[Posed]) -> Sequence[Posed]:
+def _subsampled(frames: Sequence[Posed]) -> Sequence[Posed]:
     return frames[:: max(1, -(-len(frames) // MAX_FRAMES))]
 
 
@@ -122,7 +122,7 @@ def _touched(frames: Sequence[Posed], markers: Array, normal: Array, height: flo
     """Return the markers that something lies on, which are whole in no frame."""
     frames = frames[:: -(-len(frames) // TOUCHED_FRAMES)]
     with suppress(BoardError):
-        corners = _sightings(frames, _with_touched_markers).on_plane(normal, height)
+        corners = _observations(frames, _with_touched_markers).on_plane(normal, height)
         groups = _groups(corners)
         often = [group for group in groups if len(group) > 0.5 * len(groups[0])]
         found = np.reshape([_median_square(corners[group]) for group in often], (-1, 4, 2))
@@ -130,19 +130,21 @@ def _touched(frames: Sequence[Posed], markers: Array, normal: Array, height: flo
     return markers[:0]
 
 
-def _sightings(frames: Sequence[Posed], find: Callable[[Image], Array]) -> _Sightings:
-    eyes, rays = [], []
+def _observations(frames: Sequence[Posed], find: Callable[[Image], Array]) -> _Observations:
+    camera_positions, rays = [], []
     for frame, pose in frames:
         for corners in find(frame.read_image()):
-            eyes.append(pose.inverse().translation)
+            camera_positions.append(pose.inverse().translation)
             rays.append(frame.camera.unproject(corners) @ pose.rotation)
-    if len(eyes) < 2 * MIN_SIGHTINGS:
-        raise BoardError(f"only {len(eyes)} square markers were seen in {len(frames)} frames")
-    return _Sightings(np.array(eyes), np.array(rays))
+    if len(camera_positions) < 2 * MIN_OBSERVATIONS:
+        raise BoardError(
+            f"only {len(camera_positions)} square markers were seen in {len(frames)} frames"
+        )
+    return _Observations(np.array(camera_positions), np.array(rays))
 
 
-def _normal(seen: _Sightings) -> Array:
-    """A square's opposite sides are parallel, so each sighting gives the plane's direction."""
+def _normal(seen: _Observations) -> Array:
+    """A square's opposite sides are parallel, so each observation gives the plane's direction."""
     sides = np.cross(seen.rays, np.roll(seen.rays, 1, axis=1))
     normals = np.cross(np.cross(sides[:, 0], sides[:, 2]), np.cross(sides[:, 1], sides[:, 3]))
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
@@ -151,16 +153,19 @@ def _normal(seen: _Sightings) -> Array:
     return np.asarray(median / (np.linalg.norm(median) + 1e-12))
 
 
-def _height(seen: _Sightings, normal: Array) -> float:
-    """Slide the plane to where the most sightings coincide."""
-    lowest, reach = np.quantile(seen.eyes @ normal, 0.02), np.linalg.norm(seen.eyes, axis=1).mean()
+def _height(seen: _Observations, normal: Array) -> float:
+    """Slide the plane to where the most observations coincide."""
+    lowest, reach = (
+        np.quantile(seen.camera_positions @ normal, 0.02),
+        np.linalg.norm(seen.camera_positions, axis=1).mean(),
+    )
     heights = np.linspace(-reach, lowest - 0.02 * reach, 240)
     counts = []
     for height in heights:
         corners = seen.on_plane(normal, height)
         tree = KDTree(corners.mean(axis=1))
         counts.append(tree.count_neighbors(tree, 0.15 * _typical_side(corners)))
-    if np.ptp(seen.eyes, axis=0).max() < 0.05 * reach:
+    if np.ptp(seen.camera_positions, axis=0).max() < 0.05 * reach:
         raise BoardError("the frames are all taken from one place, so the board's depth is unknown")
     return float(heights[np.argmax(counts)])
 
@@ -170,43 +175,47 @@ def _typical_side(corners: Array) -> float:
 
 
 def _groups(corners: Array) -> list[Array]:
-    """Return the indices of each marker's sightings, densest first."""
+    """Return the indices of each marker's observations, densest first."""
     centres, side = corners.mean(axis=1), _typical_side(corners)
     tree, free, groups = KDTree(centres), np.ones(len(centres), bool), []
     crowding = tree.query_ball_point(centres, 0.15 * side, return_length=True)
     for seed in np.argsort(-crowding):
-        if free[seed] and crowding[seed] >= max(MIN_SIGHTINGS, 0.04 * crowding.max()):
+        if free[seed] and crowding[seed] >= max(MIN_OBSERVATIONS, 0.04 * crowding.max()):
             distances = np.linalg.norm(centres - centres[seed], axis=1)
             groups.append(np.flatnonzero(free & (distances < 0.3 * side)))
             free &= distances > 0.7 * mean_side(corners[seed])
     return groups
 
 
-def _sharpen(
-    seen: _Sightings, groups: Sequence[Array], normal: Array, height: float
+def _refine_plane(
+    seen: _Observations, groups: Sequence[Array], normal: Array, height: float
 ) -> tuple[Array, float]:
-    """Tilt and shift the plane until each marker's sightings lie closest together."""
+    """Tilt and shift the plane until each marker's observations lie closest together."""
     axes, side = rotation_towards(normal), _typical_side(seen.on_plane(normal, height))
 
     def plane(values: Array) -> tuple[Array, float]:
         tilted = axes @ homogeneous(values[:2] / 10)
         return tilted / np.linalg.norm(tilted), height + float(values[2]) * side
 
-    def spread(values: Array) -> float:
+    def mean_residual(values: Array) -> float:
         centres = seen.on_plane(*plane(values)).mean(axis=1)
-        gaps = [np.linalg.norm(centres[g] - np.median(centres[g], axis=0), axis=1) for g in groups]
-        return float(np.concatenate(gaps).mean() / side)
+        residuals = [
+            np.linalg.norm(centres[g] - np.median(centres[g], axis=0), axis=1) for g in groups
+        ]
+        return float(np.concatenate(residuals).mean() / side)
 
     start = np.vstack([np.zeros(3), 0.1 * np.eye(3)])
     return plane(
-        minimize(spread, start[0], method="Nelder-Mead", options={"initial_simplex": start}).x
+        minimize(
+            mean_residual, start[0], method="Nelder-Mead", options={"initial_simplex": start}
+        ).x
     )
 
 
-def _median_square(sightings: Array) -> Array:
-    """Return the square at the sightings' median place, size and direction."""
-    centres = sightings.mean(axis=1, keepdims=True)
-    arms = (sightings - centres) @ (1, 1j)
+def _median_square(observations: Array) -> Array:
+    """Return the square at the observations' median place, size and direction."""
+    centres = observations.mean(axis=1, keepdims=True)
+    arms = (observations - centres) @ (1, 1j)
     arm = np.median(np.abs(arms).mean(axis=1)) * np.exp(1j * np.angle((arms**4).sum()) / 4)
     corners = arm * 1j ** np.arange(len(UNIT_SQUARE))
     return np.asarray(np.median(centres, axis=0) + np.column_stack([corners.real, corners.imag]))

@@ -59,7 +59,7 @@ class Blobs:
     @classmethod
     def from_grey(cls, grey: Array) -> Blobs:
         sharp = sharpened(grey)
-        quads = np.concatenate([_quads(grey), _quads(sharp)])
+        quads = np.concatenate([_quads(grey, PYRAMID_LEVELS), _quads(sharp, 1)])
         blobs = cls._among(sharp, snapped(sharp, quads, 0.1))
         # A marker that something dark touches is no blob of its own, so look beside the others.
         beside = _beside(sharp, blobs.quads[blobs.framed])
@@ -105,13 +105,13 @@ def nearest_pairs(centres: Array) -> Array:
     return np.asarray(pairs[pairs[:, 0] != pairs[:, 1]])
 
 
-def _quads(grey: Array) -> Array:
+def _quads(grey: Array, octaves: int) -> Array:
     """Return a quadrilateral (n, 4, 2), clockwise, around each compact dark blob.
 
     One square is usually returned several times, from different thresholds.
     """
     found, level = [np.zeros((0, 4, 2))], cv2.GaussianBlur(grey, (3, 3), 0.6)
-    for octave in range(PYRAMID_LEVELS):
+    for octave in range(octaves):
         found += [_parallelograms(mask) * 2**octave for mask in _dark_masks(level)]
         level = cv2.pyrDown(level)
     quads = np.concatenate(found)

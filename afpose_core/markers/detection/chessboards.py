@@ -19,8 +19,8 @@ def chess_squares(grey: Array, quads: Array) -> Array:
         return quads[:0]
     quads = quads[lightest_tones(grey, quads, patches(grey, quads, PATCH)) < 0.4]
     sides = side_lengths(quads).mean(axis=1)
-    gaps = np.linalg.norm(located(quads, DIAGONALS)[:, :, None] - quads.mean(axis=1), axis=3)
-    meets = (gaps < 0.4 * sides[:, None, None]).any(axis=1)
+    distances = np.linalg.norm(located(quads, DIAGONALS)[:, :, None] - quads.mean(axis=1), axis=3)
+    meets = (distances < 0.4 * sides[:, None, None]).any(axis=1)
     meets &= meets.T
     _, boards = connected_components(meets)
     order = np.argsort(-meets.sum(axis=1), kind="stable")

@@ -33,7 +33,7 @@ class DecodedMarker:
     fit: float
 
     @property
-    def doubtful(self) -> bool:
+    def is_unreliable(self) -> bool:
         """One dictionary corrects so many cells that a letter or a stain often reads in it."""
         return self.corrected and self.chance > 0.002
 
@@ -51,13 +51,15 @@ def read_codes(patches: Array) -> list[DecodedMarker | None]:
         white = cells(tones, size + 2 * frame)
         codes = white[:, frame:-frame, frame:-frame]
         framed = np.pad(codes, ((0, 0), (frame, frame), (frame, frame)))
-        stray = (white != framed).sum(axis=(1, 2))
-        chosen = np.flatnonzero((stray <= 0.35 * size**2) & codes.any(axis=(1, 2)))
+        frame_errors = (white != framed).sum(axis=(1, 2))
+        chosen = np.flatnonzero((frame_errors <= 0.35 * size**2) & codes.any(axis=(1, 2)))
         for index, fit in zip(chosen, cell_fit(tones[chosen], framed[chosen]), strict=True):
             if fit > MIN_FIT:
                 matches = _matches(np.ascontiguousarray(codes[index], np.uint8))
                 found[index] += [DecodedMarker(*match, float(fit)) for match in matches]
-    return [min(some, key=lambda one: (one.doubtful, one.chance), default=None) for some in found]
+    return [
+        min(some, key=lambda one: (one.is_unreliable, one.chance), default=None) for some in found
+    ]
 
 
 def _matches(bits: Array) -> list[tuple[str, int, float, bool]]:

@@ -37,15 +37,21 @@ def find_sheets(
         # A labelled board lists only its markers, which may stand in a chessboard.
         listed = known.has(markers)
         sheets = [known, *filter(None, (_charuco(grey, x, markers) for x in markers[listed][:1]))]
-    for marker in markers[~listed] if known else markers:
-        if not any(sheet.has(marker[None])[0] for sheet in sheets):
-            found = _charuco(grey, marker, markers) or _grid(grey, marker, markers)
-            sheets = merged(sheets, found)
-    for solid in solids:
-        if not any(sheet.has(solid[None])[0] for sheet in sheets):
-            chessboard = _chessboard(grey, solid, USUAL_SHARE)
-            sheets = merged(sheets, chessboard) if chessboard else sheets
+    left = markers[~listed] if known else markers
+    while len(left := _unexplained(left, sheets)):
+        found = _charuco(grey, left[0], markers) or _grid(grey, left[0], markers)
+        sheets, left = merged(sheets, found), left[1:]
+    while len(solids := _unexplained(solids, sheets)):
+        if chessboard := _chessboard(grey, solids[0], USUAL_SHARE):
+            sheets = merged(sheets, chessboard)
+        solids = solids[1:]
     return sheets
+
+
+def _unexplained(quads: Array, sheets: list[Sheet]) -> Array:
+    for sheet in sheets:
+        quads = quads[~sheet.has(quads)]
+    return quads
 
 
 def _charuco(grey: Array, marker: Array, others: Array) -> Sheet | None:

@@ -10,9 +10,9 @@ from afpose_core.markers.detection.codes import read_codes
 from afpose_core.markers.detection.outlines import OutlineSearch, dark_squares, outlined
 from afpose_core.markers.detection.patterns import PATCH
 from afpose_core.markers.detection.quads import as_grey, outermost, patches, sampled, side_lengths
-from afpose_core.markers.detection.squares import CERTAIN, MIN_SIDE, markers_among
+from afpose_core.markers.detection.squares import MAX_CERTAIN_CHANCE, MIN_SIDE, markers_among
 
-# The first is how OpenCV looks unless it is told otherwise.
+# The first has OpenCV's default settings.
 SEARCHES = (
     OutlineSearch(),
     OutlineSearch(2, 0.6, (13, 13, 1)),
@@ -49,11 +49,11 @@ def inspect(
     quads = np.concatenate([squares, raw, outlines[outlined(grey, outlines, 0.6)]])
     large = side_lengths(quads).min(axis=1) >= MIN_SIDE
     quads, dark = quads[large], np.flatnonzero(large) < len(squares)
-    readings = read_codes(patches(grey, quads, PATCH))
-    chances = np.array([one.chance if one else np.inf for one in readings])
-    sound = np.array([one is not None and not one.doubtful for one in readings], bool)
-    decoded = chances < CERTAIN
-    for mask, counted in ((band, sound & dark), (painted, np.isfinite(chances))):
+    codes = read_codes(patches(grey, quads, PATCH))
+    chances = np.array([one.chance if one else np.inf for one in codes])
+    reliable = np.array([one is not None and not one.is_unreliable for one in codes], bool)
+    decoded = chances < MAX_CERTAIN_CHANCE
+    for mask, counted in ((band, reliable & dark), (painted, np.isfinite(chances))):
         if mask is not None:
             decoded |= counted & _on(mask, quads)
     markers = np.concatenate([markers_among(grey, squares), quads[decoded]])

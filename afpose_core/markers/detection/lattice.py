@@ -158,9 +158,9 @@ class Lattice:
 
     def _flanked(self, places: Array) -> Mask:
         """Tell which places are gaps in a row of at least three squares."""
-        gaps = places[:, None] - self.places
+        offsets = places[:, None] - self.places
         before, after = (
-            ((sign * gaps > 0) & (gaps[..., ::-1] == 0)).sum(axis=1) for sign in (1, -1)
+            ((sign * offsets > 0) & (offsets[..., ::-1] == 0)).sum(axis=1) for sign in (1, -1)
         )
         return np.asarray(((before * after > 0) & (before + after > 2)).any(axis=1))
 

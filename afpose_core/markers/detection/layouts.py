@@ -33,7 +33,7 @@ MIN_GAP = 0.19
 FIT_AT_SIDES, MIN_FITS = (20, 35), (0.89, 0.975)
 # How light a marker may be just inside its corners, where its ink is 0 and its paper is 1.
 MAX_CORNER_TONE = 0.15
-# The median correlation of patterns with themselves turned by 180°. Above the first they are
+# The median correlation of patterns with themselves rotated by 180°. Above the first they are
 # letters. Below the second they are codes, which are designed to show which way up they are.
 MAX_SYMMETRY, CODE_SYMMETRY = 0.72, 0.35
 

@@ -15,7 +15,7 @@ MIN_CONTRAST = 6
 
 @dataclass(frozen=True)
 class OutlineSearch:
-    """One way to look at an image.
+    """One scale, exposure and threshold at which to trace outlines.
 
     With a `gamma`, the image is first brightened until its lightest parts are white. `windows` are
     the first, last and step of the local threshold's sizes. `thinned` shrinks what is dark, which

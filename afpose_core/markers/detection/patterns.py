@@ -22,7 +22,7 @@ class Patterns:
 
     `fit` is the correlation with the nearest black and white cells in a black frame. `squareness`
     is 1 if all edges run along the sides, and 0 for a disc. `symmetry` is the correlation with the
-    patch turned by half, which a code avoids. `light` is the share that is nearer white than black.
+    patch rotated by 180°, which codes keep low. `light` is the share of pixels nearer to white.
     """
 
     fit: Array
@@ -36,9 +36,9 @@ class Patterns:
         inner = tones[INSIDE]
         fits = [cell_fit(tones, np.pad(cells(tones, n)[:, 1:-1, 1:-1], _FRAME)) for n in CELLS]
         down, across = np.gradient(tones[:, 4:-4, 4:-4], axis=(1, 2))
-        turned = np.square(across + 1j * down)
-        strength = np.abs(turned) + 1e-9
-        squareness = ((turned**2).real / strength).sum(axis=(1, 2)) / strength.sum(axis=(1, 2))
+        doubled = np.square(across + 1j * down)
+        strength = np.abs(doubled) + 1e-9
+        squareness = ((doubled**2).real / strength).sum(axis=(1, 2)) / strength.sum(axis=(1, 2))
         symmetry = correlations(inner, inner[:, ::-1, ::-1])
         return cls(np.max(fits, axis=0), squareness, symmetry, (tones > 0.5).mean(axis=(1, 2)))
 
@@ -64,9 +64,9 @@ def cells(tones: Array, count: int) -> Array:
 def cell_fit(tones: Array, white: Array) -> Array:
     """Return how well each patch correlates with its cells on white paper, at the best blur."""
     ink = (~white).astype(np.float32)
-    spreads = (_spread(white.shape[1], blur) for blur in BLURS)
+    weights = (_blur_weights(white.shape[1], blur) for blur in BLURS)
     return np.asarray(
-        np.max([correlations(tones[INSIDE], -(s @ ink @ s.T)[INSIDE]) for s in spreads], axis=0)
+        np.max([correlations(tones[INSIDE], -(s @ ink @ s.T)[INSIDE]) for s in weights], axis=0)
     )
 
 
@@ -84,7 +84,7 @@ def correlations(first: Array, second: Array) -> Array:
 
 
 @cache
-def _spread(count: int, blur: float) -> Array:
+def _blur_weights(count: int, blur: float) -> Array:
     """Return each cell's share of each pixel along one axis, as (PATCH, count)."""
-    gaps = (np.arange(PATCH)[:, None] + 0.5) / PATCH - np.arange(count + 1) / count
-    return np.asarray(-np.diff(ndtr(gaps / blur), axis=1), np.float32)
+    offsets = (np.arange(PATCH)[:, None] + 0.5) / PATCH - np.arange(count + 1) / count
+    return np.asarray(-np.diff(ndtr(offsets / blur), axis=1), np.float32)

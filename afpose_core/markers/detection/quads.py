@@ -81,7 +81,7 @@ def edge_tones(image: Array, quads: Array) -> tuple[Array, Array]:
 
 
 def snapped(grey: Array, quads: Array, reach: float) -> Array:
-    """Move each side by up to `reach` sides, to where dark turns to light outwards."""
+    """Move each side by up to `reach` sides, to where dark changes to light outwards."""
     offsets = np.linspace(-reach, reach, SNAP_STEPS + 2)
     values = sampled(grey, located(quads, around(tuple(offsets), 8)))
     # Each half of a side finds its own edge, which gives the side's tilt.
@@ -108,8 +108,8 @@ def side_lengths(quads: Array) -> Array:
 def holds(quads: Array, points: Array) -> Array:
     """Tell whether each convex quadrilateral holds each point (m, 2), as (n, m)."""
     corners = homogeneous(quads)
-    turns = np.cross(corners, np.roll(corners, -1, axis=1)) @ homogeneous(points).T
-    return np.asarray((turns > 0).all(axis=1) | (turns < 0).all(axis=1))
+    sides = np.cross(corners, np.roll(corners, -1, axis=1)) @ homogeneous(points).T
+    return np.asarray((sides > 0).all(axis=1) | (sides < 0).all(axis=1))
 
 
 def outermost(quads: Array) -> Array:

@@ -21,7 +21,10 @@ SNAP_REACHES = (0.6, 0.3)
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """Markers' `squares` and plain black `solids`, each (n, 4, 2), in a plane.
+    """A board or a loose marker, as one image shows it.
+
+    `squares` are the markers' corners in the sheet's plane, and `solids` those of its plain black
+    squares, such as a chessboard's. Both are (n, 4, 2).
 
     `margin` is the paper that goes with a marker, as a share of its side.
     """
@@ -73,11 +76,11 @@ class Sheet:
         for reach in SNAP_REACHES:
             flat = transformed(np.linalg.inv(sheet.image_from_plane), detected)
             centres = flat.mean(axis=1, keepdims=True)
-            gaps = np.linalg.norm(centres - self.squares.mean(axis=1), axis=2)
-            ours = (gaps < reach * mean_side(self.squares)).any(axis=1)
+            distances = np.linalg.norm(centres - self.squares.mean(axis=1), axis=2)
+            ours = (distances < reach * mean_side(self.squares)).any(axis=1)
             if ours.sum() < 3:
                 break
-            known = self.squares[gaps[ours].argmin(axis=1)]
+            known = self.squares[distances[ours].argmin(axis=1)]
             moved = (flat - centres)[ours] + known.mean(axis=1, keepdims=True)
             order = np.linalg.norm(moved[:, :, None] - known[:, None], axis=3).argmin(axis=2)
             matched = np.take_along_axis(known, order[..., None], axis=1)

@@ -27,9 +27,9 @@ SEARCHES = (
 )
 MIN_SIDE = 6
 # Random cells read as a code this rarely, or less, only on a real marker.
-CERTAIN = 1e-6
+MAX_CERTAIN_CHANCE = 1e-6
 # Squares of a similar size within this many sides of each other are judged together.
-COMPANY_REACH = 4.0
+NEIGHBOUR_REACH = 4.0
 
 
 def find_squares(image: Image) -> Array:
@@ -61,19 +61,23 @@ def markers_among(grey: Array, quads: Array) -> Array:
     )
     cellular = (patterns.fit > 0.98) & (patterns.squareness > 0.45) & (patterns.light > 0.1)
     cellular &= (sides.min(axis=1) > 14) & (patterns.symmetry < 0.95)
-    # Reading takes time, so it is left out where plain cells have nothing more to prove.
+    # Decoding takes time, so it is left out where plain cells have nothing more to prove.
     unsure = np.flatnonzero(~cellular | (cellular.mean() < 0.5))
-    readings: list[DecodedMarker | None] = [None] * len(quads)
+    codes: list[DecodedMarker | None] = [None] * len(quads)
     for index, one in zip(unsure, read_codes(pictures[unsure]), strict=True):
-        readings[index] = None if one is None or one.doubtful else one
-    chances = np.array([one.chance if one else 1 for one in readings])
+        codes[index] = None if one is None or one.is_unreliable else one
+    chances = np.array([one.chance if one else 1 for one in codes])
     sizes = sides.mean(axis=1)
-    company = np.linalg.norm(centres[:, None] - centres, axis=2) < COMPANY_REACH * sizes[:, None]
-    company &= np.abs(np.log(sizes[:, None] / sizes)) < 0.45
+    neighbours = (
+        np.linalg.norm(centres[:, None] - centres, axis=2) < NEIGHBOUR_REACH * sizes[:, None]
+    )
+    neighbours &= np.abs(np.log(sizes[:, None] / sizes)) < 0.45
     convincing = cellular | _coded(patterns, chances, sides.min(axis=1))
-    accepted = convincing & (company @ convincing.astype(int) >= 0.5 * company.sum(axis=1))
-    accepted |= (chances < CERTAIN) | _of_one_dictionary(readings, company)
-    accepted |= _blurred_board(patterns, lightest, _has_corner_squares(grey, quads), company, quads)
+    accepted = convincing & (neighbours @ convincing.astype(int) >= 0.5 * neighbours.sum(axis=1))
+    accepted |= (chances < MAX_CERTAIN_CHANCE) | _of_one_dictionary(codes, neighbours)
+    accepted |= _blurred_board(
+        patterns, lightest, _has_corner_squares(grey, quads), neighbours, quads
+    )
     return np.asarray(quads[accepted][outermost(quads[accepted])])
 
 
@@ -86,11 +90,11 @@ def _coded(patterns: Patterns, chances: Array, sides: Array) -> Mask:
 
 
 def _blurred_board(
-    patterns: Patterns, lightest: Array, cornered: Mask, company: Mask, quads: Array
+    patterns: Patterns, lightest: Array, cornered: Mask, neighbours: Mask, quads: Array
 ) -> Mask:
     """Mark squares that are too blurred to read, but together are unlike any set of letters."""
     distinct = np.isin(np.arange(len(quads)), outermost(quads))
-    company = company & distinct
+    neighbours = neighbours & distinct
     fitting = patterns.fit > 0.88
     signs = (
         fitting & (patterns.symmetry < 0.35) & (patterns.light > 0.25) & (lightest > 0.65),
@@ -99,8 +103,8 @@ def _blurred_board(
         & (lightest > 0.9),
         fitting & cornered,
     )
-    counts = (np.where(sign, company @ sign.astype(int), 0) for sign in signs)
-    return np.asarray(np.max([*counts], axis=0) >= np.maximum(3, 0.65 * company.sum(axis=1)))
+    counts = (np.where(sign, neighbours @ sign.astype(int), 0) for sign in signs)
+    return np.asarray(np.max([*counts], axis=0) >= np.maximum(3, 0.65 * neighbours.sum(axis=1)))
 
 
 def _has_corner_squares(grey: Array, quads: Array) -> Mask:
@@ -119,17 +123,17 @@ def lightest_tones(grey: Array, quads: Array, pictures: Array) -> Array:
     return np.asarray((lightest - ink) / np.maximum(paper - ink, 1))
 
 
-def _of_one_dictionary(readings: Sequence[DecodedMarker | None], company: Mask) -> Mask:
+def _of_one_dictionary(codes: Sequence[DecodedMarker | None], neighbours: Mask) -> Mask:
     """Mark squares that read as different codes of one dictionary too often for chance."""
     families = defaultdict(list)
-    for index, one in enumerate(readings):
+    for index, one in enumerate(codes):
         if one and one.fit > 0.85:
             # The dictionaries of one size are parts of the largest.
             families[one.dictionary.rstrip("0125")].append((index, one))
-    accepted = np.zeros(len(readings), bool)
+    accepted = np.zeros(len(codes), bool)
     for members in families.values():
         for index, _ in members:
-            chances = {one.id: one.chance for other, one in members if company[index, other]}
-            enough = len(chances) >= max(2, 0.4 * company[index].sum())
+            chances = {one.id: one.chance for other, one in members if neighbours[index, other]}
+            enough = len(chances) >= max(2, 0.4 * neighbours[index].sum())
             accepted[index] = enough and np.prod([*chances.values()]) < 1e-4
     return accepted

@@ -26,7 +26,7 @@ from afpose_core.markers.detection.sheets import Sheet
 
 # How well black and white cells must explain a square, at these sides in pixels.
 FIT_AT_SIDES, MIN_FITS = (13, 25, 35), (0.905, 0.935, 0.975)
-# The correlation with itself turned by 180°. A highlight in a corner is below, and a hole above.
+# The correlation with itself rotated by 180°. A highlight in a corner is below, and a hole above.
 SYMMETRY_RANGE = (0.0, 0.93)
 # The difference between a pixel's colour channels, as a fraction of the paper's brightness.
 MAX_CHROMA = 0.35

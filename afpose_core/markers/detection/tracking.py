@@ -1,4 +1,4 @@
-"""Carrying a board from one frame of a video to its neighbours."""
+"""Tracking a board into the frames of a video in which it was not detected."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,15 +13,15 @@ from afpose_core.markers.detection.patterns import correlations
 from afpose_core.markers.detection.quads import patches, polygon_mask, snapped
 from afpose_core.markers.detection.sheets import Sheet, fit_plane, merged
 
-# A board reaches at least this many frames back from where it is first seen, and any number on.
+# A board is tracked forwards without limit, and backwards for at least this many frames.
 LOOK_AHEAD = 8
 MIN_POINTS = 8
-MIN_LIKENESS = 0.6
+MIN_CORRELATION = 0.6
 
 
 @dataclass(eq=False)
 class StreamFrame[T]:
-    """A frame of a `stream`. One with no `grey` neither gives nor takes."""
+    """A frame of a `stream`. Without `grey`, no board is tracked into it or out of it."""
 
     item: T
     stream: str
@@ -82,7 +82,7 @@ def _followed(sheet: Sheet, before: Array, after: Array) -> Sheet | None:
         np.nan_to_num(patches(grey, one.in_image(grown(squares, 0.2)), 16))
         for grey, one in zip(soft, (sheet, moved), strict=True)
     )
-    alike = correlations(old, new) > MIN_LIKENESS
+    alike = correlations(old, new) > MIN_CORRELATION
     if alike.sum() < max(1, 0.25 * len(alike)):
         return None
     # Its own edges keep it from drifting, however long it goes unread.

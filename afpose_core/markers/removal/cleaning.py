@@ -31,9 +31,11 @@ MAX_WIDENINGS = 4
 
 
 class Inpainter(Protocol):
-    """`workers` frames may be painted at once. One that is not `exact` redraws the whole frame.
+    """A backend that paints over markers.
 
-    One with a `max_requests` is paid for by the request.
+    It paints `workers` frames at once, and has `attempts` tries at each. If it is `exact`, its
+    result lines up with the frame already; otherwise that is registered first. `max_requests` is
+    `None` unless each request costs money.
     """
 
     name: str
@@ -45,7 +47,7 @@ class Inpainter(Protocol):
     def paint(self, image: Image, sheets: Sequence[Sheet], mask: Mask, rejected: int) -> Image:
         """Return the frame without markers, at any size, or raise `FrameRefusedError`.
 
-        It must differ from the `rejected` pictures before it.
+        `rejected` counts its earlier results for this frame that failed. This one must differ.
         """
 
     def needs_request(self, image: Image) -> bool:

@@ -9,7 +9,7 @@ from afpose_core.arrays import Array, Image, Mask, Size, image_size
 from afpose_core.geometry.board import grown
 from afpose_core.markers.detection.quads import polygon_mask
 from afpose_core.markers.detection.sheets import Sheet
-from afpose_core.markers.removal.occlusion import covering
+from afpose_core.markers.removal.occlusion import occluders
 
 REGIONS = ("object", "markers", "board", "other")
 
@@ -42,7 +42,7 @@ def paintable(image: Image, sheets: Sequence[Sheet]) -> Mask:
             window = np.s_[max(top - 4, 0) : top + height + 4, max(left - 4, 0) : left + width + 4]
             corner = window[1].start, window[0].start
             squares, solids = (sheet.in_image(x) - corner for x in (sheet.squares, sheet.solids))
-            mask[window] |= own[window] & ~covering(image[window], squares, solids, own[window])
+            mask[window] |= own[window] & ~occluders(image[window], squares, solids, own[window])
     return mask
 
 

@@ -33,7 +33,7 @@ MIN_PAPER_TOLERANCE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class _Edges:
-    """Points along squares' sides (n, 4, m), the colours on both hands, and if they differ."""
+    """Points along squares' sides (n, 4, m), with their ink, paper and visibility."""
 
     quads: Array
     pixels: Array
@@ -72,7 +72,7 @@ class _Edges:
         )
 
 
-def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
+def occluders(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
     """Return the things over a board's `band`, given its markers' and solids' corners.
 
     Glare and shadow change a marker's tones too, but its edge still shows through them.
@@ -86,7 +86,7 @@ def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
         scale = MAX_SIDE / side
         small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         squares, solids = ((quads + 0.5) * scale - 0.5 for quads in (squares, solids))
-        found = covering(small, squares, solids, _resized(band, image_size(small)))
+        found = occluders(small, squares, solids, _resized(band, image_size(small)))
         return _resized(found, size)
     large = solids[side_lengths(solids).mean(axis=1) > side]
     groups = [_Edges.from_quads(image, quads) for quads in (squares, large) if len(quads)]
@@ -98,16 +98,16 @@ def covering(image: Image, squares: Array, solids: Array, band: Mask) -> Mask:
     grey, black_grey, white_grey = (_grey(x) for x in (pixels, black, white))
     contrast = np.maximum(white_grey - black_grey, 8)
     tone = (grey - black_grey) / contrast
-    stray = _stray(pixels, black, white, tone)
+    residuals = _colour_residuals(pixels, black, white, tone)
     # Lenses and JPEG put coloured fringes on sharp edges.
-    ripple = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _disc(3))
+    gradient = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _disc(3))
     width = max(3, round(0.06 * side) | 1)
-    found = _solid(stray > 0.08 * contrast + 5 + 0.25 * ripple, width)
+    found = _opened(residuals > 0.08 * contrast + 5 + 0.25 * gradient, width)
     inked = polygon_mask(np.concatenate([squares, solids]), size)
-    found = connected_to(found, _solid(found, 2 * width + 1) | ~band | ~_dilated(inked, width + 4))
-    found |= _dilated(found, 5) & (stray > 0.08 * contrast + 5) & (tone < 0.75)
+    found = connected_to(found, _opened(found, 2 * width + 1) | ~band | ~_dilated(inked, width + 4))
+    found |= _dilated(found, 5) & (residuals > 0.08 * contrast + 5) & (tone < 0.75)
     if groups[-1].sharp:
-        found |= _on_paper(grey / np.maximum(white_grey, 1), ripple / contrast, band, inked, side)
+        found |= _on_paper(grey / np.maximum(white_grey, 1), gradient / contrast, band, inked, side)
     for edges in groups:
         # Nothing reaches into a square whose whole edge shows.
         intact = polygon_mask(edges.quads[edges.clear.all(axis=(1, 2))], size)
@@ -130,9 +130,9 @@ def _colours(groups: list[_Edges], band: Mask, side: float) -> tuple[Array, Arra
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
-def _stray(pixels: Array, black: Array, white: Array, tone: Array) -> Array:
+def _colour_residuals(pixels: Array, black: Array, white: Array, tone: Array) -> Array:
     """Return how far each colour is from a mix of ink and paper."""
-    stray = np.empty_like(tone)
+    residuals = np.empty_like(tone)
     for y, x in np.ndindex(tone.shape):
         grey, square, along, power = 0.0, 0.0, 0.0, 3e-3
         for channel in range(3):
@@ -145,21 +145,21 @@ def _stray(pixels: Array, black: Array, white: Array, tone: Array) -> Array:
             power += (paper - grey) ** 2
         # Video keeps colour at a lower resolution, so the paper's tint bleeds into the ink.
         bled = min(max(along / power, -0.6), 0.6)
-        stray[y, x] = np.sqrt(abs(square - bled * (2 * along - bled * power)))
-    return stray
+        residuals[y, x] = np.sqrt(abs(square - bled * (2 * along - bled * power)))
+    return residuals
 
 
-def _on_paper(lightness: Array, ripple: Array, band: Mask, inked: Mask, side: float) -> Mask:
+def _on_paper(lightness: Array, gradient: Array, band: Mask, inked: Mask, side: float) -> Mask:
     """Find what is lighter or darker than the paper, by more than this paper itself varies."""
     reach = max(2, round(0.05 * side))
     bare = band & ~_dilated(inked, 2 * reach + 1)
-    even = bare & (ripple < 0.1) & (np.abs(lightness - 1) < 0.3)
+    even = bare & (gradient < 0.1) & (np.abs(lightness - 1) < 0.3)
     if even.sum() < 20:
-        return _solid(bare & (lightness < 0.5), 3)
+        return _opened(bare & (lightness < 0.5), 3)
     middle = np.median(lightness[even])
-    spread = float(np.median(np.abs(lightness[even] - middle)))
-    excess = np.abs(lightness - middle) - max(MIN_PAPER_TOLERANCE, 7 * spread)
-    found = _solid(bare & (excess > 0.5 * ripple), 3) | _solid(bare & (excess > 0.35), 3)
+    median_deviation = float(np.median(np.abs(lightness[even] - middle)))
+    excess = np.abs(lightness - middle) - max(MIN_PAPER_TOLERANCE, 7 * median_deviation)
+    found = _opened(bare & (excess > 0.5 * gradient), 3) | _opened(bare & (excess > 0.35), 3)
     # Beside a dark thing, what is light is paper.
     light, dark = (_dilated(found & x, 2 * reach + 3) for x in (lightness > 0.8, lightness <= 0.8))
     return np.asarray(~inked & (light & ((excess > 0) | ~bare) | dark & (lightness <= 0.8)))
@@ -183,10 +183,10 @@ def _over_edges(edges: _Edges, tone: Array, known: Mask, inked: Mask, width: int
         levels = tones[points[:, 1], points[:, 0]]
         if len(pale := points[levels > 0.3]):
             # Such a thing cannot be told from the marker's white cells, nor from the paper.
-            light = _solid(own & (tones > 0.25), width if len(pale) > 2 else 3)
+            light = _opened(own & (tones > 0.25), width if len(pale) > 2 else 3)
             thing = connected_to(light, _dilated(_marked(pale, extent), 5))
             bulge = 2 * width + 3 if len(pale) <= 6 else 6 * width + 1
-            thing &= _dilated(_hull(pale, extent), bulge) | _solid(
+            thing &= _dilated(_hull(pale, extent), bulge) | _opened(
                 light & (tones < 0.75), width + 2
             )
             beside = _dilated(thing, 4 * width + 1) & ~inked[window] & (tones > 0.25)
@@ -209,7 +209,7 @@ def _disc(width: int) -> Array:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width))
 
 
-def _solid(mask: Mask, width: int) -> Mask:
+def _opened(mask: Mask, width: int) -> Mask:
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, _disc(width)) > 0
 
 

@@ -44,10 +44,10 @@ def _tracks(original: Image, other: Image, changed: Mask) -> tuple[Array, Array]
 
 
 def _recoloured(image: Image, original: Image, steady: Mask) -> Image:
-    (mean, spread), (own_mean, own_spread) = (
+    (mean, std), (own_mean, own_std) = (
         cv2.meanStdDev(one, mask=steady.view(np.uint8)) for one in (original, image)
     )
-    gain = np.add(spread, 1) / np.add(own_spread, 1)
+    gain = np.add(std, 1) / np.add(own_std, 1)
     return cv2.transform(image, np.hstack([np.diagflat(gain), mean - gain * own_mean]))
 
 
