@@ -24,7 +24,10 @@ MIN_FIT = 0.8
 
 @dataclass(frozen=True)
 class DecodedMarker:
-    """`chance` is how often random cells read as well. `fit` correlates the code and the patch."""
+    """`chance` is the probability that random cells would decode as well as this patch does.
+
+    `fit` is the correlation between the code and the patch.
+    """
 
     dictionary: str
     id: int

@@ -168,8 +168,8 @@ def _grid(grey: Array, marker: Array, others: Array) -> Sheet:
 
 def _pitch(grey: Array, marker: Array) -> Array | None:
     """Return the distance to the next square along each of a marker's axes, in sides."""
-    shifts = STEPS[:, None] * PITCHES[:, None]
-    quads = located(marker[None], shifts.reshape(-1, 1, 2) + UNIT_SQUARE)[0]
+    candidates = STEPS[:, None] * PITCHES[:, None]
+    quads = located(marker[None], candidates.reshape(-1, 1, 2) + UNIT_SQUARE)[0]
     quads = snapped(grey, snapped(grey, quads, 0.2), 0.1)
     lattice = Lattice.from_seed(grey, marker, np.ones(2), chequered=False)
     whole = lattice.whole(np.repeat(STEPS, len(PITCHES), axis=0), quads, strictly=True).reshape(
@@ -179,8 +179,8 @@ def _pitch(grey: Array, marker: Array) -> Array | None:
         return None
     flat = transformed(np.linalg.inv(homographies(marker[None])[0]), quads) - UNIT_SQUARE
     offsets = np.abs(flat.mean(axis=1))
-    alike = (np.ptp(flat, axis=1).max(axis=1) < 0.2) & (offsets.min(axis=1) < 0.15)
-    whole, distances = whole & alike.reshape(4, -1), offsets.max(axis=1).reshape(4, -1)
+    is_similar = (np.ptp(flat, axis=1).max(axis=1) < 0.2) & (offsets.min(axis=1) < 0.15)
+    whole, distances = whole & is_similar.reshape(4, -1), offsets.max(axis=1).reshape(4, -1)
     nearest = np.where(whole & (distances > 1), distances, np.inf).min(axis=1)
     pitch = np.minimum(nearest[:2], nearest[2:])
     if np.isinf(pitch).all():

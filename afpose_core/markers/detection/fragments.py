@@ -46,8 +46,8 @@ def hidden_markers(grey: Array, sheets: Sequence[Sheet], squares: Array) -> list
     # One that is whole has been judged already, and one beside such a square is another key.
     others = squares[~holds(known, squares.mean(axis=1)).any(axis=0)]
     sides, other_sides = (side_lengths(x).mean(axis=1) for x in (quads, others))
-    is_alike = np.abs(np.log(sides[:, None] / other_sides)) < 0.4
-    quads = quads[~(is_alike & holds(grown(quads, 1), others.mean(axis=1))).any(axis=1)]
+    is_similar = np.abs(np.log(sides[:, None] / other_sides)) < 0.4
+    quads = quads[~(is_similar & holds(grown(quads, 1), others.mean(axis=1))).any(axis=1)]
     return [Sheet(plane, UNIT_SQUARE[None]) for plane in homographies(quads)]
 
 

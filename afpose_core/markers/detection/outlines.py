@@ -49,8 +49,8 @@ def dark_squares(grey: Array, quads: Array) -> Array:
     quads = quads[outlined(grey, quads, 0.6)]
     sides = np.linalg.norm(quads[:, 0] - quads[:, 2], axis=1)
     facts = np.column_stack([quads.mean(axis=1), sides])
-    alike = np.abs(facts[:, None] - facts).max(axis=2, initial=0) < 0.08 * sides
-    quads = snapped(grey, quads[~np.triu(alike, 1).any(axis=0)], 0.12)
+    is_copy = np.abs(facts[:, None] - facts).max(axis=2, initial=0) < 0.08 * sides
+    quads = snapped(grey, quads[~np.triu(is_copy, 1).any(axis=0)], 0.12)
     return np.asarray(quads[outlined(grey, quads, 0.8)])
 
 

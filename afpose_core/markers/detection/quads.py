@@ -90,10 +90,13 @@ def snapped(grey: Array, quads: Array, reach: float) -> Array:
     strongest = rises.max(axis=3, keepdims=True)
     near = np.abs(np.arange(SNAP_STEPS) - rises.argmax(axis=3)[..., None]) <= 3
     weights = np.maximum(rises - 0.5 * strongest, 0) * near
-    shifts = weights @ offsets[1:-1] / (weights.sum(axis=3) + 1e-6)
+    displacements = weights @ offsets[1:-1] / (weights.sum(axis=3) + 1e-6)
     seen = (strongest > 0.3 * strongest.max(axis=(1, 2), keepdims=True))[..., 0]
-    shifts = np.where(seen, shifts, (shifts * seen)[..., ::-1])
-    middle, tilt = shifts.mean(axis=2), 1.09 * (shifts[..., 1] - shifts[..., 0])
+    displacements = np.where(seen, displacements, (displacements * seen)[..., ::-1])
+    middle, tilt = (
+        displacements.mean(axis=2),
+        1.09 * (displacements[..., 1] - displacements[..., 0]),
+    )
     outwards = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
     starts, ends = ((middle + sign * tilt)[..., None] * outwards for sign in (-1, 1))
     places = homogeneous(UNIT_SQUARE + starts + np.roll(ends, 1, axis=1))

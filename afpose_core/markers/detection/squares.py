@@ -26,7 +26,7 @@ SEARCHES = (
     OutlineSearch(0.5, 0.5, (13, 13, 1)),
 )
 MIN_SIDE = 6
-# Random cells read as a code this rarely, or less, only on a real marker.
+# A code is certainly a marker's if random cells decode as well with at most this probability.
 MAX_CERTAIN_CHANCE = 1e-6
 # Squares of a similar size within this many sides of each other are judged together.
 NEIGHBOUR_REACH = 4.0

@@ -82,13 +82,13 @@ def _followed(sheet: Sheet, before: Array, after: Array) -> Sheet | None:
         np.nan_to_num(patches(grey, one.in_image(grown(squares, 0.2)), 16))
         for grey, one in zip(soft, (sheet, moved), strict=True)
     )
-    alike = correlations(old, new) > MIN_CORRELATION
-    if alike.sum() < max(1, 0.25 * len(alike)):
+    is_unchanged = correlations(old, new) > MIN_CORRELATION
+    if is_unchanged.sum() < max(1, 0.25 * len(is_unchanged)):
         return None
-    # Its own edges keep it from drifting, however long it goes unread.
-    seen = moved.in_image(squares[alike])
+    # Snapping to its own edges keeps it from drifting, however long it goes undetected.
+    seen = moved.in_image(squares[is_unchanged])
     edges = snapped(after, seen, 0.1)
-    plane = fit_plane(squares[alike], edges, tolerance=0.1 * mean_side(seen))
-    if plane is not None and alike.sum() > 2:
+    plane = fit_plane(squares[is_unchanged], edges, tolerance=0.1 * mean_side(seen))
+    if plane is not None and is_unchanged.sum() > 2:
         moved = replace(moved, image_from_plane=plane)
-    return moved if len(sheet.solids) else replace(moved, squares=squares[alike])
+    return moved if len(sheet.solids) else replace(moved, squares=squares[is_unchanged])

@@ -60,5 +60,5 @@ class Refiller:
         """Vary it from pale cloth to stark print."""
         saturation, contrast = rng.random() ** 2, np.exp(rng.uniform(-1, 1.6))
         mix = (saturation * rng.permutation(np.eye(3)) + (1 - saturation) / 3) * contrast
-        shift = rng.uniform(40, 190) - mix @ cv2.mean(texture)[:3]
-        return cv2.transform(texture, np.column_stack([mix, shift]))
+        brightness = rng.uniform(40, 190) - mix @ cv2.mean(texture)[:3]
+        return cv2.transform(texture, np.column_stack([mix, brightness]))

@@ -26,7 +26,7 @@ NEIGHBOURS = 31
 MAX_SIDE = 64
 # Blur may leave too little of a smaller marker's edge to tell whether something hides it.
 MIN_SIDE = 13
-# The same goes for an edge with less than this share of its step at its middle.
+# An edge is too blurred for that if less than this share of its contrast lies at its middle.
 MIN_SHARPNESS = 0.45
 MIN_PAPER_TOLERANCE = 0.02
 
