@@ -1,11 +1,13 @@
 import json
 import os
+import shutil
 import signal
 import threading
 
 import numpy as np
 from distributed import LocalCluster
 
+from afpose_core.errors import TrainingError
 from afpose_core.study.folds import stratified_folds
 from afpose_core.study.tables import aggregate, study_tables
 from support import DEMO_MODEL, TINY_SETTINGS
@@ -63,6 +65,21 @@ def test_a_study_survives_the_death_of_a_worker_and_resumes_its_training(
     assert runs["robust"]["tested_on"]["marker-free"]["missed"] == 0
     assert "| robust" in tables
     assert {"study.md", "study.png", "mean_maps.png"} <= {path.name for path in out.iterdir()}
+
+
+def test_a_study_resumes_only_with_the_same_models(afpose, board_dataset, tmp_path, monkeypatch):
+    def interrupted(study, dataset, clean, folder):
+        folder.mkdir(exist_ok=True)
+        raise TrainingError("interrupted")
+
+    monkeypatch.setattr("afpose_core.study.run._jobs", interrupted)
+    model = shutil.copytree(DEMO_MODEL, tmp_path / "model")
+    words = "study", board_dataset, "--marker-free", board_dataset, f"--reuse=robust={model}"
+    for _ in range(2):
+        assert "interrupted" in afpose(*words, "--out", tmp_path / "study", status=2)
+    manifest = model / "model.json"
+    manifest.write_text(manifest.read_text().replace('"seed": 0', '"seed": 1'))
+    assert "differs in: models" in afpose(*words, "--out", tmp_path / "study", status=2)
 
 
 def test_a_reused_model_cannot_be_cross_validated(afpose, board_dataset, tmp_path):
