@@ -17,6 +17,7 @@ from afpose_core.markers.detection.sheets import Sheet, fit_plane, merged
 LOOK_AHEAD = 8
 MIN_POINTS = 8
 MIN_CORRELATION = 0.6
+FIT_ROUNDS = 3
 
 
 @dataclass(eq=False)
@@ -78,17 +79,22 @@ def _followed(sheet: Sheet, before: Array, after: Array) -> Sheet | None:
     moved = replace(sheet, image_from_plane=motion @ sheet.image_from_plane)
     chequered = len(sheet.solids) and mean_side(sheet.solids) > mean_side(sheet.squares)
     squares = sheet.solids if chequered else sheet.squares
-    old, new = (
-        np.nan_to_num(patches(grey, one.in_image(grown(squares, 0.2)), 16))
-        for grey, one in zip(soft, (sheet, moved), strict=True)
-    )
-    is_unchanged = correlations(old, new) > MIN_CORRELATION
-    if is_unchanged.sum() < max(1, 0.25 * len(is_unchanged)):
-        return None
-    # Snapping to its own edges keeps it from drifting, however long it goes undetected.
-    seen = moved.in_image(squares[is_unchanged])
-    edges = snapped(after, seen, 0.1)
-    plane = fit_plane(squares[is_unchanged], edges, tolerance=0.1 * mean_side(seen))
-    if plane is not None and is_unchanged.sum() > 2:
-        moved = replace(moved, image_from_plane=plane)
+
+    def appearance(grey: Array, placed: Sheet) -> Array:
+        return np.asarray(np.nan_to_num(patches(grey, placed.in_image(grown(squares, 0.2)), 16)))
+
+    old, is_unchanged = appearance(soft[0], sheet), np.zeros(len(squares), bool)
+    # Under blur, optical flow can misplace a corner of the board. Each round's fit corrects that.
+    for _ in range(FIT_ROUNDS):
+        is_unchanged |= correlations(old, appearance(soft[1], moved)) > MIN_CORRELATION
+        if is_unchanged.sum() < max(1, 0.25 * len(is_unchanged)):
+            return None
+        # Snapping to its own edges keeps it from drifting, however long it goes undetected.
+        seen = moved.in_image(squares[is_unchanged])
+        edges = snapped(after, seen, 0.1)
+        plane = fit_plane(squares[is_unchanged], edges, tolerance=0.1 * mean_side(seen))
+        if plane is not None and is_unchanged.sum() > 2:
+            moved = replace(moved, image_from_plane=plane)
+        if is_unchanged.all():
+            break
     return moved if len(sheet.solids) else replace(moved, squares=squares[is_unchanged])
