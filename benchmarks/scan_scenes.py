@@ -14,10 +14,14 @@ from afpose_core.geometry.viewpoints import orbit_rotation
 from afpose_core.observation import Observation
 from afpose_core.render.demo_part import demo_part
 from afpose_core.render.rasteriser import rasterise
+from afpose_core.synthetic.depth_sensors import DepthSensor
+from afpose_core.synthetic.rendering import Surfaces
 from afpose_ros.bags import writing
 from afpose_ros.messages import SECOND
 
 VGA = Camera(580, 580, 319.5, 239.5, (640, 480))
+# At 0.5 m, its noise is 1 mm. Surfaces that it sees at a grazing angle give no reading.
+SENSOR = DepthSensor(noise=0.004, grain=1.0, raggedness=0.5, warp=0.001, weakest=0.12)
 TOWARDS_LIGHT = np.array([0.3, -0.4, 0.87])
 
 
@@ -57,7 +61,6 @@ def shapes():
 class Orbit:
     """A camera that goes `degrees` around `mesh` in `count` frames, rising, falling and shaking.
 
-    Depth has `noise` metres of standard deviation at 0.5 m, and drops out on steep surfaces.
     `others` stand on the table too, which is plain or `printed`. A grey `sheet` lies in its
     middle, at 2 mm a pixel.
     """
@@ -68,7 +71,7 @@ class Orbit:
     distance: float = 0.5
     printed: bool = False
     sheet: np.ndarray | None = None
-    noise: float = 0.001
+    sensor: DepthSensor = SENSOR
     others: tuple[Mesh, ...] = ()
     camera: Camera = VGA
     seed: int = 0
@@ -88,8 +91,8 @@ class Orbit:
         depth = -np.float32(eye[2]) / np.minimum(ways[..., 2], np.float32(-1e-6))
         places = (eye[:2] + ways[..., :2] * depth[..., None]).astype(np.float32)
         image = cv2.remap(self._table, places * 500 + 300, None, cv2.INTER_LINEAR)
-        depth[np.abs(places).max(axis=2) > 0.6] = np.inf
-        facing = np.abs(ways[..., 2])
+        depth[(np.abs(places[..., 0]) > 0.6) | (np.abs(places[..., 1]) > 0.6)] = np.inf
+        facing = np.tile(pose.rotation[:, 2].astype(np.float32), (*depth.shape, 1))
         for mesh in (self.mesh, *self.others):
             raster = rasterise(mesh, pose, self.camera)
             nearer = raster.depth[raster.mask] < depth[raster.mask]
@@ -97,26 +100,14 @@ class Orbit:
             normals = raster.interpolate(mesh.corner_normals)[nearer]
             light = 0.45 + 0.55 * (normals @ TOWARDS_LIGHT).clip(0)
             image[pixels] = raster.interpolate(mesh.colours, mesh.faces)[nearer] * light[:, None]
-            depth[pixels], facing[pixels] = raster.depth[pixels], -(normals * ways[pixels]).sum(1)
+            depth[pixels], facing[pixels] = raster.depth[pixels], normals @ pose.rotation.T
         image = cv2.add(image, rng.integers(0, 5, image.shape, np.uint8))
-        sensed = self._sensed(np.where((facing > 0.17) & (depth < 3), depth, 0), rng)
+        # In the sensor's infrared light, all is matt and of one grey.
+        albedo, finish = np.full(image.shape, 0.5, "f"), np.zeros((*depth.shape, 2), "f")
+        surfaces = Surfaces(np.where(depth < 3, depth, 0), None, facing, albedo, finish)
+        sensed = self.sensor.measure(surfaces, self.camera, rng).round(3)
         seen = Observation.from_image(image, self.camera, stamp=1 + number / 30, depth=sensed)
         return replace(seen, fixed_from_camera=pose.inverse())
-
-    def _sensed(self, depth, rng):
-        """Add ragged outlines, noise at three scales, an error of scale and rounding to 1 mm."""
-        size, grid = self.camera.known_size, self.camera.pixel_grid().astype(np.float32)
-        jitter = np.dstack([self._grain(rng, 3), self._grain(rng, 3)]) * size[0] / 1000
-        depth = cv2.remap(depth.astype(np.float32), grid + jitter, None, cv2.INTER_NEAREST)
-        grain = 0.6 * self._grain(rng, 1) + 0.7 * self._grain(rng, 5) + 0.4 * self._grain(rng, 40)
-        depth = depth * rng.normal(1, 0.001) + self.noise * (depth / 0.5) ** 2 * grain
-        return np.round(depth, 3).astype(np.float32)
-
-    def _grain(self, rng, pixels):
-        width, height = self.camera.known_size
-        coarse = rng.standard_normal((height // pixels, width // pixels), np.float32)
-        grain = cv2.resize(coarse, (width, height))
-        return grain / grain.std()
 
     def _rng(self, number):
         return np.random.default_rng([self.seed, number])

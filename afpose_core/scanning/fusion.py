@@ -9,22 +9,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cv2
 import numba
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.scanning.depth_maps import ADJACENT
 from afpose_core.scanning.keyframes import PosedFrame, distance_from
 
 # In voxels. A thinner wall would have holes.
 MIN_THICKNESS = 1.5
 # The weight of a ray that passes through a voxel. One that meets a surface squarely has 1.
 EMPTY_WEIGHT = 0.3
-CLEARANCE_PIXELS = 2
 # Sensors invent a steep slope from an outline down to the background. A surface is believed only if
 # some share of the frames met it more squarely than that.
 SQUARE_COSINE, MIN_CONFIRMING_SHARE = 0.4, 0.06
+# Within this angle of an outline, in radians, a reading that is less square than this counts for so
+# little. A thin part is still confirmed, since all frames see it in one place.
+OUTLINE_ANGLE, OUTLINE_COSINE, OUTLINE_WEIGHT = 0.008, 0.7, 0.2
 # The other side of a thin part counts if it has this share of the first side's weight.
 MIN_OTHER_SIDE = 0.1
 
@@ -50,6 +50,11 @@ class Volume:
         """The voxels in which enough frames measured a surface."""
         return np.asarray(self.surface >= max(2, MIN_CONFIRMING_SHARE * self.frames))
 
+    @property
+    def blurred_layers(self) -> int:
+        """The height, in voxels, to which depth is blurred where a thing meets the table."""
+        return round(1.5 * self.noise / self.voxel)
+
     def points(self, indices: Array) -> Array:
         return np.asarray(self.origin + indices * self.voxel)
 
@@ -61,24 +66,23 @@ def fuse(frames: list[PosedFrame], bounds: Array, *, voxel: float, noise: float)
     typical = distance_from(bounds.mean(axis=0), frames)
     sizes = np.array([frame.map.depth.shape for frame in frames])
     starts = np.append(0, np.cumsum(sizes.prod(axis=1)))
-    pixels = np.empty((starts[-1], 5), np.float32)
+    pixels = np.empty((starts[-1], 6), np.float32)
     projections = np.empty((len(frames), 3, 4))
     for index, frame in enumerate(frames):
-        pixels[starts[index] : starts[index + 1]] = _pixel_table(frame).reshape(-1, 5)
+        pixels[starts[index] : starts[index + 1]] = _pixel_table(frame).reshape(-1, 6)
         projections[index] = frame.map.camera.as_matrix() @ frame.pose.inverse().as_matrix()[:3]
     eyes = np.array([frame.pose.translation for frame in frames])
-    grids = np.empty(shape, np.float32), np.zeros(shape, np.uint8)
+    grids = np.empty(shape, np.float32), np.zeros(shape, np.float32)
     _fuse(pixels, starts, sizes, projections, eyes, bounds[0], voxel, truncation, typical, *grids)
     return Volume(bounds[0], voxel, noise, truncation, *grids, len(frames))
 
 
 def _pixel_table(frame: PosedFrame) -> Array:
-    """Return each pixel's depth, the least depth around it, and its normal in the world."""
-    depth, window = frame.map.depth, np.ones((2 * CLEARANCE_PIXELS + 1,) * 2, np.uint8)
-    clear = cv2.erode(np.where(depth > 0, depth, np.float32(np.inf)), window)
-    # A wall that is seen edge-on gives no reading.
-    clear[cv2.erode(depth, ADJACENT) <= 0] = 0
-    return np.dstack([depth, clear, frame.map.normals @ frame.pose.rotation.T.astype(np.float32)])
+    """Return each pixel's depth, its clearance, its normal in the world, and its square cosine."""
+    normals = frame.map.normals @ frame.pose.rotation.T.astype(np.float32)
+    is_near = frame.map.edge_distance() < OUTLINE_ANGLE * frame.map.camera.fx
+    square = np.where(is_near, np.float32(OUTLINE_COSINE), np.float32(SQUARE_COSINE))
+    return np.dstack([frame.map.depth, frame.map.clearance(), normals, square])
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp"}, error_model="numpy")  # type: ignore[untyped-decorator]
@@ -129,7 +133,8 @@ def _fuse(
                     readings[k, n, 0], readings[k, n, 1] = across, weight
                     readings[k, n, 2], readings[k, n, 3], readings[k, n, 4] = nx, ny, nz
                     counts[k] += 1
-                    surface[i, j, k] += abs(across) < 0.5 * truncation and cosine > SQUARE_COSINE
+                    if abs(across) < 0.5 * truncation and cosine > SQUARE_COSINE:
+                        surface[i, j, k] += 1.0 if cosine > pixels[at, 5] else OUTLINE_WEIGHT
                 elif ahead > 0:
                     passing[k] += 0.02 * weight
         for k in range(height):

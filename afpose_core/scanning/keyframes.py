@@ -11,7 +11,7 @@ from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.scanning.depth_maps import DepthMap
 
-MAX_KEYFRAMES = 90
+MAX_KEYFRAMES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,10 @@ class PosedFrame:
         points = self.pose.apply(self.map.all_points())
         region = ((points > box[0]) & (points < box[1])).all(axis=2)
         return replace(self, map=replace(self.map, region=region))
+
+    def lightened(self) -> PosedFrame:
+        """Return this frame without its cached normals and edges, which outweigh its depth."""
+        return replace(self, map=replace(self.map))
 
     def compare(self, points: Array) -> tuple[Array, Array]:
         """Return each point's flat pixel index, and how far behind it the reading is, or NaN."""

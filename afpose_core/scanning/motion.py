@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -90,8 +90,7 @@ def follow_camera(
                 continue
             if at is not None and not keyframes:
                 point = _point_at(at, seen, whole, delay=seen.stamp - start)
-            # A copy leaves behind the normals and edges that odometry made, which are larger.
-            add_keyframe(keyframes, PosedFrame(number, replace(small), pose))
+            add_keyframe(keyframes, PosedFrame(number, small, pose).lightened())
             placed, lost = placed + 1, 0
     _check_placed(placed, left_out, is_placed=is_placed)
     return Trajectory(keyframes, point, placed + left_out.total(), left_out)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,14 +19,15 @@ from afpose_core.geometry.rotations import (
 )
 from afpose_core.scanning.depth_maps import ADJACENT, DepthMap
 from afpose_core.scanning.keyframes import PosedFrame
-from afpose_core.scanning.registration import displacement, fit_pair
+from afpose_core.scanning.registration import displacement, fit_pair, fit_points
 
 FEATURES, MIN_MATCHES, MATCH_PIXELS = 700, 15, 2.0
 # ICP's robust scale at each iteration, as a share of the distance.
 SCALES = np.concatenate([np.geomspace(0.04, 0.005, 9), [0.005] * 4])
-DAMPING, MIN_SHARED_INFORMATION = 0.01, 0.2
-# The weight of the latest frame in the camera's velocity.
-VELOCITY_GAIN = 0.3
+# A direction of motion counts as observed if this share of its information is not noise. Noise is
+# taken to be worth at least `DAMPING` samples.
+DAMPING, MIN_SHARED_INFORMATION = 8.0, 0.3
+VELOCITY_FRAMES = 12
 # Shares of the samples: those that must agree, that may conflict, that may conflict in a fit which
 # needs no second try, and that a second try must gain.
 MIN_OVERLAP, MAX_CONFLICT, CLEAN_CONFLICT, CLEAR_GAIN = 0.2, 0.15, 0.01, 0.08
@@ -57,6 +59,15 @@ class _Features:
 
 
 @dataclass(frozen=True, eq=False)
+class _Matches:
+    """The same points (n, 3) in a frame's own camera and in a known one, and the pose they give."""
+
+    own: Array
+    known: Array
+    known_from_own: Pose
+
+
+@dataclass(frozen=True, eq=False)
 class _Attempt:
     frame: PosedFrame
     agreeing: int
@@ -81,7 +92,7 @@ class Odometry:
     def __init__(self) -> None:
         self._reference: tuple[PosedFrame, _Features] | None = None
         self._last = Pose.identity()
-        self._velocity: Array | None = None
+        self._steps: deque[Array] = deque(maxlen=VELOCITY_FRAMES)
         self._rng = np.random.default_rng(0)
 
     def place(self, number: int, seen: DepthMap, keyframes: Sequence[PosedFrame]) -> Pose | None:
@@ -91,10 +102,14 @@ class Odometry:
             self._reference = frame, features
             return frame.pose
         guesses = [self._last]
-        if self._velocity is not None:
-            guesses.insert(0, self._last @ displacement(self._velocity, np.zeros(3)))
+        if self._steps:
+            guesses.insert(0, self._last @ displacement(np.mean(self._steps, axis=0), np.zeros(3)))
         placed = _place(frame, features, *self._reference, guesses)
-        self._update_velocity(placed)
+        if placed is None:
+            self._steps.clear()
+        else:
+            step = self._last.inverse() @ placed.pose
+            self._steps.append(np.append(step.translation, axis_angle_from_rotation(step.rotation)))
         if (placed := placed or self._recover(frame, features, keyframes)) is None:
             return None
         self._last, reference = placed.pose, self._reference[0].pose
@@ -103,15 +118,6 @@ class Odometry:
         if max(moved / seen.centre_point[2], turned) > REFERENCE_STEP:
             self._reference = placed, features
         return placed.pose
-
-    def _update_velocity(self, placed: PosedFrame | None) -> None:
-        if placed is None:
-            self._velocity = None
-            return
-        step = self._last.inverse() @ placed.pose
-        latest = np.append(step.translation, axis_angle_from_rotation(step.rotation))
-        earlier = latest if self._velocity is None else self._velocity
-        self._velocity = earlier + VELOCITY_GAIN * (latest - earlier)
 
     def _recover(
         self, frame: PosedFrame, features: _Features, keyframes: Sequence[PosedFrame]
@@ -135,13 +141,14 @@ def _place(
     Shape alone cannot judge between starts that differ by a slide or a spin. So the first start
     wins, unless a later one fits clearly better.
     """
-    matched, best = _match(frame.map, features, known), None
-    starts = guesses if matched is None else [reference.pose @ matched, *guesses]
-    for index, start in enumerate(starts):
-        attempt = _icp(replace(frame, pose=start), reference)
+    starts: list[tuple[Pose, _Matches | None]] = [(guess, None) for guess in guesses]
+    if matches := _match(frame.map, features, known):
+        starts.insert(0, (reference.pose @ matches.known_from_own, matches))
+    best = None
+    for start, matches in starts:
+        attempt = _icp(replace(frame, pose=start), reference, matches)
         # Features vouch for a frame in spite of conflicts, which something that moved would cause.
-        is_vouched = index == 0 and matched is not None and attempt.overlaps
-        if (is_vouched or attempt.conflict < MAX_CONFLICT) and attempt.overlaps:
+        if (matches or attempt.conflict < MAX_CONFLICT) and attempt.overlaps:
             if best is None or attempt.merit > best.merit + CLEAR_GAIN * best.agreeing:
                 best = attempt
             if best.conflict < CLEAN_CONFLICT:
@@ -149,17 +156,17 @@ def _place(
     return best.frame if best else None
 
 
-def _match(seen: DepthMap, features: _Features, known: _Features) -> Pose | None:
-    """Return the camera's pose in the frame of the `known` features' camera."""
+def _match(seen: DepthMap, features: _Features, known: _Features) -> _Matches | None:
     if min(len(features.pixels), len(known.pixels)) < MIN_MATCHES:
         return None
     matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
     matches = matcher.match(features.descriptors, known.descriptors)
     if len(matches) < MIN_MATCHES:
         return None
-    found, turn, shift, inliers = cv2.solvePnPRansac(
-        known.points[[match.trainIdx for match in matches]],
-        features.pixels[[match.queryIdx for match in matches]],
+    own, other = np.array([(match.queryIdx, match.trainIdx) for match in matches]).T
+    found, rotation, translation, inliers = cv2.solvePnPRansac(
+        known.points[other],
+        features.pixels[own],
         seen.camera.as_matrix(),
         np.zeros(4),
         iterationsCount=200,
@@ -168,22 +175,30 @@ def _match(seen: DepthMap, features: _Features, known: _Features) -> Pose | None
     )
     if not found or len(inliers) < MIN_MATCHES:
         return None
-    return Pose(rotation_from_axis_angle(turn.ravel()), shift.ravel()).inverse()
+    pose = Pose(rotation_from_axis_angle(rotation.ravel()), translation.ravel()).inverse()
+    return _Matches(
+        features.points[own[inliers.ravel()]], known.points[other[inliers.ravel()]], pose
+    )
 
 
-def _icp(frame: PosedFrame, reference: PosedFrame) -> _Attempt:
+def _icp(frame: PosedFrame, reference: PosedFrame, matches: _Matches | None) -> _Attempt:
     pivot, distance = reference.pose.apply(reference.map.centre_point), frame.map.centre_point[2]
-    damping = DAMPING * np.diag(np.repeat([1, distance**2], 3))
+    arms = np.linalg.norm(reference.map.samples.points - reference.map.centre_point, axis=1)
+    damping = DAMPING * np.diag(np.repeat([1, np.quantile(arms, 0.2) ** 2], 3))
     for scale in SCALES * distance:
         there = fit_pair(frame, reference, pivot, scale)
         back = fit_pair(reference, frame, pivot, scale)
+        information, gradient = np.zeros((6, 6)), np.zeros(6)
+        if matches is not None:
+            points, targets = frame.pose.apply(matches.own), reference.pose.apply(matches.known)
+            information, gradient = fit_points(points, targets, pivot, 2 * scale)
         shares, axes = scipy.linalg.eigh(
-            there.shared_information + back.shared_information,
-            there.information + back.information + damping,
+            information + there.shared_information + back.shared_information,
+            information + there.information + back.information + damping,
         )
         # Along an axis that only noise constrains, such as a mug's while its handle is hidden, the
         # guess stands.
         axes = axes[:, shares > MIN_SHARED_INFORMATION]
-        step = axes @ (axes.T @ (back.gradient - there.gradient))
+        step = axes @ (axes.T @ (back.gradient - there.gradient - gradient))
         frame = replace(frame, pose=displacement(step, pivot) @ frame.pose)
     return _Attempt(frame, there.agreeing + back.agreeing, there.conflicting + back.conflicting)

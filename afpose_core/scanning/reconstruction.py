@@ -1,7 +1,6 @@
 """The second pass: the object at full resolution, from the frames that fit it."""
 
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import numpy as np
 
@@ -18,13 +17,15 @@ from afpose_core.scanning.table import levelled
 
 # Along the diagonal of the object's box.
 VOXELS_ACROSS = 150
-MAX_CROP_PIXELS = 320 * 320
-# The room around the object in the volume, as a share of its size. Crops have twice as much.
+# Smaller voxels would only hold the noise of single pixels.
+MIN_VOXEL_PIXELS = 0.7
+MAX_CROP_PIXELS = 400 * 400
+# The room around the object in the volume, as a share of its size.
 MARGIN = 0.12
 REACH, ROUNDS = 0.01, 4
 # A frame does not fit if it sees through this share of the object's surface.
-MAX_SEEN_THROUGH = 0.25
-# If that share of the frames in a row sees the table in place and the object not, it was moved.
+MAX_SEEN_THROUGH = 0.15
+# It was moved if this share of the frames, at the start or the end, shows only the table in place.
 MOVED_SHARE = 0.05
 
 
@@ -43,17 +44,15 @@ def reconstruct(reader: FrameReader, layout: Layout) -> Reconstruction:
     frames, bounds, voxel, at, misfits = layout.frames, layout.bounds, layout.voxel, layout.at, 0
     for remaining in reversed(range(ROUNDS)):
         size, centre = float(np.linalg.norm(bounds[1] - bounds[0])), bounds.mean(axis=0)
-        margin, distance = (
-            (MARGIN * size + 2 * voxel) * np.array([[-1], [1]]),
-            distance_from(centre, frames),
-        )
-        box = bounds + margin
-        frames = [frame.within(box) for frame in _cropped(reader, frames, box + margin)]
+        margin = (MARGIN * size + 2 * voxel) * np.array([[-1], [1]])
+        box, distance = bounds + margin, distance_from(centre, frames)
+        box[0, 2] = -REACH * distance
+        frames = [frame.within(box) for frame in _cropped(reader, frames, box)]
         if len(frames) < MIN_FRAMES:
             raise no_object(is_named=at is not None, touches=False)
         frames, noise = register(frames, centre, reach=REACH * distance, iterations=8)
         frames = transformed(frames, levelled(frames, bounds[:, :2], tolerance=2 * noise))
-        voxel = max(size / VOXELS_ACROSS, 0.5 * distance / frames[0].map.camera.fx)
+        voxel = max(size / VOXELS_ACROSS, MIN_VOXEL_PIXELS * distance / frames[0].map.camera.fx)
         box[0, 2] = -1.5 * voxel
         volume = fuse(frames, box, voxel=voxel, noise=noise)
         if (segment := find_object(volume, measured_shell(volume), frames, at)) is None:
@@ -85,25 +84,29 @@ def _cropped(reader: FrameReader, frames: list[PosedFrame], box: Array) -> list[
                 pixels = np.array([(0, 0), size])
             low, high = np.clip([pixels.min(axis=0), pixels.max(axis=0) + 1], 0, size).astype(int)
             if (high - low).min() >= 8:
-                stride = max(1, round(np.sqrt(np.prod(high - low) / MAX_CROP_PIXELS)))
+                stride = int(np.ceil(np.sqrt(np.prod(high - low) / MAX_CROP_PIXELS)))
                 crops.append(replace(wanted[number], map=whole.window(*low, *high, stride=stride)))
     return crops
 
 
 def _fitting(frames: list[PosedFrame], volume: Volume, segment: Segment) -> list[PosedFrame]:
     """Return the frames that show both the table and the object where the others do."""
-    surface = volume.points(np.argwhere(segment.own))
-    surface = surface[:: len(surface) // 2000 + 1]
+    surface, tolerance = volume.points(np.argwhere(segment.own)), 1.5 * volume.truncation
+    surface = surface[:: len(surface) // 10_000 + 1]
     table = volume.points(np.argwhere(volume.confirmed[::3, ::3, 1:2]) * 3) * (1, 1, 0)
-    on_table, seen_through, tolerance = [], [], 1.5 * volume.truncation
-    for frame in frames:
+    on_table, shown, through = np.zeros((3, len(frames)))
+    for index, frame in enumerate(frames):
         gaps = frame.compare(table)[1]
-        on_table.append((np.abs(gaps) < tolerance).sum() / max(np.isfinite(gaps).sum(), 1))
-        gaps = frame.compare(surface)[1]
-        seen_through.append((gaps > tolerance).sum() / max(int((gaps > -tolerance).sum()), 50))
-    has_table = np.array(on_table) >= 0.3 * np.median(on_table)
-    has_object = np.array(seen_through) < max(MAX_SEEN_THROUGH, 3 * np.median(seen_through))
-    runs = [len(list(run)) for lacks, run in groupby(has_table & ~has_object) if lacks]
-    if max(runs, default=0) >= max(3, MOVED_SHARE * len(frames)):
+        on_table[index] = (np.abs(gaps) < tolerance).sum() / max(np.isfinite(gaps).sum(), 1)
+        pixels, gaps = frame.compare(surface)
+        clear = gaps + (frame.map.clearance() - frame.map.depth).ravel()[pixels]
+        shown[index] = len(np.unique(pixels[gaps > -tolerance]))
+        through[index] = len(np.unique(pixels[clear > tolerance]))
+    has_table = on_table >= 0.3 * np.median(on_table)
+    # Edge-on, a sheet may vanish from depth. It is then a small part of its usual area.
+    has_object = through <= MAX_SEEN_THROUGH * np.maximum(shown, np.median(shown))
+    # An object that was moved does not come back to the very same place.
+    lacks, count = ~has_object[has_table], max(3, round(MOVED_SHARE * len(frames)))
+    if max(lacks[:count].mean(), lacks[-count:].mean()) > 0.7:
         raise ScanError(MOVED)
     return [frame for frame, fits in zip(frames, has_table & has_object, strict=True) if fits]

@@ -57,7 +57,8 @@ def fit_pair(source: PosedFrame, target: PosedFrame, pivot: Array, scale: float)
     sums, agreeing, conflicting, residuals = _normal_equations(
         relative.apply(samples.points),
         samples.normals @ relative.rotation.T,
-        *(seen.depth, seen.normals, seen.nearest_edge, seen.intrinsics),
+        source.map.relief.ravel()[source.map.sample_pixels] == 1,
+        *(seen.depth, seen.normals, seen.relief, seen.nearest_edge, seen.intrinsics),
         *(back.apply(pivot), scale),
     )
     to_world = np.zeros((6, 6))
@@ -69,7 +70,16 @@ def fit_pair(source: PosedFrame, target: PosedFrame, pivot: Array, scale: float)
     )
 
 
-def prior_information(distance: float) -> Array:
+def fit_points(points: Array, targets: Array, pivot: Array, scale: float) -> tuple[Array, Array]:
+    """Return the information and gradient, as in `PairFit`, of points (n, 3) with known matches."""
+    residuals, axes = points - targets, np.broadcast_to(np.eye(3), (len(points), 3, 3))
+    jacobians = np.concatenate([axes, np.cross((points - pivot)[:, None], axes)], axis=2)
+    weights = (1 + (residuals**2).sum(axis=1) / scale**2) ** -2
+    weighted = (jacobians * weights[:, None, None]).reshape(-1, 6).T
+    return weighted @ jacobians.reshape(-1, 6), weighted @ residuals.ravel()
+
+
+def _prior_information(distance: float) -> Array:
     return np.diag(np.repeat([PRIOR_TRANSLATION * distance, PRIOR_ROTATION], 3) ** -2.0)
 
 
@@ -82,7 +92,7 @@ def register(
     Frames are paired by viewing direction and not by time, which closes the loop of an orbit.
     """
     pairs, count = _pairs(frames, pivot), len(frames)
-    prior = np.kron(np.eye(count), prior_information(distance_from(pivot, frames)))
+    prior = np.kron(np.eye(count), _prior_information(distance_from(pivot, frames)))
     total, noise = np.zeros(6 * count), reach / 2
     for iteration in range(iterations):
         scale = max(2 * noise, reach * 0.65**iteration)
@@ -125,8 +135,10 @@ def _pairs(frames: list[PosedFrame], pivot: Array) -> list[tuple[int, int]]:
 def _normal_equations(
     points: Array,
     point_normals: Array,
+    is_raised: Array,
     depth: Array,
     normals: Array,
+    relief: Array,
     nearest_edge: Array,
     intrinsics: Array,
     pivot: Array,
@@ -160,7 +172,9 @@ def _normal_equations(
             + nz * (z - measured)
         )
         a, b, c = point_normals[index]
-        if abs(residual) < limit and abs(measured - z) < 3 * limit:
+        # However wide the limit, the top of a flat thing is not matched with the table beside it.
+        is_beside = is_raised[index] and relief[row, column] == 0 and residual > 0
+        if abs(residual) < limit and abs(measured - z) < 3 * limit and not is_beside:
             if a * nx + b * ny + c * nz < MIN_NORMAL_COSINE:
                 continue
             agreeing, residuals = agreeing + 1, residuals + abs(residual) / spread

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from afpose_core.arrays import Array
@@ -79,11 +78,12 @@ def scan_object(
 
 
 def _object_from_table(mesh: Mesh) -> Pose:
-    """Return the frame of the smallest rectangle around the mesh, seen from above."""
-    centre, (first, second), degrees = cv2.minAreaRect(
-        mesh.vertices[:, :2].astype(np.float32) * 1000
-    )
-    rotation = rotation_about_z(np.radians(degrees + 90 * (second > first)))
-    return Pose(
-        rotation, np.array([centre[0] / 1000, centre[1] / 1000, mesh.bounds[0, 2]])
-    ).inverse()
+    """Return the frame in which the walls are most nearly square to the axes, and x is longest."""
+    x, y, _ = (normals := mesh.face_normals[~mesh.guessed_faces]).T
+    # At four times its azimuth, a wall points the same way as those at right angles to it.
+    votes = (x + 1j * y) ** 4 / (np.linalg.norm(normals, axis=1) ** 3 + 1e-60)
+    rotation = rotation_about_z(-np.angle(votes.sum()) / 4)
+    length, width, _ = np.ptp(mesh.vertices @ rotation.T, axis=0)
+    rotation = rotation_about_z(np.pi / 2 * (width > length)) @ rotation
+    low, high = replace(mesh, vertices=mesh.vertices @ rotation.T).bounds
+    return Pose(rotation, -np.append((low[:2] + high[:2]) / 2, low[2]))

@@ -64,6 +64,7 @@ def find_object(
 ) -> Segment | None:
     """Return the thing in `shell` that is at the point `at`, or else that the camera looks at."""
     floor = _first_clear_layer(volume)
+    shell = shell & (np.arange(shell.shape[2]) >= floor)
     labels = _labelled(volume, shell, floor)
     indices = np.argwhere(labels)
     points, owners = volume.points(indices), labels[tuple(indices.T)]
@@ -81,18 +82,18 @@ def find_object(
     members = _assembled(chosen, pieces, low)
     own, joined = np.isin(labels, members), np.vstack([pieces[label] for label in members])
     bounds = np.array([[*joined.min(axis=0)[:2], 0], joined.max(axis=0)])
-    return Segment(own, (labels > 0) & ~own, floor, bounds, scores[chosen])
+    return Segment(own, shell & ~own, floor, bounds, scores[chosen])
 
 
 def _first_clear_layer(volume: Volume) -> int:
-    """Return the lowest layer above the unevenness of the table in the middle of the volume."""
+    """Return the lowest layer above the table's unevenness."""
     level = int(np.round(-volume.origin[2] / volume.voxel))
     heights = volume.origin[2] + level * volume.voxel - volume.distance[..., level]
     columns = np.argwhere(np.isfinite(heights))
-    nearest = np.linalg.norm(columns - np.divide(heights.shape, 2), axis=1).argsort()[
-        :TABLE_COLUMNS
-    ]
-    unevenness = np.median(np.abs(heights[tuple(columns[nearest].T)])) if len(columns) else 0.0
+    outwards = np.abs(columns / heights.shape - 0.5).max(axis=1).argsort()
+    sizes = np.abs(heights[tuple(columns[outwards].T)]) if len(columns) else np.zeros(1)
+    # The middle may be a flat part of the object, and the rim may be beyond the table.
+    unevenness = min(np.median(sizes[:TABLE_COLUMNS]), np.median(sizes[-TABLE_COLUMNS:]))
     clear = max(4 * unevenness, 1.5 * volume.noise)
     return int(np.ceil((clear - volume.origin[2]) / volume.voxel))
 
@@ -103,16 +104,15 @@ def _labelled(volume: Volume, shell: Array, floor: int) -> Array:
     Depth is blurred where things meet the table, and that joins neighbours. So a link does not
     count if it is both narrow and hardly higher than the noise.
     """
-    shell = shell & (np.arange(shell.shape[2]) >= floor)
-    if not (low := round(1.5 * volume.noise / volume.voxel)):
+    if not (low := volume.blurred_layers):
         return np.asarray(ndimage.label(shell, NEIGHBOURS)[0])
     wide = ndimage.binary_opening(~(volume.distance[..., floor] >= 0), disk(5 * low))
     core = shell.copy()
     core[..., floor : floor + low] &= wide[..., None]
     labels, _ = ndimage.label(core, NEIGHBOURS)
-    for _ in range(low + 1):
-        foot = labels[..., floor : floor + low + 1]
-        foot += (foot == 0) * shell[..., floor : floor + low + 1] * ndimage.maximum_filter(foot, 3)
+    for layer in reversed(range(floor, min(floor + low, shell.shape[2] - 1))):
+        above = labels[..., layer + 1]
+        labels[..., layer] += (labels[..., layer] == 0) * shell[..., layer] * above
     return np.asarray(labels)
 
 

@@ -1,13 +1,14 @@
 """From an object's voxels to a closed, coloured mesh that knows which of it was seen."""
 
-import cv2
 import numpy as np
 import trimesh
 from scipy import ndimage
 from scipy.spatial import ConvexHull, KDTree
 from skimage.measure import marching_cubes
+from skimage.morphology import disk
 
 from afpose_core.arrays import Array
+from afpose_core.errors import ScanError
 from afpose_core.geometry import Mesh
 from afpose_core.render.simplify import simplified
 from afpose_core.scanning.fusion import Volume
@@ -17,6 +18,7 @@ from afpose_core.scanning.segmentation import NEIGHBOURS, Segment
 TRIANGLES = 30_000
 # The measured surface this near its lowest point, as a share of the size, is joined to the table.
 FOOT_HEIGHT = 0.1
+BURR_SHARE = 0.3
 MIN_FACING = 0.15
 MIN_SIGHTINGS = 2
 
@@ -29,13 +31,15 @@ def closed_surface(volume: Volume, segment: Segment) -> Mesh:
     near = ndimage.binary_dilation(segment.own, NEIGHBOURS, iterations=2)
     hull = _hull_distance(volume, segment)
     field = np.where(np.isnan(volume.distance), -volume.truncation, volume.distance)
-    field = np.where(near & np.isfinite(volume.distance), field, np.maximum(field, hull))
+    is_own = np.isfinite(volume.distance) & (near | ndimage.maximum_filter(hull < 0, 5))
+    field = np.where(is_own, field, np.maximum(field, hull))
     field[ndimage.binary_dilation(segment.others, NEIGHBOURS, iterations=2) & ~near] = volume.voxel
-    # The lowest layers cannot be told from the table, so the object goes straight down there.
-    field[..., : segment.floor] = field[..., segment.floor, None]
+    _straighten_foot(field, segment.floor, volume.blurred_layers)
     limit = 2 * volume.voxel
     field = field.clip(-limit, limit)
-    measured = ndimage.gaussian_filter((near & volume.confirmed).astype(np.float32), 0.7)
+    # Guesses are smoothed, and so are burrs, which far fewer frames saw than the surface beside.
+    is_firm = volume.surface > BURR_SHARE * ndimage.maximum_filter(volume.surface, 5)
+    measured = ndimage.gaussian_filter((near & volume.confirmed & is_firm).astype(np.float32), 0.7)
     sharp, smooth = ndimage.gaussian_filter(field, 0.5), ndimage.gaussian_filter(field, 1.5)
     field = smooth + (sharp - smooth) * np.minimum(2 * measured, 1)
     heights = volume.origin[2] + volume.voxel * np.arange(field.shape[2])
@@ -48,6 +52,20 @@ def closed_surface(volume: Volume, segment: Segment) -> Mesh:
     field = np.maximum(np.abs(field), 0.02 * volume.voxel) * np.where(solid, -1, 1)
     indices, faces, _, _ = marching_cubes(np.pad(field, 1, constant_values=limit), 0.0)
     return _lightened(Mesh(volume.points(indices.astype(float) - 1), faces.astype(np.int64)))
+
+
+def _straighten_foot(field: Array, floor: int, blurred: int) -> None:
+    """Take the walls straight down to the table, without the fillet that a sensor's blur adds.
+
+    The layers below `floor` cannot be told from the table. A flat part that is wider than a fillet
+    is kept.
+    """
+    top = min(floor + blurred, field.shape[2] - 1)
+    walls = field[..., top]
+    is_flat = ndimage.binary_opening((field[..., floor] < 0) & (walls >= 0), disk(2 * blurred))
+    limits = np.where(ndimage.maximum_filter(is_flat, 3), -np.inf, walls)
+    field[..., floor:top] = np.maximum(field[..., floor:top], limits[..., None])
+    field[..., :floor] = field[..., floor, None]
 
 
 def _hull_distance(volume: Volume, segment: Segment) -> Array:
@@ -94,13 +112,18 @@ def painted(mesh: Mesh, frames: list[PosedFrame], *, tolerance: float) -> Mesh:
         seen &= np.abs(gaps) * facing < tolerance
         # Colour and depth are seldom in perfect register, so near an outline the colour may be the
         # background's.
-        margin = cv2.distanceTransform((~frame.map.edges).view(np.uint8), cv2.DIST_L2, 3).ravel()
+        margin = frame.map.edge_distance().ravel()
         weight = seen * facing**4 * (0.1 + np.minimum(margin[pixels] / 6, 1)) ** 3
         sums += weight[:, None] * frame.map.image.reshape(-1, 3)[pixels]
         weights, sightings = weights + weight, sightings + seen
     seen = _majority(mesh, sightings >= MIN_SIGHTINGS)
-    known = np.flatnonzero(weights > 0)
-    known = known[seen[known]]
+    # The foot of a wall would take the table's colour.
+    foot = min(2 * tolerance, mesh.bounds[1, 2] / 3)
+    known = np.flatnonzero(
+        seen & (weights > 0) & ((mesh.vertices[:, 2] > foot) | (normals[:, 2] > 0.9))
+    )
+    if not len(known):
+        raise ScanError("too few frames agree on the object's surface: film it again, from nearer")
     nearest = known[KDTree(mesh.vertices[known]).query(mesh.vertices, eps=0.5)[1]]
     colours = np.round(sums[nearest] / weights[nearest, None]).astype(np.uint8)
     return Mesh(mesh.vertices, mesh.faces, colours, guessed=~seen)

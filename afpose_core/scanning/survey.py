@@ -56,7 +56,7 @@ def survey(trajectory: Trajectory) -> Layout:
                 _check_still(volume, found, some, at)
                 touches = found is not None
             if found is not None and not found.is_cut_off:
-                return Layout(placed, found.bounds, voxel, at)
+                return Layout([one.lightened() for one in placed], found.bounds, voxel, at)
     raise no_object(is_named=trajectory.at is not None, touches=touches)
 
 
@@ -93,7 +93,13 @@ def _check_still(
         return
     if found is None or vanished.off_centre < 0.6 * found.off_centre - 0.05:
         raise ScanError(MOVED)
-    points, margin = volume.points(np.argwhere(vanished.own)), 0.15 * found.size
-    is_near = (points > found.bounds[0] - margin) & (points < found.bounds[1] + margin)
-    if is_near.all(axis=1).sum() > 0.5 * found.own.sum():
+    is_core = _voxels_near(vanished, found, volume) == found.own.sum() < vanished.own.sum()
+    if is_core or _voxels_near(found, vanished, volume) > 0.5 * found.own.sum():
         raise ScanError(MOVED)
+
+
+def _voxels_near(host: Segment, other: Segment, volume: Volume) -> int:
+    """Count the voxels of `other` in and just around the box of `host`."""
+    points, margin = volume.points(np.argwhere(other.own)), 0.15 * host.size
+    is_near = (points > host.bounds[0] - margin) & (points < host.bounds[1] + margin)
+    return int(is_near.all(axis=1).sum())

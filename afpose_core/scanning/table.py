@@ -5,11 +5,10 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.clouds import Cloud
-from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.scanning.keyframes import PosedFrame, distance_from
+from afpose_core.scanning.planes import dominant_plane, refined_plane
 
-POINTS, TRIALS, MAX_PLANES = 12_000, 150, 4
-MIN_NORMAL_COSINE = np.cos(np.radians(25))
+POINTS, MAX_PLANES = 12_000, 4
 # A point's vote fades with its distance from the focus, on this scale of the camera's distance.
 VOTE_RADIUS = 0.25
 MIN_VOTE_SHARE = 0.04
@@ -25,15 +24,10 @@ def candidate_tables(frames: list[PosedFrame], focus: Array, *, noise: float) ->
     offsets = np.linalg.norm(cloud.points - focus, axis=1) / (VOTE_RADIUS * distance)
     votes, tolerance = np.exp(-0.5 * offsets**2) + 1e-9, max(2 * noise, 0.002 * distance)
     image_up = -np.mean([frame.pose.rotation[:, 1] for frame in frames], axis=0)
-    rng, least = np.random.default_rng(0), MIN_VOTE_SHARE * votes.sum()
+    least = MIN_VOTE_SHARE * votes.sum()
     found: list[tuple[float, Pose]] = []
     while len(found) < MAX_PLANES and votes.sum() > least:
-        seeds = cloud[rng.choice(len(cloud), TRIALS, p=votes / votes.sum())]
-        heights = cloud.points @ seeds.normals.T - (seeds.points * seeds.normals).sum(axis=1)
-        facing = cloud.normals @ seeds.normals.T > MIN_NORMAL_COSINE
-        best = (votes @ (facing & (np.abs(heights) < tolerance))).argmax()
-        start = _frame_on(seeds.points[best], seeds.normals[best], focus)
-        table = _fitted(start, cloud, votes, tolerance)
+        table = dominant_plane(cloud, votes, focus, tolerance=tolerance)
         on_it = np.abs(table.apply(cloud.points)[:, 2]) < 2 * tolerance
         if (support := votes[on_it].sum()) < least:
             break
@@ -46,7 +40,7 @@ def levelled(frames: list[PosedFrame], footprint: Array, *, tolerance: float) ->
     """Return the small correction that puts the table around a rectangle (2, 2) at z = 0."""
     cloud = _pooled(frames)
     beside = (cloud.points[:, :2] < footprint[0]) | (cloud.points[:, :2] > footprint[1])
-    return _fitted(Pose.identity(), cloud, beside.any(axis=1).astype(float), tolerance)
+    return refined_plane(Pose.identity(), cloud, beside.any(axis=1), tolerance=tolerance)
 
 
 def _pooled(frames: list[PosedFrame]) -> Cloud:
@@ -58,21 +52,3 @@ def _pooled(frames: list[PosedFrame]) -> Cloud:
         points.append(frame.pose.apply(frame.map.points(rows, columns)))
         normals.append(frame.map.normals[rows, columns] @ frame.pose.rotation.T)
     return Cloud(np.vstack(points), np.vstack(normals))
-
-
-def _frame_on(point: Array, normal: Array, focus: Array) -> Pose:
-    origin = focus - normal * ((focus - point) @ normal)
-    return Pose(rotation_towards(normal), origin).inverse()
-
-
-def _fitted(table: Pose, cloud: Cloud, votes: Array, tolerance: float) -> Pose:
-    """Refine a plane by iteratively reweighted least squares."""
-    for scale in tolerance * np.array([3, 3, 2, 2, 1.5, 1, 1, 1]):
-        x, y, z = table.apply(cloud.points).T
-        facing = cloud.normals @ table.rotation[2] > MIN_NORMAL_COSINE
-        weights = np.sqrt(votes) * facing * np.maximum(1 - (z / (1.5 * scale)) ** 2, 0)
-        design = np.column_stack([x, y, np.ones(len(x))]) * weights[:, None]
-        by_x, by_y, height = np.linalg.lstsq(design, z * weights, rcond=None)[0]
-        normal = np.array([-by_x, -by_y, 1]) / np.hypot(1, np.hypot(by_x, by_y))
-        table = _frame_on(np.array([0, 0, height]), normal, np.zeros(3)) @ table
-    return table

@@ -6,7 +6,7 @@ from pathlib import Path
 from afpose_core.scanning.motion import LEFT_OUT
 from afpose_ros.cli import bag_options, camera_motion, options
 from afpose_ros.jobs.scan import ScanJob, run_scan
-from afpose_ros.parameters.groups import SourceParameters
+from afpose_ros.parameters.groups import CameraParameters, SourceParameters
 from afpose_ros.parameters.values import Numbers
 
 
@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_camera(group)
     options.add_rectified(group)
     SourceParameters.add_options(group, "depth_topic")
+    CameraParameters.add_options(group, "depth_unit", "depth_camera")
     parser.set_defaults(use_depth=True)
 
 
@@ -60,4 +61,4 @@ def run(arguments: Namespace) -> None:
     print(f"Seen: {scan.seen_share:.0%} of the surface. The rest, with the underside, is guessed.")
     if views:
         print(f"To see more, film from {'; '.join(views)}. The front faces the first frame.")
-    print(f"Wrote {job.out}, in metres. Check the shape and the outline in {job.picture}")
+    print(f"Wrote {job.out}, to be read with --units m. Check its shape in {job.picture}")

@@ -7,6 +7,7 @@ import trimesh
 from afpose_core.errors import ScanError
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.scanning.run import scan_object
+from afpose_core.synthetic.solids import placed, transformed
 from scan_scenes import VGA, Orbit, alignment, box, distances, disturbed, seen_points, shapes, solid
 
 SHAPES = shapes()
@@ -30,11 +31,7 @@ def scanned(frames, *, is_placed=True, at=None):
 
 def in_true_frame(scan, scene):
     place = alignment(scan, [scene.pose(number) for number in range(scene.count)])
-    return replace(scan.mesh, vertices=place.apply(scan.mesh.vertices))
-
-
-def shifted(mesh, *offset):
-    return replace(mesh, vertices=mesh.vertices + offset)
+    return transformed(scan.mesh, place)
 
 
 @pytest.mark.parametrize("name", ["sheet", "mug"])
@@ -99,7 +96,9 @@ def test_an_object_that_was_moved_is_refused(name, when, offset, is_placed):
     neighbour = solid((40, 40, 220), box((-150, -30, 0), (-110, 30, 50)))
     scene = orbit(name, printed=True, others=(neighbour,), degrees=240)
     nothing = Mesh(scene.mesh.vertices, scene.mesh.faces[:0], scene.mesh.colours)
-    after = replace(scene, mesh=nothing, others=(neighbour, shifted(scene.mesh, offset, offset, 0)))
+    after = replace(
+        scene, mesh=nothing, others=(neighbour, placed(scene.mesh, (offset, offset, 0)))
+    )
     frames = [(scene if number < when else after).frame(number) for number in range(scene.count)]
     with pytest.raises(ScanError, match="was moved"):
         scanned(frames, is_placed=is_placed)

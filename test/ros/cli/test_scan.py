@@ -42,6 +42,17 @@ def test_a_printed_board_gives_the_motion_and_is_no_part_of_the_mesh(tmp_path, a
     assert 1000 * np.ptp(read_mesh(out, units="m").bounds, axis=0) == pytest.approx(SIZE_MM, abs=3)
 
 
+def test_depth_in_tenths_of_a_millimetre_needs_only_its_unit(tmp_path, afpose):
+    def in_tenths(seen):
+        return replace(seen, depth=replace(seen.depth, metres=10 * seen.depth.metres))
+
+    frames = (in_tenths(SCENE.frame(number)) for number in range(0, 20, 2))
+    bag = write_recording(tmp_path / "bag", frames, 10, tf=True)
+    options = "--fixed-frame", "table", "--depth-unit", "0.0001", "--json"
+    report = json.loads(afpose("scan", bag, *options, "--out", tmp_path / "part.ply"))
+    assert report["size_mm"] == pytest.approx(SIZE_MM, abs=3)
+
+
 def test_a_scan_that_cannot_work_says_why_and_writes_nothing(tmp_path, afpose):
     frames, out = [SCENE.frame(0)] * 6, tmp_path / "part.ply"
     still = write_recording(tmp_path / "still", frames, 6)
