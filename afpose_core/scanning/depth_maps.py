@@ -56,8 +56,8 @@ class DepthMap:
         return np.stack([(columns - cx) / fx * depth, (rows - cy) / fy * depth, depth], axis=-1)
 
     def all_points(self) -> Array:
-        rows, columns = np.indices(self.depth.shape, sparse=True)
-        return self.points(rows, columns)
+        height, width = self.depth.shape
+        return self.points(np.arange(height)[:, None], np.arange(width))
 
     def point_near(self, pixel: Array, *, radius: int) -> Array | None:
         """Return the reading of median depth within `radius` of a pixel (u, v), if there is any."""
