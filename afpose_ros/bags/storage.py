@@ -65,6 +65,10 @@ class _SqliteFile(Sqlite3Reader):
             self.connections.append(
                 Connection(number, topic, kind, definition, "", count, details, self)
             )
+        # Damage to a message's topic number would otherwise hide that message.
+        total = database.execute("SELECT count(*) FROM messages").get
+        if total != sum(one.msgcount for one in self.connections):
+            raise rosbag2.ReaderError("some of its messages belong to no topic")
 
 
 class _Folder(DirectoryReader):

@@ -84,6 +84,13 @@ def test_zeros_in_an_mcaps_index_are_named_as_damage(afpose, tmp_path):
     assert "truncated or damaged" in afpose("inpaint", path, "--out", tmp_path / "x.mcap", status=2)
 
 
+def test_a_message_of_no_topic_is_named_as_damage(afpose, tmp_path):
+    path = write_ros2(tmp_path / "bag", entries(), storage="SQLITE3") / "bag.db3"
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE messages SET topic_id = 255 WHERE id = 4")
+    assert "belong to no topic" in afpose("predict", DEMO_MODEL, path, status=2)
+
+
 @pytest.mark.parametrize("form", ["MCAP", "SQLITE3", "ROS 1"])
 def test_damage_anywhere_gives_every_message_or_a_named_error(tmp_path, form):
     small, chance = list(entries(np.zeros((8, 8, 3), np.uint8), np.ones((8, 8)))), random.Random(0)
