@@ -60,7 +60,7 @@ setup(
         "afpose_core": [
             "py.typed",
             "evaluation/reports/templates/*",
-            "models/general_scores.json",
+            "models/*.json",
             "matching/scores.json",
         ],
         "afpose_ros": ["py.typed", "demo/model/*.*", "nodes/fastdds.xml"],

@@ -17,6 +17,9 @@ def advanced[Result](steps: Steps[Result], count: int) -> Result | None:
 
 
 def finished[Result](steps: Steps[Result]) -> Result:
-    while (result := advanced(steps, 1)) is None:
-        pass
-    return result
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        result: Result = end.value
+        return result

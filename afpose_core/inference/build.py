@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from afpose_core.errors import ModelError
+from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.fit import Modality
 from afpose_core.inference.modalities.colour import ColourModality
@@ -16,9 +17,10 @@ from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.inference.pipeline import Pipeline, Proposer
 from afpose_core.inference.proposers.efficientpose import EfficientPoseProposer
 from afpose_core.inference.proposers.locator import LocatorProposer
-from afpose_core.inference.proposers.point_pairs import PointPairProposer
+from afpose_core.inference.proposers.templates import TemplateProposer
 from afpose_core.inference.score import Scorer
 from afpose_core.models.error_model import ErrorModel
+from afpose_core.models.manifest import Ambiguities
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 
@@ -34,6 +36,7 @@ def build(
     refiners: dict[str, BodyRefiner] = {}
     proposers: list[Proposer] = []
     modalities: dict[str, list[Modality]] = {}
+    near_symmetries: dict[str, list[Pose]] = {}
     if detector and manifest.refiner:
         run = runtime.load(model, "refiner")
         proposers.append(LocatorProposer(detector, bodies))
@@ -52,15 +55,23 @@ def build(
         for record in manifest.objects:
             if (body := bodies[record.name]).mesh is None:
                 raise ModelError(f"a model from import-mesh needs the mesh of {record.name}")
+            surface, found = (
+                SurfaceModality(contours=contours),
+                record.ambiguities or Ambiguities.from_mesh(body.mesh, body.symmetries),
+            )
             modalities[record.name] = [
-                SurfaceModality(body, contours=contours),
-                ColourModality(body, record.look_alikes.as_symmetries()),
+                surface,
+                ColourModality(body, found.shape_symmetries.as_symmetries(), surface),
             ]
-        proposers.append(PointPairProposer(bodies, threads=runtime.threads))
+            near_symmetries[record.name] = [
+                Pose(x.rotation, x.apply(body.centre) - body.centre)
+                for x in found.near_symmetries.as_symmetries().discrete
+            ]
+        proposers.append(TemplateProposer(bodies, threads=runtime.threads))
     scorers = {
         one.name: Scorer(one.errors.scores if one.errors else ()) for one in manifest.objects
     }
-    return Pipeline(proposers, modalities, scorers, refiners), detector
+    return Pipeline(proposers, modalities, scorers, refiners, near_symmetries), detector
 
 
 def refiner_modalities(

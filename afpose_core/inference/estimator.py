@@ -150,7 +150,9 @@ class PoseEstimator:
     def is_among(self, instance: Detection | Expected, others: Iterable[Detection]) -> bool:
         """Tell whether a pose is of the same instance as one of some others."""
         own = self.placement(instance)
-        return any(self.placement(one).excludes(own.body, own.pose.translation) for one in others)
+        return any(
+            self.placement(one).is_in_line_with(own.body, own.pose.translation) for one in others
+        )
 
     @property
     def threshold(self) -> float:

@@ -36,6 +36,7 @@ class Findings:
         """
         withheld = [one for one in self.selection.rejected if not self.selection.excludes(one)]
         withheld.sort(key=lambda one: (-one.score, -len(one.evidence)))
+        withheld = self.selection.withheld + withheld
         return [one.as_detection() for one in withheld if one.has_rotation]
 
     @property

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from afpose_core.arrays import Array
+from afpose_core.comparison.agreement import Agreement
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.detection import Detection, Origin
@@ -18,6 +20,9 @@ from afpose_core.solving.solver import Belief
 DETECTOR = "detector"
 # The variance of an angle that is spread evenly over a full turn.
 UNKNOWN_ANGLE_VARIANCE = np.pi**2 / 3
+# How far a pose that depth proposes may be off: in diameters, and in radians.
+TRANSLATION_STD, ROTATION_STD = 0.15, 0.3
+READINGS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +36,38 @@ class Hypothesis:
     has_rotation: bool = True
     """The locator proposes only a position."""
     origin: Origin | None = None
-    prior_log_odds: float = 0.0
-    """How much likelier than a search's proposal it is to be right."""
+    is_expected: bool = False
+    """Whether it starts from where an instance was last seen."""
 
     evidence: tuple[str, ...] = ()
     """The names of the modalities whose terms made the belief."""
     features: dict[str, float] = field(default_factory=dict)
     crops: tuple[Correspondences, ...] = ()
-    readings: Array | None = None
-    """The depth readings (n, 3) that it explains, if they are its main support."""
+    agreement: Agreement | None = None
+    """Its comparison with the frame, pixel by pixel, if depth is its main support."""
+    runner_up: Hypothesis | None = None
+    """Another pose or part that may explain the same pixels."""
     depth_fault: str = ""
     influence: Array | None = None
 
     score: float = 0.0
     reason: str = ""
     """Why it is rejected, if it is."""
+
+    @classmethod
+    def from_depth_pose(cls, body: Body, centred: Pose, *, is_expected: bool = False) -> Hypothesis:
+        deviations = np.repeat([TRANSLATION_STD * body.diameter, ROTATION_STD], 3)
+        belief = Belief(centred, np.diag(deviations**-2.0))
+        return cls(body, belief, from_depth=True, is_expected=is_expected)
+
+    def restarted(self, centred: Pose) -> Hypothesis:
+        """Return a proposal of the same body at another pose."""
+        return self.from_depth_pose(self.body, centred, is_expected=self.is_expected)
+
+    @cached_property
+    def readings(self) -> Array | None:
+        """Some of the depth readings (n, 3) that it explains, if they are its main support."""
+        return self.agreement.depth.readings(READINGS) if self.agreement else None
 
     @property
     def pose(self) -> Pose:

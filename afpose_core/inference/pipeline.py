@@ -6,17 +6,20 @@ from typing import Protocol
 
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
+from afpose_core.inference.ambiguity import ambiguity
 from afpose_core.inference.fit import Modality, fit
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.neural.refiner import BodyRefiner
-from afpose_core.inference.rivals import with_rivals
+from afpose_core.inference.rivals import Contest
 from afpose_core.inference.score import Scorer
 from afpose_core.inference.select import Placement, Selection
 from afpose_core.observation import Observation
-from afpose_core.steps import Steps
+from afpose_core.steps import Steps, finished
 
 # A proposal whose first crop scores between these is worth the time of further crops.
 FURTHER_CROPS_FROM, FURTHER_CROPS_UP_TO = 0.3, 0.98
+# One that scores less than this is not worth comparing with its rivals.
+CONTEST_FROM = 0.3
 
 
 class Proposer(Protocol):
@@ -29,10 +32,10 @@ class Proposer(Protocol):
     def propose(
         self, observation: Observation, selection: Selection
     ) -> Iterator[Sequence[Hypothesis]]:
-        """Yield groups of hypotheses that compete for the same pixels, the likeliest first.
+        """Yield the likeliest hypothesis that is left, and then any rivals for its pixels.
 
-        Each group is in `selection` before the next is asked for. An empty group is a pause, at
-        which a stream may go on to its next frame.
+        Each such group is in `selection` before the next is asked for. An empty group is a pause,
+        at which a stream may go on to its next frame.
         """
 
     def near(self, observation: Observation, body: Body, centred: Pose) -> Iterator[Hypothesis]:
@@ -41,19 +44,20 @@ class Proposer(Protocol):
 
 @dataclass(frozen=True)
 class Pipeline:
-    """`modalities`, `scorers` and `refiners` are by object name."""
+    """All but the proposers are by object name."""
 
     proposers: Sequence[Proposer]
     modalities: Mapping[str, Sequence[Modality]]
     scorers: Mapping[str, Scorer]
     refiners: Mapping[str, BodyRefiner]
+    near_symmetries: Mapping[str, Sequence[Pose]]
 
     def follow(self, observation: Observation, expected: Placement, selection: Selection) -> None:
         """Look for one instance near where it is expected."""
         count = len(selection.accepted)
         for proposer in self.proposers_for(observation):
             for start in proposer.near(observation, expected.body, expected.pose):
-                selection.add(self._scored([self.fit(observation, start)]))
+                finished(self._judge(observation, self.fit(observation, start), (), selection))
                 if len(selection.accepted) > count:
                     return
 
@@ -61,14 +65,11 @@ class Pipeline:
         """Look for instances anywhere in the frame."""
         for proposer in self.proposers_for(observation):
             for group in proposer.propose(observation, selection):
-                if not group:
+                if proposer.is_slow or not group:
                     yield
-                fitted = []
-                for proposal in group:
-                    if proposer.is_slow:
-                        yield
-                    fitted.append(self.examine(observation, proposal, selection.min_score))
-                selection.add(self._scored(fitted))
+                if group:
+                    lead = self.examine(observation, group[0], selection.min_score)
+                    yield from self._judge(observation, lead, group[1:], selection)
 
     def proposers_for(self, observation: Observation) -> list[Proposer]:
         has_depth = observation.depth is not None
@@ -94,5 +95,30 @@ class Pipeline:
             return self.fit(observation, replace(proposal, crops=tuple(crops)))
         return first.rejected("the refiner loses it when the crop is framed a little differently")
 
-    def _scored(self, group: Sequence[Hypothesis]) -> list[Hypothesis]:
-        return [self.scorers[one.body.name].scored(one) for one in with_rivals(group, self.scorers)]
+    def _judge(
+        self,
+        observation: Observation,
+        lead: Hypothesis,
+        rivals: Sequence[Hypothesis],
+        selection: Selection,
+    ) -> Steps[None]:
+        """Score a fitted hypothesis, let its rivals compete with it, and select."""
+        lead = self._scored(lead)
+        if (
+            not lead.agreement
+            or lead.score < min(CONTEST_FROM, selection.min_score)
+            or selection.excludes(lead)
+        ):
+            selection.add(lead)
+            return
+        contest = Contest(self.near_symmetries, self.scorers)
+        best = yield from contest.winner(lead, rivals, lambda one: self.fit(observation, one))
+        if best.runner_up and best.score < selection.min_score <= self._scored(best).score:
+            selection.withhold(
+                best, ambiguity(best, best.runner_up, self.near_symmetries[best.body.name])
+            )
+        else:
+            selection.add(best)
+
+    def _scored(self, hypothesis: Hypothesis) -> Hypothesis:
+        return self.scorers[hypothesis.body.name].scored(hypothesis)

@@ -1,38 +1,105 @@
-"""How close behind a hypothesis is the next one that explains the same depth readings."""
+"""Letting look-alikes compete: other part numbers, and other sides of the same part."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
+from afpose_core.comparison.agreement import Agreement
+from afpose_core.comparison.differences import differences
+from afpose_core.geometry import Pose
 from afpose_core.inference.hypothesis import Hypothesis
-from afpose_core.inference.modalities.colour import COLOUR_MARGIN
-from afpose_core.inference.score import Scorer
+from afpose_core.inference.score import Scorer, score_shortfall
 from afpose_core.inference.select import Placement
+from afpose_core.inference.shape import compared
+from afpose_core.steps import Steps
+
+# A rival that is this far behind before it is fitted, in log odds, is dropped.
+CLEAR_MARGIN = 7.0
+# These are compared only if both meshes have colours.
+COLOUR_FEATURES = "colours_differ", "detail_differs"
 
 
-def with_rivals(group: Sequence[Hypothesis], scorers: Mapping[str, Scorer]) -> list[Hypothesis]:
-    """Give each hypothesis that rests on depth the feature `rival`, from 0 to 1."""
-    rivals = [one for one in group if one.readings is not None and not one.reason]
-    merits = {
-        one: scorers[one.body.name].log_odds(_with_rival(one, 0.0))
-        - one.features["colour_residual"] / (2 * COLOUR_MARGIN)
-        for one in rivals
-    }
+@dataclass(frozen=True)
+class Contest:
+    """`near_symmetries`, by object name, are motions of the centred body that nearly keep it."""
 
-    def judged(one: Hypothesis) -> Hypothesis:
-        placement = Placement(one.body, one.pose)
-        others = [
-            merits[other]
-            for other in rivals
-            if not (other.body is one.body and one.body.is_same_pose(other.pose, one.pose))
-            and placement.excludes(other.body, other.pose.translation, other.readings)
-        ]
-        return _with_rival(one, float(expit(2 - merits[one] + max(others, default=-np.inf))))
+    near_symmetries: Mapping[str, Sequence[Pose]]
+    scorers: Mapping[str, Scorer]
 
-    return [judged(one) if one in merits else one for one in group]
+    def winner(
+        self,
+        lead: Hypothesis,
+        proposals: Sequence[Hypothesis],
+        fit: Callable[[Hypothesis], Hypothesis],
+    ) -> Steps[Hypothesis]:
+        """Return the best of a scored hypothesis, other proposals of its place, and their flips.
+
+        Its score is lowered by the odds of the others, and its `runner_up` is the closest of them.
+        """
+        field = [lead]
+        best = yield from self._challenged(lead, proposals, field, fit)
+        motions = self.near_symmetries[best.body.name]
+        flips = [Hypothesis.from_depth_pose(best.body, best.pose @ motion) for motion in motions]
+        best = yield from self._challenged(best, flips, field, fit)
+        rivals = [one for one in (*field, best.runner_up) if one is not None and one is not best]
+        margins = np.array([self._margin(best, one) for one in rivals])
+        log_odds = self.scorers[best.body.name].log_odds(best)
+        score = float(expit(-logsumexp([-log_odds, *-margins])))
+        is_ambiguous = margins.min(initial=np.inf) < log_odds
+        return replace(
+            best, score=score, runner_up=rivals[margins.argmin()] if is_ambiguous else None
+        )
+
+    def _challenged(
+        self,
+        best: Hypothesis,
+        proposals: Sequence[Hypothesis],
+        field: list[Hypothesis],
+        fit: Callable[[Hypothesis], Hypothesis],
+    ) -> Steps[Hypothesis]:
+        """Add the proposals that are new and come close to the `field`, and return the best."""
+        for proposal in proposals:
+            if any(is_same(proposal, one) for one in field):
+                continue
+            yield
+            if self._margin(best, proposal) > CLEAR_MARGIN:
+                continue
+            rival = fit(proposal)
+            if rival.reason or any(is_same(rival, one) for one in field):
+                continue
+            if Placement.from_hypothesis(best).excludes(rival):
+                field.append(rival)
+                best = rival if self._margin(best, rival) < 0 else best
+        return best
+
+    def _margin(self, first: Hypothesis, second: Hypothesis) -> float:
+        """Return the log odds that `first` is right, if one of the two is."""
+        score = 0.0
+        if second.agreement is not None:
+            both = (self.scorers[one.body.name].frame_log_odds(one) for one in (first, second))
+            score = score_shortfall(*both)
+        features = shortfalls(first, second) | {"score": score}
+        return self.scorers[first.body.name].margin(first, second, features)
 
 
-def _with_rival(hypothesis: Hypothesis, value: float) -> Hypothesis:
-    return replace(hypothesis, features=hypothesis.features | {"rival": value})
+def shortfalls(first: Hypothesis, second: Hypothesis) -> dict[str, float]:
+    """Return how much worse a fitted hypothesis looks than another, which need not be fitted."""
+    own, other = first.agreement, second.agreement
+    assert own is not None
+    frame, level = own.depth.frame, own.depth.projection.level
+    if other is None:
+        other = Agreement(compared(frame, second.body, second.pose, level), second.pose)
+    elif other.depth.projection.level is not level:
+        again = compared(frame, second.body, other.depth.projection.pose, level)
+        other = Agreement(again, other.pose)
+    features = differences(own, other)
+    for name in COLOUR_FEATURES:
+        in_both = name in first.features and name in second.features
+        features[name] = first.features[name] - second.features[name] if in_both else 0.0
+    return features
+
+
+def is_same(first: Hypothesis, second: Hypothesis) -> bool:
+    return first.body is second.body and first.body.is_same_pose(first.pose, second.pose)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,9 +17,10 @@ from afpose_core.inference.shape import render
 from afpose_core.solving.rendering import Rendering
 
 DUPLICATE = "a better pose explains the same pixels"
-# A pose takes over another's depth readings if this share of them lies on its surface, to within
-# this many diameters.
-SHARED_READINGS, SURFACE_TOLERANCE = 0.5, 0.06
+# Each reading is explained once: a pose is excluded if others have taken this share of its own.
+SHARED_READINGS = 0.35
+# A reading lies on a surface if it is within this many diameters, or else the depth's tolerance.
+SURFACE_TOLERANCE = 0.03
 RENDER_PIXELS = 96
 
 
@@ -29,28 +31,47 @@ class Placement:
     body: Body
     pose: Pose
 
-    def excludes(self, body: Body, centre: Array, readings: Array | None = None) -> bool:
-        """Tell whether a body at `centre` rests on pixels that this one explains already.
+    @classmethod
+    def from_hypothesis(cls, hypothesis: Hypothesis) -> Placement:
+        """If depth lies beside the image, this is where the depth shows it."""
+        agreement = hypothesis.agreement
+        return cls(
+            hypothesis.body, agreement.depth.projection.pose if agreement else hypothesis.pose
+        )
 
-        With depth `readings` (n, 3), those must lie on this surface. From colour alone distances
-        are unsure, so it is enough that two of the same object lie in line.
-        """
-        if readings is None or self.body.mesh is None:
-            return body.name == self.body.name and body.is_same_instance(
-                centre, self.pose.translation
-            )
-        if np.linalg.norm(centre - self.pose.translation) > body.diameter + self.body.diameter:
-            return False
-        return bool(self.explains(readings).mean() > SHARED_READINGS)
+    def excludes(self, hypothesis: Hypothesis) -> bool:
+        return is_excluded(hypothesis, [self])
 
-    def explains(self, readings: Array) -> Array:
+    def is_in_line_with(self, body: Body, centre: Array) -> bool:
+        """From colour alone distances are unsure, so two of an object that lie in line are one."""
+        return body.name == self.body.name and body.is_same_instance(centre, self.pose.translation)
+
+    def explains(self, readings: Array, tolerance: float) -> Array:
         """Tell which depth readings (n, 3) lie on the body's visible surface."""
         residuals = self._rendering.ranges(readings) - np.linalg.norm(readings, axis=1)
-        return np.asarray(np.abs(residuals) < SURFACE_TOLERANCE * self.body.diameter)
+        return np.asarray(
+            np.abs(residuals) < max(tolerance, SURFACE_TOLERANCE * self.body.diameter)
+        )
 
     @cached_property
     def _rendering(self) -> Rendering:
         return render(self.body, self.pose, RENDER_PIXELS)
+
+
+def is_excluded(hypothesis: Hypothesis, placed: Iterable[Placement]) -> bool:
+    """Tell whether a hypothesis rests on pixels that some others explain already."""
+    body, centre, agreement = hypothesis.body, hypothesis.pose.translation, hypothesis.agreement
+    if agreement is None or (readings := hypothesis.readings) is None:
+        return any(one.is_in_line_with(body, centre) for one in placed)
+    taken = np.zeros(len(readings), bool)
+    for one in placed:
+        if one.body.mesh is None:
+            continue
+        if math.dist(centre, one.pose.translation) < (body.diameter + one.body.diameter) / 2:
+            if one.body is body and body.is_same_pose(hypothesis.pose, one.pose):
+                return True
+            taken |= one.explains(readings, 1.5 * agreement.depth.tolerance)
+    return bool(taken.mean() > SHARED_READINGS)
 
 
 class Selection:
@@ -63,21 +84,28 @@ class Selection:
         self.placed, self.min_score = list(known), min_score
         self.accepted: list[Hypothesis] = []
         self.rejected: list[Hypothesis] = []
+        self.withheld: list[Hypothesis] = []
 
     def excludes(self, hypothesis: Hypothesis) -> bool:
-        candidate = hypothesis.body, hypothesis.pose.translation, hypothesis.readings
-        return any(one.excludes(*candidate) for one in self.placed)
+        return is_excluded(hypothesis, self.placed)
 
-    def add(self, hypotheses: Sequence[Hypothesis]) -> None:
-        """Accept or reject each of some scored hypotheses, the best first."""
-        for one in sorted(hypotheses, key=lambda one: -one.score):
-            if one.reason:
-                self.rejected.append(one)
-            elif self.excludes(one):
-                self.rejected.append(one.rejected(DUPLICATE))
-            elif one.score < self.min_score:
-                reason = f"its score, {one.score:.2f}, is below the minimum of {self.min_score:g}"
-                self.rejected.append(one.rejected(reason))
-            else:
-                self.accepted.append(one)
-                self.placed.append(Placement(one.body, one.pose))
+    def add(self, hypothesis: Hypothesis) -> None:
+        """Accept or reject a scored hypothesis."""
+        if hypothesis.reason:
+            self.rejected.append(hypothesis)
+        elif self.excludes(hypothesis):
+            self.rejected.append(hypothesis.rejected(DUPLICATE))
+        elif hypothesis.score >= self.min_score:
+            self.accepted.append(hypothesis)
+            self.placed.append(Placement.from_hypothesis(hypothesis))
+        else:
+            reason = (
+                f"its score, {hypothesis.score:.2f}, is below the minimum of {self.min_score:g}"
+            )
+            self.rejected.append(hypothesis.rejected(reason))
+
+    def withhold(self, hypothesis: Hypothesis, reason: str) -> None:
+        """Reject a hypothesis whose pixels are explained, although it is not known by what."""
+        if not self.excludes(hypothesis):
+            self.placed.append(Placement.from_hypothesis(hypothesis))
+            self.withheld.append(hypothesis.rejected(reason))

@@ -130,7 +130,9 @@ class FrameSearcher:
 
     def _is_among(self, pose: Pose, others: Sequence[MeasuredPose]) -> bool:
         body = self.body
-        return any(Placement(body, one.pose).excludes(body, pose.translation) for one in others)
+        return any(
+            Placement(body, one.pose).is_in_line_with(body, pose.translation) for one in others
+        )
 
     def _locate(
         self, seen: Observation, expected: Sequence[Pose], *, search: bool

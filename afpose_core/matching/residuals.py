@@ -21,11 +21,10 @@ MIN_TAPS, MAX_TAPS = 2, 8
 OUTLINE_WEIGHT = 0.5
 # The residual of a surface point that has no reading, and of one outside the image.
 NO_READING, OUT_OF_VIEW = 1e3, -1e3
-# How alike two directions are, by their difference in 256ths of a turn: 1 if they are parallel,
+# How alike two directions are, by their difference in 256ths of a turn: 255 if they are parallel,
 # and 0 from 30 degrees on.
-_COSINES = np.cos(np.arange(256) * np.pi / 128)
-ALIGNMENT = ((_COSINES - np.cos(np.pi / 6)) / (1 - np.cos(np.pi / 6))).clip(0)
-SIGNED_ALIGNMENT = ALIGNMENT - np.roll(ALIGNMENT, 128)
+ALIGNMENT = np.interp(np.cos(np.arange(256) * np.pi / 128), (0.75**0.5, 1), (0, 255)).astype(int)
+EITHER_WAY = ALIGNMENT + np.roll(ALIGNMENT, 128)
 
 
 class OutlineMatches(NamedTuple):
@@ -142,11 +141,14 @@ def _compare_outline(
     matches: Array,
 ) -> None:
     """Fill in `matches`, in the order of `OutlineMatches`, and the second half of `equations`."""
-    count = matches.shape[2]
+    count, nearness = matches.shape[2], np.empty(2 * MAX_TAPS + 1, np.int64)
     for index in range(len(poses)):
         fx, fy, cx, cy = levels[index, 0], levels[index, 1], levels[index, 2], levels[index, 3]
         width, height, start = int(levels[index, 4]), int(levels[index, 5]), int(levels[index, 6])
         pose, view = poses[index], views[index]
+        sharpness = min(1.12 * pose[2, 3] / (fx * max(0.5 * reach, 0.025) * diameter), 1.0) ** 2
+        for tap in range(len(nearness)):
+            nearness[tap] = int(255 / (1 + sharpness * (tap - MAX_TAPS) ** 2)) << 13
         for point in range(count):
             ax, ay, az = rotated(pose, outline, view, point, 0)
             nx, ny, nz = rotated(pose, outline, view, point, 3)
@@ -167,30 +169,31 @@ def _compare_outline(
             reading = depth[np.uint64(start + int(v + dv) * width + int(u + du))]
             if 0 < reading < z - (HIDDEN + reach) * diameter:
                 continue
-            direction = _direction(du, dv)
-            sharpness = min(stride / (max(0.5 * reach, 0.025) * diameter), 1.0) ** 2
-            in_depth = in_image = image_match = depth_tap = image_tap = clutter = 0.0
-            for tap in range(-taps, taps + 1):
-                pixel = np.uint64(start + int(v + tap * dv) * width + int(u + tap * du))
-                near = 1 / (1 + sharpness * tap * tap)
-                value = ALIGNMENT[np.uint8(edges[pixel, 0] - direction)] * near * edges[pixel, 1]
-                depth_tap = tap if value > in_depth else depth_tap
-                in_depth = max(in_depth, value)
-                match = SIGNED_ALIGNMENT[np.uint8(edges[pixel, 2] - direction)] * near
-                value = match * edges[pixel, 3]
-                is_better = abs(value) > abs(in_image)
-                image_tap = tap if is_better else image_tap
-                image_match = abs(match) if is_better else image_match
-                in_image = value if is_better else in_image
-                clutter += edges[pixel, 3] > 0
-            matches[5, index, point], matches[6, index, point] = 1, in_depth / 255
-            matches[7, index, point], matches[8, index, point] = in_image / 255, image_match
-            matches[9, index, point] = clutter / (2 * taps + 1)
-            in_image = abs(in_image)
-            shift = (depth_tap * in_depth + image_tap * in_image) / (in_depth + in_image + 1e-9)
+            # This is the search's hottest loop. So it counts in integers, places in 65536ths of a
+            # pixel, and keeps the tap of the best edge in the low bits of that edge's value.
+            direction, in_depth, in_image, clutter = _direction(du, dv), 0, 0, 0
+            column, row = int((u - taps * du) * 65536), int((v - taps * dv) * 65536)
+            right, down = int(du * 65536), int(dv * 65536)
+            for tap in range(MAX_TAPS - taps, MAX_TAPS + taps + 1):
+                pixel = np.uint64(start + (row >> 16) * width + (column >> 16))
+                near, column, row = nearness[np.uint64(tap)], column + right, row + down
+                value = ALIGNMENT[np.uint8(edges[pixel, 0] - direction)] * edges[pixel, 1]
+                in_depth = max(in_depth, value * near + tap)
+                angle, strength = np.uint8(edges[pixel, 2] - direction), edges[pixel, 3]
+                value = EITHER_WAY[angle] * strength * near
+                in_image = max(in_image, value + (np.int64(angle) << 5) + tap)
+                clutter += strength > 0
+            depth_tap, image_tap, angle = in_depth & 31, in_image & 31, np.uint8(in_image >> 5)
+            depth_edge, image_edge = (in_depth >> 13) / 255**3, (in_image >> 13) / 255**3
+            match = EITHER_WAY[angle] * (nearness[image_tap] >> 13) / 255**2 * (image_edge > 0)
+            matches[5, index, point], matches[6, index, point] = 1, depth_edge
+            matches[7, index, point] = image_edge if ALIGNMENT[angle] else -image_edge
+            matches[8, index, point], matches[9, index, point] = match, clutter / (2 * taps + 1)
+            shift = (depth_tap - MAX_TAPS) * depth_edge + (image_tap - MAX_TAPS) * image_edge
+            shift /= depth_edge + image_edge + 1e-9
             # The edges lie at the centres of their pixels.
             shift += ((int(u) + 0.5 - u) * nx + (int(v) + 0.5 - v) * ny) / length
-            weight = OUTLINE_WEIGHT * max(in_depth, in_image) / 255
+            weight = OUTLINE_WEIGHT * max(depth_edge, image_edge)
             arm, normal = (ax / diameter, ay / diameter, az / diameter), (nx, ny, -nx * x - ny * y)
             _write(equations, index, count + point, arm, normal, shift * stride, weight)
 

@@ -8,8 +8,7 @@ from afpose_core.errors import SettingsError
 from afpose_core.extras import require_extra
 from afpose_core.files.documents import write_json
 from afpose_core.geometry import Camera
-from afpose_core.geometry.symmetry_search import find_symmetries
-from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord, SymmetriesRecord
+from afpose_core.models.manifest import Ambiguities, CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.storage import MANIFEST_NAME, SavedModel
 from afpose_core.render.simplify import baked
 
@@ -46,11 +45,10 @@ def import_meshes(parts: Sequence[KnownObject], folder: Path) -> SavedModel:
         raise SettingsError(f"each mesh needs a --name of its own, not: {','.join(names)}")
     records = []
     for part in parts:
-        record = ObjectRecord.from_known(part)
-        if part.mesh.is_patterned:
-            twins = SymmetriesRecord.from_symmetries(find_symmetries(part.mesh))
-            record = record.model_copy(update={"look_alikes": twins})
-        records.append(record)
+        ambiguities = Ambiguities.from_mesh(part.mesh, part.symmetries)
+        records.append(
+            ObjectRecord.from_known(part).model_copy(update={"ambiguities": ambiguities})
+        )
     manifest = Manifest(objects=tuple(records), training={"recipe": "none"})
     return SavedModel.write(folder, manifest, {}, [baked(part.mesh) for part in parts])
 

@@ -16,7 +16,9 @@ from afpose_core.files.documents import Record
 from afpose_core.geometry.viewpoints import sphere_directions
 
 DIRECTIONS = sphere_directions(160)
+# The weights for poses that a network proposed, and for those that depth did.
 GENERAL_SCORES = Path(__file__).with_name("general_scores.json")
+MESH_SCORES = Path(__file__).with_name("mesh_scores.json")
 
 PER_AXIS_GROUP = Field(min_length=4, max_length=4)
 
@@ -82,4 +84,5 @@ class ErrorModel(Record):
 
 @cache
 def general_weights() -> tuple[LogisticWeights, ...]:
-    return TypeAdapter(tuple[LogisticWeights, ...]).validate_json(GENERAL_SCORES.read_bytes())
+    read = TypeAdapter(tuple[LogisticWeights, ...]).validate_json
+    return read(GENERAL_SCORES.read_bytes()) + read(MESH_SCORES.read_bytes())

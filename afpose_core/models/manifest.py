@@ -12,6 +12,7 @@ from afpose_core.errors import ModelError, SettingsError
 from afpose_core.files.documents import Record
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
 from afpose_core.geometry.body import Body
+from afpose_core.geometry.symmetry_search import find_symmetries, near_symmetries
 from afpose_core.models.error_model import ErrorModel
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.graph import Network
@@ -78,18 +79,37 @@ class SymmetriesRecord(Record):
         )
 
 
+class Ambiguities(Record):
+    """Motions that are not an object's symmetries, and may leave it looking the same.
+
+    `shape_symmetries` keep its shape, but not its print. `near_symmetries` keep most of its shape.
+    """
+
+    shape_symmetries: SymmetriesRecord
+    near_symmetries: SymmetriesRecord
+
+    @classmethod
+    def from_mesh(cls, mesh: Mesh, symmetries: Symmetries) -> Ambiguities:
+        of_shape = find_symmetries(mesh) if mesh.is_patterned else Symmetries()
+        near = Symmetries(tuple(near_symmetries(mesh, of_shape or symmetries)))
+        return cls(
+            shape_symmetries=SymmetriesRecord.from_symmetries(of_shape),
+            near_symmetries=SymmetriesRecord.from_symmetries(near),
+        )
+
+
 class ObjectRecord(Record):
     """An object that the model knows. Imported weights do not tell its size.
 
-    The refiner's crops are turned so that the object's axis `up` points up in them. `look_alikes`
-    are symmetries of its shape that its colours break.
+    The refiner's crops are turned so that the object's axis `up` points up in them. If its
+    `ambiguities` are not stored, they are found when a search by mesh needs them.
     """
 
     name: Annotated[str, Field(min_length=1)]
     diameter_m: PositiveFloat | None = None
     bounds_m: tuple[Vector, Vector] | None = None
     symmetries: SymmetriesRecord = SymmetriesRecord()
-    look_alikes: SymmetriesRecord = SymmetriesRecord()
+    ambiguities: Ambiguities | None = None
     up: Vector = (0.0, 0.0, 1.0)
     errors: ErrorModel | None = None
 

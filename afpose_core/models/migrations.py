@@ -45,7 +45,8 @@ def _from_format_2(document: dict[str, Any]) -> dict[str, Any]:
         if errors := record.get("errors"):
             scores = [_weights(*entry) for entry in errors.get("scores", {}).items()]
             record = record | {"errors": _renamed(errors, FORMAT_2_KEYS) | {"scores": scores}}
-        objects.append(record)
+        # These were only the shape's own symmetries, which are found again with the rest.
+        objects.append({key: value for key, value in record.items() if key != "look_alikes"})
     return document | {"format_version": 3, "objects": objects}
 
 

@@ -8,6 +8,9 @@ import numpy as np
 from afpose_core.arrays import Array, Mask
 from afpose_core.geometry import Camera, Mesh, Pose
 
+# A triangle whose box has this many pixels is drawn row by row.
+SMALL_BOX = 60
+
 
 @dataclass(frozen=True, eq=False)
 class Raster:
@@ -83,18 +86,25 @@ def _fill(places: Array, triangles: Array, width: int, height: int) -> tuple[Arr
             continue
         # Dividing by depth makes the weights correct under perspective.
         share, by_a, by_b, by_c = 1 / area, 1 / places[a, 2], 1 / places[b, 2], 1 / places[c, 2]
-        x, y, first, last = int(left), int(top), int(left), int(right)
         # With triangles of a few pixels, mispredicted branches would take most of the time. So
-        # there is one loop, and a pixel that loses is written to a spare place.
-        for _ in range((last - first + 1) * (int(bottom) - y + 1)):
-            u = ((bx - x) * (cy - y) - (cx - x) * (by - y)) * share
-            v = ((cx - x) * (ay - y) - (ax - x) * (cy - y)) * share
-            total, pixel = u * by_a + v * by_b + (1 - u - v) * by_c, y * width + x
-            wins = (min(u, v, 1 - u - v) >= -1e-9) & (total > nearness[np.uint64(pixel)])
-            place = np.uint64(spare + wins * (pixel - spare))
-            nearness[place], faces[place] = total, index
-            weights[place, 0], weights[place, 1] = u * by_a, v * by_b
-            x, y = first if x == last else x + 1, y + (x == last)
+        # their whole box is one loop, and a pixel that loses is written to a spare place.
+        rows = int(bottom) - int(top) + 1
+        is_small = (right - left + 1) * rows < SMALL_BOX
+        for y in range(int(top), int(top) + (1 if is_small else rows)):
+            first, last = int(left), int(right)
+            if not is_small:
+                low, high = _span(ax, ay, bx, by, cx, cy, y)
+                first, last = int(max(low, left)), int(min(high + 1, right))
+            x = first
+            for _ in range((last - first + 1) * (rows if is_small else 1)):
+                u = ((bx - x) * (cy - y) - (cx - x) * (by - y)) * share
+                v = ((cx - x) * (ay - y) - (ax - x) * (cy - y)) * share
+                total, pixel = u * by_a + v * by_b + (1 - u - v) * by_c, y * width + x
+                wins = (min(u, v, 1 - u - v) >= -1e-9) & (total > nearness[np.uint64(pixel)])
+                place = np.uint64(spare + wins * (pixel - spare))
+                nearness[place], faces[place] = total, index
+                weights[place, 0], weights[place, 1] = u * by_a, v * by_b
+                x, y = first if x == last else x + 1, y + (x == last)
     count = np.count_nonzero(nearness[:spare])
     covering, shares, index = np.empty(count, np.int32), np.empty((count, 3), np.float32), 0
     for pixel in range(spare):
@@ -104,6 +114,19 @@ def _fill(places: Array, triangles: Array, width: int, height: int) -> tuple[Arr
             covering[index], shares[index] = faces[pixel], (u, v, 1 - u - v)
             index += 1
     return nearness[:spare].reshape(height, width), covering, shares
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _span(
+    ax: float, ay: float, bx: float, by: float, cx: float, cy: float, y: int
+) -> tuple[float, float]:
+    """Return where a row enters and leaves a triangle."""
+    low, high = max(ax, bx, cx), min(ax, bx, cx)
+    for x0, y0, x1, y1 in ((ax, ay, bx, by), (bx, by, cx, cy), (cx, cy, ax, ay)):
+        if (y0 - y) * (y1 - y) <= 0 and y0 != y1:
+            x = x0 + (x1 - x0) * (y - y0) / (y1 - y0)
+            low, high = min(low, x), max(high, x)
+    return low, high
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]

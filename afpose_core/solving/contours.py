@@ -22,6 +22,13 @@ WINDOWS = (1.8, 1.3, 1.0)
 SHARED_ERROR = np.array([1.0, 0.4, 0.025, 0.012])
 
 
+def shared_error(centre: Array, unit: float, diameter: float) -> Array:
+    """Return the covariance of what the edges of an object at `centre` get wrong together."""
+    # An outline that is a little too large all around is an object that is too near.
+    deviations = SHARED_ERROR * (unit, unit * float(np.linalg.norm(centre)) / (diameter / 3), 1, 1)
+    return along_the_ray(centre, deviations**2)
+
+
 @dataclass(frozen=True, eq=False)
 class Contours:
     """Points (n, 3) of the body's outline, and the edges that lie on a line across each.
@@ -52,9 +59,7 @@ class Contours:
         if not (seen := camera.contains(ends, margin=-1).all(axis=0)).any():
             return None
         edges, likelihoods = find_edges(observation.image, pixels[seen], across[seen])
-        # An outline that is a little too large all around is an object that is too near.
-        stds = SHARED_ERROR * (unit, unit * distance / (diameter / 3), 1, 1)
-        shared = along_the_ray(pose.translation, stds**2)
+        shared = shared_error(pose.translation, unit, diameter)
         points, outward = points[seen], outward[seen]
         return cls(pose.inverse().apply(points), points, outward, edges, likelihoods, unit, shared)
 

@@ -39,10 +39,6 @@ def sensor_noise(distance: float) -> float:
     return LEAST_NOISE + NOISE_GROWTH * distance**2
 
 
-def distance_for_noise(noise: float) -> float:
-    return float(np.sqrt(max(noise - LEAST_NOISE, 0) / NOISE_GROWTH))
-
-
 @dataclass(frozen=True, eq=False)
 class DepthPoints:
     """Points (n, 3) of the body and their unit normals, both in its frame.

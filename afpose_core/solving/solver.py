@@ -64,6 +64,17 @@ class Evidence(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Joint:
+    """Several kinds of evidence that share one error, and so are fused as one."""
+
+    parts: Sequence[Evidence]
+
+    def at(self, pose: Pose, step: int) -> Quadratic:
+        terms = [one.at(pose, step) for one in self.parts]
+        return Quadratic(*(np.add.reduce(same) for same in zip(*terms, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
 class Belief:
     """A Gaussian over poses. It is the solver's result, and as evidence it is a prior."""
 

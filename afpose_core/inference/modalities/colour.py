@@ -1,49 +1,104 @@
-"""Evidence from the mesh's colours, which choose among poses that have the same shape."""
+"""Evidence from the mesh's print, which chooses among the poses that have the same shape."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from afpose_core.arrays import Array
+from afpose_core.comparison.prints import Print, PrintComparison
 from afpose_core.geometry import Pose, Symmetries
 from afpose_core.geometry.body import Body
+from afpose_core.inference.fit import Modality
 from afpose_core.inference.hypothesis import Hypothesis
-from afpose_core.inference.modalities import comparing
-from afpose_core.matching.surface import Surface
 from afpose_core.observation import Observation
-from afpose_core.render.simplify import simplified
 
-CONTINUOUS_STEPS = 48
-# A pose whose colours fit this much worse is e times less likely.
-COLOUR_MARGIN = 0.012
+CONTINUOUS_STEPS = 72
+# Poses that are turned less than this from each other are not rivals.
+MIN_RIVAL_ANGLE = np.radians(24)
+# The detail of another print correlates up to the first with an image, and the right one's about
+# as well as the second.
+CHANCE_CORRELATION, CLEAR_CORRELATION = 0.15, 0.5
+# The share of a surface that has detail: at most for faces of plain colours, and for a label.
+RICH_PRINT = 0.15, 0.4
+NO_PRINT = {"print_unconfirmed": 1.0, "print_contradicted": 0.0, "hue_unconfirmed": 1.0}
 
 
 class ColourModality:
-    def __init__(self, body: Body, shape_symmetries: Symmetries) -> None:
-        self._surface = None
-        if body.mesh is not None and body.mesh.is_patterned:
-            centred = replace(body.mesh, vertices=body.mesh.vertices - body.centre)
-            self._surface = Surface.from_mesh(simplified(centred), body.diameter)
-        self._rotations, translations = shape_symmetries.transforms(CONTINUOUS_STEPS)
-        self._translations: Array = translations + self._rotations @ body.centre - body.centre
+    """Colours that match speak for a pose. Only a detailed print can speak against it, since a CAD
+    file's plain colours are often not the part's.
+
+    `shape_symmetries` keep the body's shape. `surface` fits it again after one of them.
+    """
+
+    def __init__(self, body: Body, shape_symmetries: Symmetries, surface: Modality) -> None:
+        self._body, self._surface = body, surface
+        rotations, translations = shape_symmetries.transforms(CONTINUOUS_STEPS)
+        self._motions: Array = np.dstack(
+            [rotations, translations + rotations @ body.centre - body.centre]
+        )
+        self._equivalents = body.symmetries.transforms(CONTINUOUS_STEPS)[0]
+
+    @cached_property
+    def _print(self) -> Print | None:
+        if (mesh := self._body.mesh) is None or mesh.colours is None:
+            return None
+        return Print.from_mesh(replace(mesh, vertices=mesh.vertices - self._body.centre))
 
     def update(self, observation: Observation, hypothesis: Hypothesis) -> Hypothesis:
-        if self._surface is None or hypothesis.readings is None:
-            return replace(hypothesis, features=hypothesis.features | {"colour_residual": 0.0})
-        pose, body, readings = hypothesis.pose, hypothesis.body, hypothesis.readings[::2]
-        points = pose.inverse().apply(readings)
-        painted = self._surface.colours_at((points - self._translations[:, None]) @ self._rotations)
-        residuals = comparing.colour_misfit(comparing.seen_colours(observation, readings), painted)
-        poses = [pose @ Pose(*x) for x in zip(self._rotations, self._translations, strict=True)]
-        best, weights = (
-            poses[residuals.argmin()],
-            np.exp((residuals.min() - residuals) / COLOUR_MARGIN),
-        )
-        share = weights[[body.is_same_pose(one, best) for one in poses]].sum() / weights.sum()
-        features = hypothesis.features | {"colour_residual": float(residuals.min())}
-        turned = replace(
-            hypothesis, belief=replace(hypothesis.belief, pose=best), features=features
-        )
-        if share < 0.9:
-            return turned.rejected("its visible colours do not tell which way round it lies")
-        return turned
+        if (agreement := hypothesis.agreement) is None:
+            return hypothesis
+        comparison, merits = None, np.zeros(len(self._motions))
+        if self._print and agreement.depth.frame.has_colour:
+            comparison = PrintComparison(self._print, agreement)
+            rough = comparison.roughly(self._motions)
+            merits = rough.likeness + 2 * rough.detail
+        best = int(merits.argmax())
+        chosen = self._turned(hypothesis, best, comparison)
+        if len(unlike := self._unlike(best)):
+            second = unlike[merits[unlike].argmax()]
+            chosen = replace(chosen, runner_up=self._turned(hypothesis, second, comparison))
+        return self._refitted(observation, chosen) if best else chosen
+
+    def _turned(
+        self, hypothesis: Hypothesis, index: int, comparison: PrintComparison | None
+    ) -> Hypothesis:
+        features, motion = NO_PRINT, self._motions[index]
+        if comparison:
+            likeness, detail, hue, richness = map(float, comparison.closely(motion))
+            contradicted = np.interp(richness, RICH_PRINT, (0, 1)) * np.interp(
+                detail, (0, 2 * CHANCE_CORRELATION), (1, 0)
+            )
+            features = {
+                "print_unconfirmed": float(
+                    np.interp(detail, (CHANCE_CORRELATION, CLEAR_CORRELATION), (1, 0))
+                ),
+                "print_contradicted": float(contradicted),
+                "hue_unconfirmed": 1 - max(hue, 0) ** 4,
+                "colours_differ": 1 - likeness,
+                "detail_differs": 1 - detail,
+            }
+        belief = replace(hypothesis.belief, pose=hypothesis.pose @ Pose.from_matrix(motion))
+        return replace(hypothesis, belief=belief, features=hypothesis.features | features)
+
+    def _unlike(self, index: int) -> Array:
+        """Return which motions give another pose than one of them, up to the body's symmetries."""
+        rotations = self._motions[..., :3]
+        traces = rotations.reshape(-1, 9) @ (rotations[index] @ self._equivalents).reshape(-1, 9).T
+        return np.flatnonzero(traces.max(axis=1) < 1 + 2 * np.cos(MIN_RIVAL_ANGLE))
+
+    def _refitted(self, observation: Observation, turned: Hypothesis) -> Hypothesis:
+        """A scan is only roughly symmetric, so it fits a little differently the right way round."""
+        if turned.features["print_unconfirmed"] == 1:
+            return turned
+        again = self._surface.update(observation, turned.restarted(turned.pose))
+        if again.reason:
+            return turned
+        second = turned.runner_up
+        if second is not None:
+            own = {
+                name: second.features[name]
+                for name in second.features.keys() - again.features.keys()
+            }
+            second = replace(second, agreement=again.agreement, features=again.features | own)
+        return replace(again, features=turned.features | again.features, runner_up=second)

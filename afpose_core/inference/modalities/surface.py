@@ -4,80 +4,93 @@ from dataclasses import replace
 
 import numpy as np
 
+from afpose_core.comparison.agreement import Agreement, DepthAgreement
+from afpose_core.comparison.edges import best_offset, contours
+from afpose_core.comparison.features import image_features, outline_features, surface_features
+from afpose_core.comparison.frame import DenseFrame
+from afpose_core.comparison.pixels import CONFIRMED
+from afpose_core.comparison.projection import CREASE
 from afpose_core.geometry import Pose
-from afpose_core.geometry.body import Body
+from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.hypothesis import Hypothesis
-from afpose_core.inference.modalities import comparing
-from afpose_core.inference.modalities.depth import MIN_POINTS, RENDER_PIXELS, SURFACE_POINTS
-from afpose_core.inference.shape import light_mesh, render
-from afpose_core.matching.surface import Surface
+from afpose_core.inference.shape import compared, light_mesh
 from afpose_core.observation import Observation
-from afpose_core.solving.contours import Contours
-from afpose_core.solving.depth import DepthPoints, sensor_noise, shared_error
-from afpose_core.solving.solver import Belief, fuse, solve
+from afpose_core.solving.depth import DepthPoints, shared_error
+from afpose_core.solving.solver import Belief, Evidence, Joint, fuse, solve
 
-OUTLINE_PIXELS, OUTLINE_POINTS, ROUGH_POINTS = 128, 100, 150
-ROUGH_NOISE, MIN_AGREEING = 0.03, 0.45
+SURFACE_POINTS, EDGE_POINTS, MIN_POINTS = 350, 140, 15
+# In diameters: the noise that is allowed for while a track's last pose is brought to the depth.
+ROUGH_NOISE = 0.03
+# How far depth may lie beside the image, in radians: at rest, and while the camera moves.
+MAX_OFFSET, MAX_MOVING_OFFSET = 0.008, 0.025
 NO_FIT = "the mesh does not fit the depth there"
 
 
 class SurfaceModality:
-    def __init__(self, body: Body, *, contours: bool) -> None:
-        self._cloud = Surface.from_mesh(light_mesh(body), body.diameter).cloud
+    def __init__(self, *, contours: bool) -> None:
         self._contours = contours
 
     def update(self, observation: Observation, hypothesis: Hypothesis) -> Hypothesis:
         body, prior, depth = hypothesis.body, hypothesis.belief, observation.depth
         if depth is None:
             return hypothesis
-        diameter, eye = body.diameter, prior.pose.inverse().translation
-        cloud = self._cloud[self._cloud.normals @ eye > 0.25 * np.linalg.norm(eye)][:ROUGH_POINTS]
-        if len(cloud) < MIN_POINTS or prior.pose.translation[2] < diameter / 2:
+        frame, pose = DenseFrame.from_observation(observation), prior.pose
+        if pose.translation[2] < body.diameter / 2:
             return hypothesis.rejected(NO_FIT)
-        rough = DepthPoints(depth, cloud.points, cloud.normals, ROUGH_NOISE * diameter)
-        pose = solve([prior, rough], prior.pose).pose
-        if not (np.abs(rough.residuals(pose)) < 2 * rough.noise).mean() > MIN_AGREEING:
+        start = compared(frame, body, pose)
+        if hypothesis.is_expected:
+            rough = _points(depth, start, ROUGH_NOISE * body.diameter)
+            start = compared(frame, body, pose := solve([prior, rough], pose).pose)
+        if start.pixels.counts[CONFIRMED] < MIN_POINTS:
             return hypothesis.rejected(NO_FIT)
-        noise = sensor_noise(float(np.linalg.norm(pose.translation)))
-        seen = render(body, pose, RENDER_PIXELS).surface(SURFACE_POINTS)
-        surface = DepthPoints.from_surface(depth, pose, *seen, noise)
         shared = shared_error(depth, pose.translation)
-        belief, own = fuse(Belief(pose, prior.information), surface, shared, start=pose)
-        rendering = render(body, own, OUTLINE_PIXELS)
-        surface = DepthPoints.from_surface(depth, own, *rendering.surface(SURFACE_POINTS), noise)
-        points, outward = rendering.outline(OUTLINE_POINTS)
-        confirmed = surface.points[np.abs(surface.residuals(own)) < 2 * noise]
-        shown = ~((depth.measure(points) - points)[:, 2] < -comparing.STEP * diameter)
-        clear = shown & ~rendering.covers(points + 4 * comparing.TAP * diameter * outward)
-        if min(len(confirmed), 2 * int(clear.sum())) < MIN_POINTS:
+        belief, own = fuse(
+            Belief(pose, prior.information),
+            _depth_terms(depth, start),
+            shared,
+            start=pose,
+            min_steps=3,
+        )
+        if not own.translation[2] > body.diameter / 2:
             return hypothesis.rejected(NO_FIT)
+        fitted = compared(frame, body, own)
+        if min(fitted.pixels.counts[CONFIRMED], len(fitted.beside.edges)) < MIN_POINTS:
+            return hypothesis.rejected(NO_FIT)
+        features = surface_features(fitted) | outline_features(fitted, light_mesh(body).hull)
+        hypothesis = hypothesis.with_term("depth", belief, features)
+        if not frame.has_colour:
+            return replace(hypothesis, agreement=Agreement(fitted, own))
+        belief, in_image = _fitted_to_image(belief, fitted, is_moving=hypothesis.is_expected)
+        if self._contours:
+            hypothesis = hypothesis.with_term("contours", belief, {})
+        agreement = Agreement(fitted, in_image)
+        features = hypothesis.features | image_features(agreement)
+        return replace(hypothesis, features=features, agreement=agreement)
 
-        def in_image(at: Pose) -> dict[str, float]:
-            motion = at @ own.inverse()
-            outline = motion.apply(points[clear]), outward[clear] @ motion.rotation.T
-            return comparing.image_cues(observation, *outline, at.apply(confirmed), diameter)
 
-        features = comparing.surface_cues(surface, rendering, diameter)
-        features |= comparing.outline_cues(depth, rendering, points, outward, diameter)
-        slide = np.zeros(6)
-        if hypothesis.prior_log_odds and (first := in_image(own))["askew"] > 0.5:
-            slide[:3] = comparing.best_slide(observation, points[clear], outward[clear], diameter)
-            then = in_image(own.retract(slide))
-            gains = (first[name] - then[name] for name in ("askew", "blended"))
-            slide *= np.dot((2.4, 7.4), list(gains)) > 1
-            covariance = belief.covariance + np.outer(slide, slide) / 4
-            belief = Belief.from_covariance(belief.pose.retract(slide), covariance)
-        edges, features["no_edges"] = own.retract(slide), 1.0
-        hypothesis = hypothesis.with_term("depth", belief, {})
-        contours = Contours.from_outline(
-            observation, edges, points[shown] + slide[:3], outward[shown], diameter=diameter
-        )
-        if contours is not None:
-            refined, edges = fuse(belief, contours, contours.shared, start=edges, min_steps=3)
-            features["no_edges"] -= float(contours.agreement(edges).sum() / len(points))
-            if self._contours:
-                belief = Belief(refined.pose, belief.information)
-                hypothesis = hypothesis.with_term("contours", belief, {})
-        return replace(
-            hypothesis, features=features | in_image(edges), readings=own.apply(confirmed)
-        )
+def _fitted_to_image(
+    belief: Belief, fitted: DepthAgreement, *, is_moving: bool
+) -> tuple[Belief, Pose]:
+    """Return the belief after the image's edges, and the pose at which those fit best."""
+    level, edges = fitted.projection.level, fitted.beside.edges.thinned(EDGE_POINTS)
+    reach = (MAX_MOVING_OFFSET if is_moving else MAX_OFFSET) * level.camera.fx
+    offset = np.zeros(6)
+    offset[:2] = best_offset(edges, level, max(2, round(reach))) * fitted.pixel_size
+    start = fitted.projection.pose.retract(offset)
+    edges = replace(edges, points=edges.points + offset[:3])
+    term = contours(edges, level, start, fitted.diameter, in_depth=False)
+    prior = Belief.from_covariance(start, belief.covariance + np.outer(offset, offset) / 4)
+    return fuse(prior, term, term.shared, start=start, min_steps=3)
+
+
+def _points(depth: DepthImage, start: DepthAgreement, noise: float) -> DepthPoints:
+    drawn = start.projection
+    return DepthPoints.from_surface(depth, drawn.pose, *drawn.surface(SURFACE_POINTS), noise)
+
+
+def _depth_terms(depth: DepthImage, start: DepthAgreement) -> Evidence:
+    """The surface cannot hold a flat face from sliding, which the steps around it can."""
+    drawn, edges = start.projection, start.beside.edges
+    steps = edges[edges.kinds != CREASE].thinned(EDGE_POINTS)
+    outline = contours(steps, drawn.level, drawn.pose, start.diameter, in_depth=True)
+    return Joint((_points(depth, start, start.tolerance / 2), outline))

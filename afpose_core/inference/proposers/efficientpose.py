@@ -27,7 +27,9 @@ class EfficientPoseProposer:
     def propose(
         self, observation: Observation, selection: Selection
     ) -> Iterator[Sequence[Hypothesis]]:
-        yield [self._hypothesis(x) for x in self._detector.detect(observation, selection.min_score)]
+        found = self._detector.detect(observation, selection.min_score)
+        for one in sorted(found, key=lambda one: -one.score):
+            yield (self._hypothesis(one),)
 
     def near(self, observation: Observation, body: Body, centred: Pose) -> Iterator[Hypothesis]:
         yield from ()

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
-from hypothesis import given, settings
 
 from afpose_core import Camera, PoseEstimator, Tracker
 from afpose_core.datasets.parts import load_part
@@ -16,14 +15,11 @@ from afpose_core.files.depth_images import read_depth
 from afpose_core.files.images import read_image
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Mesh, Pose
-from afpose_core.geometry.clouds import Cloud
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.geometry.mesh import Texture
-from afpose_core.matching.point_pairs import PairTable
-from afpose_core.matching.surface import Surface
 from afpose_core.models.conversions import import_meshes
 from afpose_core.observation import Observation
-from support.poses import assert_near, pose_of, poses
+from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
 
@@ -46,35 +42,6 @@ def cube(folder, colours):
 @pytest.fixture(scope="module")
 def bracket(tmp_path_factory):
     return imported(tmp_path_factory.mktemp("bracket"), PART)
-
-
-@pytest.fixture(scope="module")
-def pairs():
-    centred = Mesh(PART.mesh.vertices - PART.mesh.centre, PART.mesh.faces)
-    cloud = Surface.from_mesh(centred, PART.diameter).cloud
-    return cloud, PairTable(cloud, PART.diameter)
-
-
-def test_a_plane_has_its_normal_and_is_dropped_while_the_part_on_it_stays():
-    view, spacing = eye(), 0.05 * PART.diameter
-    cloud = Cloud.from_depth(DepthImage(photograph(view, [on_table()])[1], CAMERA), spacing=spacing)
-    heights = view.inverse().apply(cloud.points)[:, 2]
-    assert np.median(cloud.normals[heights < 0.001] @ view.rotation[:, 2]) > 0.999
-    rest = cloud.without_planes(spacing=spacing, wider_than=PART.diameter)
-    left = view.inverse().apply(rest.points)[:, 2]
-    assert (left < 0.001).sum() < 0.03 * (heights < 0.001).sum()
-    assert (left > 0.01).sum() == (heights > 0.01).sum()
-
-
-@settings(max_examples=10)
-@given(pose=poses)
-def test_the_votes_recover_any_rigid_motion(pairs, pose):
-    cloud, table = pairs
-    scene = Cloud(pose.apply(cloud.points), cloud.normals @ pose.rotation.T)
-    scene = scene[np.argsort(scene.points[:, 0])]
-    votes = table.vote(scene, np.arange(0, len(scene), 20))
-    best = votes.clustered(shift=0.1 * PART.diameter, turn=0.4, considered=50)
-    assert_near(Pose(best.rotations[0], best.centres[0]), pose, mm=3, degrees=4)
 
 
 def test_each_instance_is_found_once_from_depth_beside_the_colour_camera(bracket):

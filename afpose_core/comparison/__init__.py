@@ -1,0 +1,1 @@
+"""Comparing a mesh at a pose with an RGB-D frame, pixel by pixel."""

@@ -1,0 +1,159 @@
+"""Signs that a mesh at a pose is not what a frame shows. Each is zero at best."""
+
+import numpy as np
+
+from afpose_core.arrays import Array, inverted
+from afpose_core.comparison.agreement import Agreement, DepthAgreement
+from afpose_core.comparison.pixels import CONFIRMED, HIDDEN, NEAR, SEEN_THROUGH, SMOOTHED
+from afpose_core.comparison.projection import OUTLINE, STEP, Edges
+
+# The outline is judged side by side, in this many overlapping ranges of direction.
+SIDES = 16
+# A plane supports the object if it shows beside this share of the outline.
+SUPPORT_SHARE = 0.15
+# In diameters: a reading this far past the tolerance is clearly of another surface.
+CLEARLY_APART = 0.04
+# Real cameras get this share of an object's readings wrong.
+STRAY_SHARE = 0.01
+_AXES = np.column_stack([f(np.arange(SIDES // 2) * 2 * np.pi / SIDES) for f in (np.cos, np.sin)])
+
+
+def surface_features(agreement: DepthAgreement) -> dict[str, float]:
+    """Compare the side that faces the camera with the depth."""
+    pixels, confirmed, diameter = agreement.pixels, agreement.confirmed, agreement.diameter
+    counts, tolerance = pixels.counts, agreement.tolerance
+    total, on = counts.sum() + 1, counts[CONFIRMED] + 1
+    unhidden = on + counts[SMOOTHED] + counts[NEAR] + counts[SEEN_THROUGH]
+    through = pixels.residuals[pixels.states == SEEN_THROUGH]
+    in_front = -pixels.residuals[pixels.states == HIDDEN]
+    apart = tolerance + CLEARLY_APART * diameter
+    residual = float(np.abs(pixels.residuals[confirmed]).sum() / on)
+    features = {
+        "unconfirmed": -np.log(on / total),
+        "not_in_view": -np.log(unhidden / total),
+        "near_misses": counts[NEAR] / unhidden,
+        "near_misses_in_sharp_depth": counts[NEAR] / unhidden * pixels.is_sharp,
+        "seen_through": _beyond_strays(len(through) / unhidden),
+        "seen_far_through": _beyond_strays((through > apart).sum() / unhidden),
+        "occluded": len(in_front) / total,
+        "embedded": _beyond_strays((in_front < apart).sum() / total),
+        "on_scenery": (pixels.on_scenery & confirmed).sum() / on,
+        "residual_to_noise": np.log1p(residual / agreement.noise),
+        "residual_to_size": np.log1p(residual / diameter / 0.004),
+        "residual_to_relief": np.log1p(residual / _relief(agreement.readings(300), diameter)),
+        "coarse_depth": np.log1p(tolerance / diameter / 0.02),
+        "few_pixels": np.log1p(400 / on),
+    }
+    return {name: float(value) for name, value in features.items()}
+
+
+def outline_features(agreement: DepthAgreement, hull: Array) -> dict[str, float]:
+    """An object ends at its outline, while a part of something larger goes on beyond it."""
+    beside, on_steps = agreement.beside, agreement.on_depth_edges
+    outline = beside.edges.kinds == OUTLINE
+    count = outline.sum() + 1
+    leaks = beside.continues * (1 - on_steps)
+    features = {
+        "outline_hidden": -np.log(
+            count / ((agreement.projection.edges.kinds == OUTLINE).sum() + 1)
+        ),
+        "outline_off_depth_edges": 1 - on_steps[outline].sum() / count,
+        "no_drop": 1 - beside.drops[outline].sum() / count,
+        "no_drop_on_one_side": _worst_side(beside.edges, 1 - np.maximum(on_steps, beside.drops)),
+        "leak": beside.continues[outline].sum() / count,
+        "leak_on_one_side": _worst_side(beside.edges, leaks),
+        "sunken": _sunken(agreement, hull),
+        "free_to_slide_in_depth": _freedom(agreement, np.maximum(on_steps, beside.drops)),
+    }
+    return {name: float(value) for name, value in features.items()}
+
+
+def image_features(agreement: Agreement) -> dict[str, float]:
+    """Tell whether the image has edges where the mesh has, and of the same direction."""
+    depth, edges, (places, strengths) = agreement.depth, agreement.edges, agreement.lines
+    outline, inner, steps = edges.kinds == OUTLINE, edges.kinds > OUTLINE, edges.kinds == STEP
+    count, missing = outline.sum() + 1, 1 - agreement.on_image_edges
+    unseen = missing * (1 - np.maximum(depth.on_depth_edges, depth.beside.drops))
+    leaks, weights = depth.beside.continues * missing, strengths[outline] ** 2
+    weights *= np.abs(places[outline]) < 3
+    growth = abs((weights * places[outline]).sum()) / (weights.sum() + 1) * depth.pixel_size
+    off_edges = (missing[outline].sum() + 1) / count
+    features = {
+        "outline_off_image_edges": off_edges,
+        "outline_not_all_on_edges": np.log1p(off_edges / 0.05),
+        "outline_off_all_edges": unseen[outline].sum() / count,
+        "off_all_edges_on_one_side": _worst_side(edges, unseen),
+        "off_image_edges_on_one_side": _worst_side(edges, missing),
+        "unmarked_leak": leaks[outline].sum() / count,
+        "unmarked_leak_on_one_side": _worst_side(edges, leaks),
+        "inner_edges_unconfirmed": (missing[inner].sum() + count / 10) / (inner.sum() + count / 5),
+        "steps_unconfirmed": unseen[steps].sum() / (steps.sum() + count / 5),
+        "outline_of_other_size": np.log1p(growth / depth.diameter / 0.004),
+        "depth_beside_image": np.log1p(np.square(agreement.offset / 3).sum()),
+        "free_to_slide": _freedom(depth, 1 - unseen),
+        "free_to_slide_in_image": _freedom(depth, 1 - missing),
+        "open_side": _open_side(depth, 1 - unseen),
+    }
+    return {name: float(value) for name, value in features.items()}
+
+
+def _beyond_strays(share: float) -> float:
+    """A share on a scale that is steep at first, but not for the first few strays."""
+    return float(np.sqrt(share + STRAY_SHARE) - np.sqrt(STRAY_SHARE))
+
+
+def _worst_side(edges: Edges, values: Array) -> float:
+    """Return the largest mean of some values, over the outline's parts that face one way.
+
+    A bolt that is too short differs only at its tip, which is a small share of its outline.
+    """
+    outline = edges.kinds == OUTLINE
+    x, y = edges.outward[outline].T
+    sides = np.floor(np.arctan2(y, x) * (SIDES / 2 / np.pi)).astype(int) % SIDES
+    sums, counts = (np.bincount(sides, one, SIDES) for one in (values[outline], None))
+    sums, counts = (one + one[np.arange(-1, SIDES - 1)] for one in (sums, counts))
+    return float((sums / (counts + 4 + 0.01 * len(sides))).max())
+
+
+def _freedom(agreement: DepthAgreement, confirmed: Array) -> float:
+    """Return how little the confirmed outline holds the mesh in place, in its loosest direction.
+
+    A rail matches a part of a longer rail everywhere, except at its ends.
+    """
+    shown, every = agreement.beside.edges, agreement.projection.edges
+    held = np.square(np.square(shown.outward @ _AXES.T)).T @ (confirmed * (shown.kinds == OUTLINE))
+    whole = np.square(np.square(every.outward @ _AXES.T)).T @ (every.kinds == OUTLINE)
+    return float(-np.log(((held + 0.05 * whole) / (1.05 * whole + 1)).min()))
+
+
+def _open_side(agreement: DepthAgreement, confirmed: Array) -> float:
+    shown, every = agreement.beside.edges, agreement.projection.edges
+    axes = np.vstack([_AXES, -_AXES])
+    held = np.square(np.square((shown.outward @ axes.T).clip(0))).T @ (
+        confirmed * (shown.kinds == OUTLINE)
+    )
+    whole = np.square(np.square((every.outward @ axes.T).clip(0))).T @ (every.kinds == OUTLINE)
+    return float(1 - (held / (whole + 1)).min())
+
+
+def _relief(points: Array, diameter: float) -> float:
+    """Return how far points are from a smooth surface, which would explain them as well."""
+    x, y, z = ((points - points.sum(axis=0) / max(len(points), 1)) / diameter).T
+    design = np.array([np.ones_like(x), x, y, x * x, x * y, y * y])
+    surface = inverted(design @ design.T + 1e-9 * np.eye(6)) @ (design @ z) @ design
+    return float(np.abs(z - surface).sum() / (len(z) + 1) + 1e-4) * diameter
+
+
+def _sunken(agreement: DepthAgreement, hull: Array) -> float:
+    """Return how deep the mesh reaches into a large plane that shows behind it."""
+    beside, tolerance, deepest = agreement.beside, agreement.tolerance, 0.0
+    outline = beside.edges.kinds == OUTLINE
+    readings, drops = beside.readings[outline], beside.drops[outline]
+    for plane in agreement.scenery:
+        length = np.linalg.norm(plane)
+        behind = (np.abs(readings @ plane - 1) < tolerance * length) & (drops > 0.2)
+        if behind.sum() > SUPPORT_SHARE * len(readings):
+            pose = agreement.projection.pose
+            reach = (hull @ (plane @ pose.rotation)).max() + plane @ pose.translation - 1
+            deepest = max(deepest, reach / length - tolerance)
+    return float(np.log1p((deepest / agreement.diameter / 0.06) ** 2))

@@ -1,0 +1,83 @@
+"""Poses at which templates of a mesh match the depth and the edges of a frame."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import numpy as np
+
+from afpose_core.arrays import Array
+from afpose_core.comparison.frame import DenseFrame
+from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
+from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.proposers.candidates import Candidates
+from afpose_core.inference.select import Selection
+from afpose_core.inference.shape import light_mesh
+from afpose_core.matching import FramePyramid, Templates, TemplateSearch
+from afpose_core.observation import Observation
+from afpose_core.steps import Steps
+
+POSES_PER_MESH = 200
+MAX_THREADS = 4
+# In diameters: where a track that has moved fast is looked for, and how near its depth must be.
+SIDESTEPS, SIDESTEP_TOLERANCE = np.mgrid[-5:6, -5:6, 0:1].reshape(3, -1).T * 0.07, 0.05
+
+
+class TemplateProposer:
+    needs_depth, is_slow, can_follow = True, True, True
+
+    def __init__(self, bodies: Mapping[str, Body], *, threads: int) -> None:
+        """`threads` is the most that a search may use, or 0 for all cores."""
+        self._threads = min(threads or len(os.sched_getaffinity(0)), MAX_THREADS)
+        self._points = {body: light_mesh(body).sample_points(200) for body in bodies.values()}
+
+    @cached_property
+    def templates(self) -> dict[Body, Templates]:
+        with ThreadPoolExecutor(self._threads) as pool:
+            return dict(zip(self._points, pool.map(Templates.from_body, self._points), strict=True))
+
+    def propose(
+        self, observation: Observation, selection: Selection
+    ) -> Iterator[Sequence[Hypothesis]]:
+        """Go on until each place is explained, or nothing that is left there looks like a mesh."""
+        frame = DenseFrame.from_observation(observation)
+        level, candidates = frame.finest, Candidates(frame, selection)
+        pyramid = yield from _pauses(
+            FramePyramid.from_pinhole(level.image, level.camera, level.depth)
+        )
+        with ThreadPoolExecutor(self._threads) as pool:
+            for body, templates in self.templates.items():
+                search = TemplateSearch(
+                    pyramid, templates, pool=pool if self._threads > 1 else None
+                )
+                steps = search.best_poses(explained=candidates.explained(), count=POSES_PER_MESH)
+                candidates.add(body, (yield from _pauses(steps)), self._points[body])
+        while group := candidates.next_group():
+            yield group
+
+    def near(self, observation: Observation, body: Body, centred: Pose) -> Iterator[Hypothesis]:
+        assert observation.depth is not None
+        yield Hypothesis.from_depth_pose(body, centred, is_expected=True)
+        moves: Array = body.diameter * SIDESTEPS
+        placed = (centred.apply(self._points[body]) + moves[:, None]).reshape(-1, 3)
+        residuals = (observation.depth.measure(placed) - placed)[:, 2].reshape(len(moves), -1)
+        residuals /= SIDESTEP_TOLERANCE * body.diameter
+        merits = (np.abs(residuals) < 1).sum(axis=1) - (residuals > 2).sum(axis=1)
+        for move in moves[np.argsort(-merits)[:2]]:
+            start = Pose(centred.rotation, centred.translation + move)
+            yield Hypothesis.from_depth_pose(body, start, is_expected=True)
+
+
+def _pauses[Result](steps: Steps[Result]) -> Generator[Sequence[Hypothesis], None, Result]:
+    """Turn each pause of some steps into an empty group."""
+    try:
+        while True:
+            next(steps)
+            yield ()
+    except StopIteration as end:
+        result: Result = end.value
+        return result

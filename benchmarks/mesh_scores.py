@@ -1,0 +1,136 @@
+"""Fit the weights that score a pose of a mesh in depth, and measure them on sets they never saw.
+
+    python benchmarks/mesh_scores.py DATA WORK [--write]
+
+DATA is the folder of test data, and WORK keeps the generated sets and the models. Each set of DATA
+is measured with weights that were fitted without it. `--write` stores those fitted to all.
+"""
+
+import json
+from argparse import ArgumentParser
+from collections import Counter
+from collections.abc import Collection, Mapping
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+
+from afpose_core.evaluation.datasets.samples import dataset_samples, scored_objects
+from afpose_core.evaluation.evaluate import evaluate_samples
+from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.proposers.templates import TemplateProposer
+from afpose_core.inference.score import Scorer, score_shortfall
+from afpose_core.models.error_model import MESH_SCORES, LogisticWeights
+from afpose_core.synthetic.sets import write_set
+from afpose_core.training.validation.error_fitting import fit_weights
+from mesh_examples import Examples, Features, Source, collect
+
+# The seeds of the generated sets that are fitted to, and of those that are only measured.
+FITTED_SEEDS, UNSEEN_SEEDS = range(40), range(1000, 1010)
+SETS = {
+    "ycbv": {},
+    "plates": {},
+    "cups": {"is_complete": False},
+    "bins": {},
+    "linemod": {"split": "train", "step": 15},
+}
+# A frame from a real camera counts as this many rendered ones.
+REAL_CAMERAS, REAL_WEIGHT = {"ycbv", "plates", "cups", "linemod"}, 8
+# These sets have few meshes, so those of a generated set are sought in them too.
+ABSENT_MESHES = {"plates": "004", "cups": "007", "linemod": "013"}
+# A free part is this much in view.
+FREE = 0.9
+IMAGE_FEATURES = {
+    *("outline_off_image_edges", "outline_not_all_on_edges", "outline_off_all_edges"),
+    *("off_all_edges_on_one_side", "off_image_edges_on_one_side", "open_side"),
+    *("unmarked_leak", "unmarked_leak_on_one_side", "free_to_slide", "free_to_slide_in_image"),
+    *("inner_edges_unconfirmed", "steps_unconfirmed", "outline_of_other_size"),
+    *("depth_beside_image", "print_unconfirmed", "print_contradicted", "hue_unconfirmed"),
+}
+
+
+def fit(examples: Mapping[str, Examples], *, without: str = "") -> list[LogisticWeights]:
+    kept = [
+        one
+        for name, one in examples.items()
+        for _ in range((name != without) * (REAL_WEIGHT if name in REAL_CAMERAS else 1))
+    ]
+    poses = [(features, True) for one in kept for features in one.right]
+    poses += [(features, False) for one in kept for features in one.wrong]
+    names = set.intersection(*(set(features) for features, _ in poses))
+    in_colour = _fitted(poses, names, "colour", "depth_proposal")
+    pairs = []
+    for shortfalls, *both in (pair for one in kept for pair in one.pairs):
+        own = shortfalls | {"score": score_shortfall(*map(in_colour.log_odds, both))}
+        pairs += [(own, True), ({name: -value for name, value in own.items()}, False)]
+    return [
+        in_colour,
+        _fitted(poses, names - IMAGE_FEATURES, "depth_proposal"),
+        _fitted(pairs, pairs[0][0], "rival"),
+    ]
+
+
+def _fitted(
+    rows: list[tuple[Features, bool]], names: Collection[str], *needs: str
+) -> LogisticWeights:
+    rows = [({name: features[name] for name in names}, is_right) for features, is_right in rows]
+    return fit_weights(rows, None, needs=needs, slack=3)
+
+
+def measure(source: Source, weights: list[LogisticWeights]) -> Counter[str]:
+    """Score the model of all meshes as `evaluate` does, and seek each alone where it is absent."""
+    estimator, dataset = source.estimator, source.dataset
+    scorers = dict.fromkeys(estimator.bodies, Scorer(weights))
+    estimator.pipeline = replace(estimator.pipeline, scorers=scorers)
+    samples = dataset_samples(dataset, depth=True, complete_truth=source.is_complete)
+    result = evaluate_samples(
+        estimator.detect, samples, scored_objects(dataset), total=len(dataset.frames)
+    )
+    free = [row.correct for row in result.rows if (row.truth.visible or 1) > FREE]
+    counts = Counter({name: result.summary()[name] for name in ("published", "wrong")})
+    counts.update(instances=len(result.rows), found=sum(row.correct for row in result.rows))
+    counts.update(free=len(free), free_found=sum(free))
+    for key, known in dataset.objects.items():
+        alone = _seeking(estimator, known.name)
+        for frame, observation in source.observations():
+            if all(one.object_id != key for one in frame.instances):
+                counts.update(absent=1, absent_found=bool(alone.detect(observation)))
+    return counts
+
+
+def _seeking(estimator: PoseEstimator, name: str) -> PoseEstimator:
+    alone, proposer = copy(estimator), TemplateProposer({name: estimator.body(name)}, threads=0)
+    alone.pipeline = replace(estimator.pipeline, proposers=[proposer])
+    return alone
+
+
+def generated(work: Path, seed: int) -> Source:
+    if not (folder := work / "sets" / f"{seed:03}").exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        write_set(folder, seed)
+    return Source.load(folder, work / "models", is_generated=True)
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--write", action="store_true")
+    arguments = parser.parse_args()
+    data, work = arguments.data, arguments.work
+    sources = {name: Source.load(data / name, work / "models", **how) for name, how in SETS.items()}
+    sources |= {one.name: one for one in (generated(work, seed) for seed in FITTED_SEEDS)}
+    examples = {
+        name: collect(one, sources.get(ABSENT_MESHES.get(name))) for name, one in sources.items()
+    }
+    weights = fit(examples)
+    if arguments.write:
+        documents = [one.model_dump(mode="json") for one in weights]
+        MESH_SCORES.write_text(json.dumps(documents, indent=2) + "\n")
+    for name in SETS:
+        print(name, dict(measure(sources[name], fit(examples, without=name))))
+    unseen = (measure(generated(work, seed), weights) for seed in UNSEEN_SEEDS)
+    print("generated", dict(sum(unseen, Counter())))
+
+
+if __name__ == "__main__":
+    main()
