@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.morphology import disk
+from skimage.segmentation import watershed
 
 from afpose_core.arrays import Array
 from afpose_core.scanning.fusion import Volume
@@ -20,6 +21,8 @@ MAX_OFF_AXIS = np.radians(15)
 # A piece that does not reach the table belongs to an object within this share of that one's size.
 MAX_GAP = 0.15
 MIN_VANISHED_SHARE = 0.1
+# A false ramp is lower and narrower than this share of the height of the thing that it leads to.
+RAMP_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ def find_object(
     """Return the thing in `shell` that is at the point `at`, or else that the camera looks at."""
     floor = _first_clear_layer(volume)
     shell = shell & (np.arange(shell.shape[2]) >= floor)
-    labels = _labelled(volume, shell, floor)
+    labels = _cut_at_ramps(_labelled(volume, shell, floor), volume, floor)
     indices = np.argwhere(labels)
     points, owners = volume.points(indices), labels[tuple(indices.T)]
     pieces = {
@@ -114,6 +117,29 @@ def _labelled(volume: Volume, shell: Array, floor: int) -> Array:
         above = labels[..., layer + 1]
         labels[..., layer] += (labels[..., layer] == 0) * shell[..., layer] * above
     return np.asarray(labels)
+
+
+def _cut_at_ramps(labels: Array, volume: Volume, floor: int) -> Array:
+    """Split the pieces that are joined only by a low ramp beside space that no frame saw.
+
+    Stereo invents such a ramp from an outline to whatever lies behind. It lasts through fusion if
+    the camera never went round to look.
+    """
+    is_unseen = np.isnan(volume.distance[..., floor]) & ~labels.any(axis=2)
+    if not is_unseen.any():
+        return labels
+    from_unseen, cut = ndimage.distance_transform_edt(~is_unseen), labels.copy()
+    for label, box in enumerate(ndimage.find_objects(labels), start=1):
+        if box is None or box[2].stop - box[2].start < 2 / RAMP_SHARE:
+            continue
+        piece = labels[box] == label
+        size = int(RAMP_SHARE * piece.shape[2])
+        is_ramp = ~piece[..., size:].any(axis=2) & (from_unseen[box[:2]] < size)
+        cores, count = ndimage.label(piece & ~is_ramp[..., None], NEIGHBOURS)
+        if count > 1:
+            parts = watershed(np.zeros(piece.shape), cores, mask=piece, connectivity=3)
+            cut[box][piece] = parts[piece] + cut.max()
+    return cut
 
 
 def _off_axis(piece: Array, frames: list[PosedFrame]) -> float:
