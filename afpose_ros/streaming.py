@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from afpose_core.arrays import Image
-from afpose_core.drawing.overlay import draw_detections
+from afpose_core.drawing.overlay import draw_detections, draw_message, draw_region, draw_rejected
 from afpose_core.errors import NoDepthError
 from afpose_core.files.images import MAX_PIXELS
 from afpose_core.geometry import Pose
+from afpose_core.geometry.region import Region
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.picking import EVERYTHING, Picking
 from afpose_core.models.manifest import Manifest
 from afpose_core.observation import Observation
 from afpose_core.tracking.tracker import Tracker
@@ -22,6 +24,7 @@ from afpose_ros.parameters.groups import OutputFrameParameters
 from afpose_ros.transforms import Lookup
 
 MAX_REJECTED = 5
+NOTHING = "nothing detected"
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class OutputFrame:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Every instance, best first, and the best few `rejected` candidates, all in `frame_id`.
+    """Every instance in order, the best few `rejected` candidates and the `region`, in `frame_id`.
 
     `targets` has the number of the one that a single pose of each object should be of. `reason`
     says why there is no pose, if there is none, and `warnings` names cameras' faults.
@@ -62,6 +65,7 @@ class Result:
     reason: str
     targets: dict[str, int] = field(default_factory=dict)
     warnings: Sequence[str] = ()
+    region: Region | None = None
 
     @property
     def in_camera(self) -> list[Detection]:
@@ -71,7 +75,7 @@ class Result:
         """Return the keys that a line of `predict --json` and the answer of `~/locate` share."""
         document: dict[str, Any] = {"frame_id": self.frame_id} if self.frame_id else {}
         if not self.detections:
-            document["reason"] = self.reason or "nothing detected"
+            document["reason"] = self.reason or NOTHING
         if self.warnings:
             document["warnings"] = list(self.warnings)
         document["detections"] = [one.as_json() for one in self.detections]
@@ -86,25 +90,45 @@ def fault_as_json(fault: str, output: OutputFrame) -> dict[str, Any]:
 
 def draw_result(result: Result, manifest: Manifest) -> Image:
     """Return the picture of `predict --out` and of `~/overlay`."""
-    seen = result.observation
-    return draw_detections(seen.image, seen.camera, result.in_camera, manifest)
+    canvas, camera = result.observation.image.copy(), result.observation.camera
+    back = result.frame_from_camera.inverse()
+    if result.region:
+        draw_region(canvas, camera, result.region.seen_from(back))
+    draw_rejected(canvas, camera, _seen_from(back, result.rejected), manifest)
+    if not result.detections:
+        draw_message(canvas, f"No pose: {result.reason or NOTHING}")
+    return draw_detections(canvas, camera, result.in_camera, manifest)
 
 
 def process_image(
-    estimator: PoseEstimator, observation: Observation, output: OutputFrame
+    estimator: PoseEstimator,
+    observation: Observation,
+    output: OutputFrame,
+    picking: Picking = EVERYTHING,
 ) -> Result:
     """Search an image by itself."""
     observation = replace(observation, fixed_from_camera=output.camera_pose)
-    findings, place = estimator.locate(observation), output.camera_pose or Pose.identity()
+    findings = estimator.locate(observation, picking=picking)
+    place = output.camera_pose or Pose.identity()
     detections = _seen_from(place, findings.detections)
     rejected = _seen_from(place, findings.rejected[:MAX_REJECTED])
-    return Result(observation, output.name, place, detections, rejected, findings.reason)
+    return Result(
+        observation,
+        output.name,
+        place,
+        detections,
+        rejected,
+        findings.reason,
+        region=picking.region,
+    )
 
 
-def track_image(tracker: Tracker, observation: Observation, output: OutputFrame) -> Result:
+def track_image(
+    tracker: Tracker, observation: Observation, output: OutputFrame, picking: Picking = EVERYTHING
+) -> Result:
     """Take an image as the next of a stream."""
     observation = replace(observation, fixed_from_camera=output.camera_pose)
-    return _tracked(tracker, observation, output.name, Pose.identity())
+    return _tracked(tracker, observation, output.name, Pose.identity(), picking)
 
 
 def process_frame(
@@ -112,6 +136,7 @@ def process_frame(
     frame: FrameMessages,
     lookup: Lookup,
     output: OutputFrame,
+    picking: Picking = EVERYTHING,
     *,
     max_pixels: int = MAX_PIXELS,
     afresh: bool = False,
@@ -130,7 +155,9 @@ def process_frame(
         place = output.camera_pose @ optics.frame_from_camera
         observation = replace(observation, fixed_from_camera=place)
     frame_id = output.name if observation.fixed_from_camera else optics.frame_id
-    result = _tracked(tracker, observation, frame_id, optics.frame_from_camera, afresh=afresh)
+    result = _tracked(
+        tracker, observation, frame_id, optics.frame_from_camera, picking, afresh=afresh
+    )
     if not depth_fault:
         return result
     noted = [replace(one, depth_fault=depth_fault) for one in result.detections]
@@ -142,12 +169,14 @@ def _tracked(
     observation: Observation,
     frame_id: str,
     frame_from_camera: Pose,
+    picking: Picking,
     *,
     afresh: bool = False,
 ) -> Result:
     """`frame_from_camera` counts only for an observation that is in no fixed frame."""
-    detections = tracker.observe(observation, afresh=afresh)
     place = observation.fixed_from_camera or frame_from_camera
+    wanted = picking if observation.fixed_from_camera else picking.seen_from(place.inverse())
+    detections = tracker.observe(observation, afresh=afresh, picking=wanted)
     return Result(
         observation,
         frame_id,
@@ -157,6 +186,7 @@ def _tracked(
         tracker.reason,
         dict(tracker.targets),
         tracker.warnings,
+        picking.region,
     )
 
 

@@ -3,7 +3,7 @@
   ros__parameters:
     # The model's folder. A model that fails to load leaves the old one working.
     model: ""  # Live
-    # The object of ~/pose and of saliency. Empty means the model's first.
+    # The object of ~/pose and of saliency. Empty means the first that is sought.
     object: ""  # Live
     # The instance of ~/pose and of saliency. -1 picks one, and keeps to it until it is gone.
     instance: -1  # Live
@@ -15,6 +15,13 @@
     continuous: true  # Live
     # How long such a call waits for a frame, in seconds.
     locate_timeout: 5.0  # Live
+
+    # The objects to seek, between commas. Empty means all of the model's.
+    only: ""  # Live
+    # Seek only objects whose centre is in this box: "X0,Y0,Z0,X1,Y1,Z1" in the poses' frame.
+    region: ""  # Live
+    # What comes first: the best score, or top, the highest part that nothing lies on.
+    order: score  # Live
 
     # The mesh of `object`, for a model that holds none, and its units: m, cm, mm or in.
     mesh: ""  # Live

@@ -15,6 +15,8 @@ from afpose_core.solving.solver import Belief
 
 # The evidence of a pose that was carried from an earlier frame, with no pass of the refiner.
 CARRIED = "appearance"
+# An instance is free if more than this share of it is visible.
+FREE_SHARE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,8 @@ class Detection:
     tracker keeps it from frame to frame. A tracked pose has no `origin`. `evidence` names what made
     the pose, and `depth_fault` says why depth that was given is not among it. `influence`, 6 × 6,
     is how much of a change in the network's centred pose would reach this one. A candidate that
-    was withheld has a `reason`.
+    was withheld has a `reason`. `visible` is the share of its silhouette that is in the image and
+    not hidden, if the frame can tell.
     """
 
     object: str
@@ -47,10 +50,17 @@ class Detection:
     depth_fault: str = ""
     influence: Array | None = None
     reason: str = ""
+    visible: float | None = None
+
+    @property
+    def free(self) -> bool | None:
+        """Whether nothing lies on it, as far as the camera sees."""
+        return None if self.visible is None else self.visible > FREE_SHARE
 
     @property
     def label(self) -> str:
-        return f"{self.object}_{self.instance} {self.score:.2f}"
+        number = "?" if self.reason else f"_{self.instance}"
+        return f"{self.object}{number} {self.score:.2f}"
 
     def centred_belief(self, body: Body) -> Belief:
         if self.covariance is None:
@@ -86,6 +96,8 @@ class Detection:
             "position_m": self.pose.translation.tolist(),
             "quaternion_xyzw": self.pose.as_quaternion_xyzw().tolist(),
             "evidence": list(self.evidence),
+            "visible": self.visible,
+            "free": self.free,
         }
         if self.depth_fault:
             document["depth_unused"] = self.depth_fault

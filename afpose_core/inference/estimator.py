@@ -19,6 +19,7 @@ from afpose_core.inference.detection import Detection
 from afpose_core.inference.findings import Findings
 from afpose_core.inference.neural.detector import Detector
 from afpose_core.inference.neural.refiner import BodyRefiner
+from afpose_core.inference.picking import EVERYTHING, Order, Picking
 from afpose_core.inference.select import Placement, Selection
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
@@ -82,13 +83,19 @@ class PoseEstimator:
         depth: Array | DepthImage | None = None,
         *,
         camera_pose: Pose | None = None,
+        only: Iterable[str] = (),
+        region: Sequence[float] | None = None,
+        order: Order = "score",
     ) -> list[Detection]:
-        """Return every instance in an RGB `uint8` image, best first. `depth` is in metres.
+        """Return every instance in an RGB `uint8` image, in `order`. `depth` is in metres.
 
         With `camera_pose`, the optical frame's pose in the robot's frame, poses are in the latter.
+        `only` names the objects to seek, and `region`, two corners in the poses' frame, where.
         """
         observation = Observation.from_image(image, camera, depth=depth)
-        found = self.detect(replace(observation, fixed_from_camera=camera_pose))
+        observation = replace(observation, fixed_from_camera=camera_pose)
+        picking = Picking.from_values(only, region, order)
+        found = self.locate(observation, picking=picking).detections
         return [one.seen_from(camera_pose) for one in found] if camera_pose else found
 
     def detect(self, observation: Observation) -> list[Detection]:
@@ -102,6 +109,7 @@ class PoseEstimator:
         known: Sequence[Detection] = (),
         search: bool = True,
         min_score: float | None = None,
+        picking: Picking = EVERYTHING,
     ) -> Findings:
         """Look near each `expected` pose, and then `search` the whole frame.
 
@@ -109,7 +117,12 @@ class PoseEstimator:
         """
         return finished(
             self.locate_in_steps(
-                observation, expected=expected, known=known, search=search, min_score=min_score
+                observation,
+                expected=expected,
+                known=known,
+                search=search,
+                min_score=min_score,
+                picking=picking,
             )
         )
 
@@ -121,16 +134,19 @@ class PoseEstimator:
         known: Sequence[Detection] = (),
         search: bool = True,
         min_score: float | None = None,
+        picking: Picking = EVERYTHING,
     ) -> Steps[Findings]:
         """Do what `locate` does, with pauses in the search, so that a stream need not wait."""
         self.check(observation)
         threshold = self.threshold if min_score is None else min_score
-        selection = Selection(map(self.placement, known), threshold)
+        picking.check(self.bodies)
+        picking = picking.in_camera(observation.fixed_from_camera)
+        selection = Selection(map(self.placement, known), threshold, picking)
         for one in expected:
             self.pipeline.follow(observation, self.placement(one), selection)
         if search:
             yield from self.pipeline.search(observation, selection)
-        return Findings(selection)
+        return Findings(selection, observation)
 
     def check(self, observation: Observation) -> None:
         """Refuse a frame that no proposer can use."""

@@ -9,24 +9,32 @@ from itertools import count
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.select import Selection
+from afpose_core.inference.visibility import visible_share
+from afpose_core.observation import Observation
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     selection: Selection
+    observation: Observation
 
     @cached_property
     def accepted(self) -> list[Hypothesis]:
-        return sorted(self.selection.accepted, key=lambda one: -one.score)
+        return [hypothesis for hypothesis, _ in self._ranked]
 
     @cached_property
     def detections(self) -> list[Detection]:
-        """The poses to publish, best first, and numbered in that order for each object."""
+        """The poses to publish, in the picking's order, and numbered so for each object."""
         numbers: defaultdict[str, Iterator[int]] = defaultdict(count)
-        return [
-            replace(one.as_detection(), instance=next(numbers[one.body.name]))
-            for one in self.accepted
-        ]
+        return [replace(one, instance=next(numbers[one.object])) for _, one in self._ranked]
+
+    @cached_property
+    def _ranked(self) -> list[tuple[Hypothesis, Detection]]:
+        selection, pairs = self.selection, []
+        for one in selection.accepted:
+            visible = visible_share(self.observation, one, selection.placed)
+            pairs.append((one, replace(one.as_detection(), visible=visible)))
+        return sorted(pairs, key=lambda x: selection.picking.rank(x[1], x[0].pose.translation))
 
     @cached_property
     def rejected(self) -> list[Detection]:
@@ -36,7 +44,7 @@ class Findings:
         """
         withheld = [one for one in self.selection.rejected if not self.selection.excludes(one)]
         withheld.sort(key=lambda one: (-one.score, -len(one.evidence)))
-        withheld = self.selection.withheld + withheld
+        withheld = self.selection.withheld + self.selection.unwanted + withheld
         return [one.as_detection() for one in withheld if one.has_rotation]
 
     @property

@@ -13,6 +13,7 @@ from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.picking import EVERYTHING, Picking
 from afpose_core.inference.shape import render
 from afpose_core.solving.rendering import Rendering
 
@@ -48,13 +49,13 @@ class Placement:
 
     def explains(self, readings: Array, tolerance: float) -> Array:
         """Tell which depth readings (n, 3) lie on the body's visible surface."""
-        residuals = self._rendering.ranges(readings) - np.linalg.norm(readings, axis=1)
+        residuals = self.rendering.ranges(readings) - np.linalg.norm(readings, axis=1)
         return np.asarray(
             np.abs(residuals) < max(tolerance, SURFACE_TOLERANCE * self.body.diameter)
         )
 
     @cached_property
-    def _rendering(self) -> Rendering:
+    def rendering(self) -> Rendering:
         return render(self.body, self.pose, RENDER_PIXELS)
 
 
@@ -77,11 +78,15 @@ def is_excluded(hypothesis: Hypothesis, placed: Iterable[Placement]) -> bool:
 class Selection:
     """The hypotheses of one frame that are accepted so far, and those that are rejected.
 
-    `placed` has the accepted ones, after those that were known before the search began.
+    `placed` has the accepted ones, after those that were known before the search began. Those that
+    would be accepted, but for the `picking` in the camera's frame, are `unwanted`.
     """
 
-    def __init__(self, known: Iterable[Placement], min_score: float) -> None:
-        self.placed, self.min_score = list(known), min_score
+    def __init__(
+        self, known: Iterable[Placement], min_score: float, picking: Picking = EVERYTHING
+    ) -> None:
+        self.placed, self.min_score, self.picking = list(known), min_score, picking
+        self.unwanted: list[Hypothesis] = []
         self.accepted: list[Hypothesis] = []
         self.rejected: list[Hypothesis] = []
         self.withheld: list[Hypothesis] = []
@@ -96,7 +101,8 @@ class Selection:
         elif self.excludes(hypothesis):
             self.rejected.append(hypothesis.rejected(DUPLICATE))
         elif hypothesis.score >= self.min_score:
-            self.accepted.append(hypothesis)
+            why = self.picking.why_unwanted(hypothesis.body, hypothesis.pose.translation)
+            (self.unwanted if why else self.accepted).append(hypothesis.rejected(why))
             self.placed.append(Placement.from_hypothesis(hypothesis))
         else:
             reason = (

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from afpose_core.arrays import Array
 from afpose_core.geometry import Mesh
 from afpose_core.synthetic import solids
-from afpose_core.synthetic.solids import Region, circle, cylinder, placed, rectangle, revolved
+from afpose_core.synthetic.solids import Prism, circle, cylinder, placed, rectangle, revolved
 
 QUARTER_TURN = np.pi / 2
 
@@ -84,8 +84,8 @@ def washer(rng: Generator, variant: Variant) -> Member:
     # The x axis passes midway between two bolt holes.
     loops += [circle(0.045, centre) for centre in circle(pitch, sections=2 * holes or 1)[1::2]]
     loops += [circle(0.04, (pitch, 0))] * variant.has_feature
-    outline = Region(circle(radius, sections=48), 0, thickness)
-    mesh = solids.slab(outline, [Region(loop, 0, 0) for loop in loops])
+    outline = Prism(circle(radius, sections=48), 0, thickness)
+    mesh = solids.slab(outline, [Prism(loop, 0, 0) for loop in loops])
     return mesh, ("x:2",) if variant.has_feature else (f"z:{holes}" if holes else "z", "x:2")
 
 
@@ -95,12 +95,12 @@ def bracket(rng: Generator, variant: Variant) -> Member:
     length, hole = variant.length, width * rng.uniform(0.07, 0.12)
     heights, bend = rng.uniform(0.3, 0.6) * np.array([1, 0.65]), int(rng.integers(-1, 2))
     centres = [(0.2 * length, 0.0), *[(-0.2 * length, 0.2 * width)] * variant.has_feature]
-    holes = [Region(circle(hole, centre), 0, 0) for centre in centres]
-    pieces = [solids.slab(Region(rectangle(length, width), 0, thickness), holes)]
+    holes = [Prism(circle(hole, centre), 0, 0) for centre in centres]
+    pieces = [solids.slab(Prism(rectangle(length, width), 0, thickness), holes)]
     for end, side, height in zip((-1, 1), (1, bend), heights, strict=True):
         if side:
-            outline = Region(rectangle(height, width), -thickness / 2, thickness / 2)
-            leg = solids.slab(outline, [Region(circle(min(hole, height / 4)), 0, 0)])
+            outline = Prism(rectangle(height, width), -thickness / 2, thickness / 2)
+            leg = solids.slab(outline, [Prism(circle(min(hole, height / 4)), 0, 0)])
             place = (
                 end * (length - thickness) / 2,
                 0,
@@ -116,28 +116,28 @@ def plate(rng: Generator, variant: Variant) -> Member:
     *loops, last = _scattered_loops(rng, loop, int(rng.integers(3, 8)))
     levels = rng.choice([0, 0, 0.35, 0.35, 1.7], len(loops) + 1) * top
     levels[0] = 0.35 * top
-    features = [Region(one, 0, level) for one, level in zip(loops, levels, strict=False)]
-    features += [Region(last, 0, 0)] * variant.has_feature
-    return _stretched(solids.slab(Region(loop, 0, top), features), variant.length), ()
+    features = [Prism(one, 0, level) for one, level in zip(loops, levels, strict=False)]
+    features += [Prism(last, 0, 0)] * variant.has_feature
+    return _stretched(solids.slab(Prism(loop, 0, top), features), variant.length), ()
 
 
 def sheet(rng: Generator, variant: Variant) -> Member:
     """A thin, flat cut-out. Its feature is one more hole."""
     loop, top = _uneven_outline(rng), rng.uniform(0.015, 0.04)
     loops = _scattered_loops(rng, loop, int(rng.integers(1, 5)))
-    holes = [Region(one, 0, 0) for one in loops[: len(loops) - (not variant.has_feature)]]
-    return _stretched(solids.slab(Region(loop, 0, top), holes), variant.length), ()
+    holes = [Prism(one, 0, 0) for one in loops[: len(loops) - (not variant.has_feature)]]
+    return _stretched(solids.slab(Prism(loop, 0, top), holes), variant.length), ()
 
 
 def block(rng: Generator, variant: Variant) -> Member:
     """A machined block with two holes. Its feature is a pocket, which ends its symmetry."""
     length, width, top = variant.length, rng.uniform(0.45, 0.7), rng.uniform(0.1, 0.36)
-    outline = Region(rectangle(length, width, radius=float(rng.choice([0, 0.06]))), 0, top)
+    outline = Prism(rectangle(length, width, radius=float(rng.choice([0, 0.06]))), 0, top)
     hole, pocket = rng.uniform(0.03, 0.06), rng.uniform(0.08, 0.16)
-    features = [Region(circle(hole, (x * length, 0)), 0, 0) for x in (-0.36, 0.36)]
+    features = [Prism(circle(hole, (x * length, 0)), 0, 0) for x in (-0.36, 0.36)]
     if not variant.has_feature:
         return solids.slab(outline, features), ("z:2", "x:2")
-    features.append(Region(rectangle(pocket, pocket, (0.1 * length, 0.2 * width)), 0, top / 3))
+    features.append(Prism(rectangle(pocket, pocket, (0.1 * length, 0.2 * width)), 0, top / 3))
     return solids.slab(outline, features), ()
 
 
@@ -145,9 +145,9 @@ def gear(rng: Generator, variant: Variant) -> Member:
     """A spur gear with a hub. Its feature is a hole in its web."""
     teeth, top = int(rng.integers(7, 15)), rng.uniform(0.1, 0.3) * variant.length
     loop = circle(1, sections=4 * teeth) * np.tile([0.39, 0.5, 0.5, 0.39], teeth)[:, None]
-    features = [Region(circle(0.17, sections=48), 0, top + rng.uniform(0.08, 0.2))]
-    features += [Region(circle(0.055, (0.28, 0)), 0, 0)] * variant.has_feature
-    mesh = solids.slab(Region(loop, 0, top), features)
+    features = [Prism(circle(0.17, sections=48), 0, top + rng.uniform(0.08, 0.2))]
+    features += [Prism(circle(0.055, (0.28, 0)), 0, 0)] * variant.has_feature
+    mesh = solids.slab(Prism(loop, 0, top), features)
     return mesh, () if variant.has_feature else (f"z:{teeth}",)
 
 
@@ -240,11 +240,11 @@ def housing(rng: Generator, variant: Variant) -> Member:
     wall, radius = rng.uniform(0.035, 0.06), float(rng.choice([0, 0.1]))
     outline = rectangle(length, width, radius=radius)
     cavity = rectangle(length - 2 * wall, width - 2 * wall, radius=max(radius - wall, 0))
-    hole = [Region(circle(0.08, (-0.2 * length, 0.05)), 0, 0)] * variant.has_feature
+    hole = [Prism(circle(0.08, (-0.2 * length, 0.05)), 0, 0)] * variant.has_feature
     boss = cylinder(0.35 * top, 0, rng.uniform(0.1, 0.25), bore=0.2 * top)
     return solids.joined(
-        solids.slab(Region(outline, 0, wall), hole),
-        solids.slab(Region(outline, wall, top), [Region(cavity, 0, 0)]),
+        solids.slab(Prism(outline, 0, wall), hole),
+        solids.slab(Prism(outline, wall, top), [Prism(cavity, 0, 0)]),
         placed(boss, (0.2 * length, -width / 2, top / 2), (QUARTER_TURN, 0, 0)),
     ), ()
 

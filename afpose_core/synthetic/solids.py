@@ -16,7 +16,7 @@ SMOOTH_COSINE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class Prism:
     """An anticlockwise `loop` (n, 2), and the heights between which material fills it.
 
     A through hole has both heights equal.
@@ -110,31 +110,31 @@ def swept(path: Array, radii: ArrayLike, *, bore: float = 0.0) -> Mesh:
     return lofted(np.dstack([flat, sizes[..., 0] * sines]))
 
 
-def slab(outline: Region, features: Sequence[Region] = ()) -> Mesh:
+def slab(outline: Prism, features: Sequence[Prism] = ()) -> Mesh:
     """Return a plate with holes, pockets and ribs, which lie inside it and do not touch."""
     # With short enough edges, the Delaunay triangles follow every loop.
     step = float(np.ptp(outline.loop, axis=0).max()) / 40
-    regions = [replace(one, loop=_subdivided(one.loop, step)) for one in (outline, *features)]
-    points = np.vstack([region.loop for region in regions])
+    prisms = [replace(one, loop=_subdivided(one.loop, step)) for one in (outline, *features)]
+    points = np.vstack([prism.loop for prism in prisms])
     triangles = points[Delaunay(points).simplices]
     sides = triangles[:, 1:] - triangles[:, :1]
     areas = sides[:, 0, 0] * sides[:, 1, 1] - sides[:, 0, 1] * sides[:, 1, 0]
     triangles = triangles[areas > 1e-6 * step**2]
     owners = np.full(len(triangles), -1)
-    for index, region in enumerate(regions):
-        owners[encloses(region.loop, triangles.mean(axis=1))] = index
+    for index, prism in enumerate(prisms):
+        owners[encloses(prism.loop, triangles.mean(axis=1))] = index
     pieces = []
-    for index, region in enumerate(regions):
-        if region.top > region.bottom:
+    for index, prism in enumerate(prisms):
+        if prism.top > prism.bottom:
             own = triangles[owners == index]
-            pieces += [_level(own, region.top), _level(own[:, ::-1], region.bottom)]
+            pieces += [_level(own, prism.top), _level(own[:, ::-1], prism.bottom)]
         if index == 0:
             spans = [(outline.bottom, outline.top)]
-        elif region.top == region.bottom:
+        elif prism.top == prism.bottom:
             spans = [(outline.top, outline.bottom)]
         else:
-            spans = [(outline.top, region.top), (region.bottom, outline.bottom)]
-        pieces += [_wall(region.loop, *span) for span in spans if span[0] != span[1]]
+            spans = [(outline.top, prism.top), (prism.bottom, outline.bottom)]
+        pieces += [_wall(prism.loop, *span) for span in spans if span[0] != span[1]]
     return joined(*pieces)
 
 

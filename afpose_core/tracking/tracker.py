@@ -1,6 +1,6 @@
 """Following objects through the streams of one or more cameras."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -12,6 +12,7 @@ from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.detection import CARRIED, Detection
 from afpose_core.inference.estimator import Expected, PoseEstimator
 from afpose_core.inference.findings import Findings
+from afpose_core.inference.picking import EVERYTHING, Order, Picking
 from afpose_core.observation import Observation
 from afpose_core.steps import Steps, advanced
 from afpose_core.tracking.association import associate
@@ -76,20 +77,27 @@ class Tracker:
         depth: Array | DepthImage | None = None,
         *,
         camera_pose: Pose | None = None,
+        only: Iterable[str] = (),
+        region: Sequence[float] | None = None,
+        order: Order = "score",
     ) -> list[Detection]:
-        """Return the instances in a frame, best first. `stamp` is its time in seconds.
+        """Return the instances in a frame, in `order`. `stamp` is its time in seconds.
 
-        With `camera_pose`, the optical frame's pose in the robot's frame, poses are in the latter.
+        `PoseEstimator.estimate` describes the other arguments.
         """
         observation = Observation.from_image(image, camera, stamp=stamp, depth=depth)
-        return self.observe(replace(observation, fixed_from_camera=camera_pose))
+        picking = Picking.from_values(only, region, order)
+        return self.observe(replace(observation, fixed_from_camera=camera_pose), picking=picking)
 
-    def observe(self, observation: Observation, *, afresh: bool = False) -> list[Detection]:
-        """Return the instances that this frame or another camera's fresh one shows, best first.
+    def observe(
+        self, observation: Observation, *, afresh: bool = False, picking: Picking = EVERYTHING
+    ) -> list[Detection]:
+        """Return the instances that this frame or another camera's fresh one shows, in order.
 
         `afresh` searches the whole frame, answers from it alone, and chooses new `targets`.
         """
         self.estimator.check(observation)
+        picking.check(self.estimator.bodies)
         source = observation.source
         if (pause := self._clock.since_last_frame(source, observation.stamp)) < 0:
             self.reset()
@@ -102,17 +110,17 @@ class Tracker:
             self._forget_views()
         stream.rejected = ()
         # After an endless pause nothing is followed, and the whole frame is searched.
-        found = self._find(stream, observation, before, np.inf if afresh else pause)
+        found = self._find(stream, observation, before, np.inf if afresh else pause, picking)
         if stream.depth.is_frozen:
             found = [replace(one, depth_fault=FROZEN) for one in found]
         for name in dict.fromkeys(one.object for one in found):
             self._assign([one for one in found if one.object == name], observation, before)
+        wanted = self._keep_wanted(picking, observation.fixed_from_camera)
         shown = [
             track.detection if source in track.seen_by else replace(track.detection, origin=None)
-            for track in self.tracks
+            for track in wanted
             if track.seen_by and not track.is_withheld
         ]
-        shown.sort(key=lambda detection: -detection.score)
         shown = self._skipped.put_last(shown)
         for detection in shown:
             self.targets.setdefault(detection.object, detection.instance)
@@ -137,12 +145,21 @@ class Tracker:
         for stream in self._streams.values():
             stream.search = None
 
+    def _keep(self, tracks: list[Track]) -> None:
+        known = {(track.body.name, track.detection.instance) for track in tracks}
+        self.tracks, self.targets = tracks, dict(known & self.targets.items())
+
+    def _keep_wanted(self, picking: Picking, fixed_from_camera: Pose | None) -> list[Track]:
+        """Forget the tracks that are not wanted, and return the others in order."""
+        self._keep([x for x in self.tracks if not picking.why_unwanted(x.body, x.centre)])
+        back = (fixed_from_camera or Pose.identity()).inverse()
+        rank = picking.in_camera(fixed_from_camera).rank
+        return sorted(self.tracks, key=lambda x: rank(x.detection, back.apply(x.centre)))
+
     def _expire(self, source: str) -> list[Track]:
         """Forget what is too old, and return the tracks that this camera's last frame showed."""
         clock = self._clock
-        self.tracks = [one for one in self.tracks if clock.now - one.seen_at <= MEMORY_SECONDS]
-        known = {(track.body.name, track.detection.instance) for track in self.tracks}
-        self.targets = dict(known & self.targets.items())
+        self._keep([one for one in self.tracks if clock.now - one.seen_at <= MEMORY_SECONDS])
         before = [track for track in self.tracks if source in track.seen_by]
         fresh = {one for one in self._streams if one != source and clock.is_fresh(one, source)}
         for track in self.tracks:
@@ -150,7 +167,12 @@ class Tracker:
         return before
 
     def _find(
-        self, stream: _Stream, observation: Observation, before: Sequence[Track], pause: float
+        self,
+        stream: _Stream,
+        observation: Observation,
+        before: Sequence[Track],
+        pause: float,
+        picking: Picking,
     ) -> list[Detection]:
         """Follow the tracks, and search at once, in steps or not at all, as needed."""
         estimator, now = self.estimator, self._clock.now
@@ -162,10 +184,11 @@ class Tracker:
         is_due = has_changed or now - stream.searched_at >= wait
         if found and (estimator.search_is_slow or not has_changed):
             if is_due and stream.search is None:
-                stream.search = estimator.locate_in_steps(observation, known=[*found]), observation
+                steps = estimator.locate_in_steps(observation, known=[*found], picking=picking)
+                stream.search = steps, observation
             return found + self._search_on(stream, observation, found, pause)
         stream.searched_at, stream.search = now, None
-        findings = estimator.locate(observation, known=found)
+        findings = estimator.locate(observation, known=found, picking=picking)
         stream.reason, stream.rejected = findings.reason, findings.rejected
         return found + findings.detections
 

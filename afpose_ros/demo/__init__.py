@@ -1,5 +1,5 @@
-"""A rendered stream through the real node, with the model in `model/`."""
+"""Rendered frames through the real node: a stream, with the model in `model/`, or a bin."""
 
 from pathlib import Path
 
-MODEL = Path(__file__).with_name("model")
+MODEL, NAME = Path(__file__).with_name("model"), "bracket"

@@ -18,10 +18,9 @@ from afpose_core.inference.detection import Detection
 from afpose_core.progress import progress_bar
 from afpose_core.render.demo_part import demo_part
 from afpose_core.render.demo_scene import DEMO_CAMERA, demo_frames
-from afpose_ros.demo import MODEL
+from afpose_ros.demo import MODEL, NAME
 from afpose_ros.demo.sources import RATE, SHOWN_TASKS, DemoResult, in_process, through_node
 
-NAME = "bracket"
 # Two of these, with their captions, are as high as the frame with its own.
 CLOSE_UP = 228
 

@@ -7,9 +7,10 @@ from afpose_core.datasets.parts import load_part
 from afpose_core.errors import SettingsError
 from afpose_core.geometry import Mesh
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.picking import Picking
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
-from afpose_ros.parameters.groups import EstimatorParameters, ModelParameters
+from afpose_ros.parameters.groups import EstimatorParameters, ModelParameters, PickingParameters
 
 
 def load_estimator(parameters: ModelParameters, name: str | None = None) -> PoseEstimator:
@@ -35,6 +36,12 @@ def build_estimator(
 
 def runtime(parameters: EstimatorParameters) -> Runtime:
     return Runtime(parameters.engine, parameters.precision, parameters.threads)
+
+
+def picking_for(estimator: PoseEstimator, parameters: PickingParameters) -> Picking:
+    picking = Picking.from_values(parameters.only, parameters.region, parameters.order)
+    picking.check(estimator.bodies)
+    return picking
 
 
 def given_mesh(

@@ -11,6 +11,7 @@ from afpose_core.errors import (
     TransformError,
 )
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.inference.picking import EVERYTHING, Picking
 from afpose_core.tracking.tracker import Tracker
 from afpose_ros.bags.playback import Playback, PlayedFrame
 from afpose_ros.bags.reading import Bag
@@ -20,7 +21,11 @@ from afpose_ros.streaming import OutputFrame, Result, process_frame
 
 
 def replay(
-    bag: Bag, cameras: Sequence[Sources], estimator: PoseEstimator, output: OutputFrame
+    bag: Bag,
+    cameras: Sequence[Sources],
+    estimator: PoseEstimator,
+    output: OutputFrame,
+    picking: Picking = EVERYTHING,
 ) -> Iterator[tuple[PlayedFrame, Result | AfposeError]]:
     """Yield each frame's result, or its fault. A bag in which no frame works is an error."""
     first, fixed_frame = cameras[0], output.tf_frame
@@ -35,7 +40,7 @@ def replay(
     faults: list[tuple[PlayedFrame, AfposeError]] = []
     for played in playback.frames():
         try:
-            result = process_frame(tracker, played.require(), playback.transforms, output)
+            result = process_frame(tracker, played.require(), playback.transforms, output, picking)
         except (ImageError, CameraError, TransformError) as error:
             # Neither the pixels nor the traceback that leads to them need be kept.
             faults.append((played.without_pixels(), type(error)(str(error))))

@@ -13,7 +13,7 @@ from std_srvs.srv import Trigger
 from afpose_core.errors import AfposeError
 from afpose_core.hardware import single_threaded_helpers
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_ros.jobs.estimators import load_estimator
+from afpose_ros.jobs.estimators import load_estimator, picking_for
 from afpose_ros.messages import SECOND
 from afpose_ros.nodes.outputs.diagnostics import Diagnostics
 from afpose_ros.nodes.outputs.poses import optional_messages
@@ -107,8 +107,7 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
     def _load(self, settings: PoseParameters) -> PoseEstimator:
         estimator = load_estimator(settings, settings.object or None)
         manifest = estimator.model.manifest
-        if settings.object:
-            manifest.record(settings.object)
+        _check_choice(estimator, settings)
         self.get_logger().info(f"Loaded {settings.model}, which knows: {', '.join(manifest.names)}")
         warm_up_node(estimator)
         return estimator
@@ -138,8 +137,8 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
             settings = self.settings.with_ros_values({one.name: one.value for one in changes})
             if self._processor is not None and any(one.name in LOADED for one in changes):
                 self._proposed = self._load(settings)
-            elif self._processor is not None and settings.object:
-                self._processor.estimator.model.manifest.record(settings.object)
+            elif self._processor is not None:
+                _check_choice(self._processor.estimator, settings)
         except AfposeError as error:
             self.get_logger().error(f"Keeping the old parameters: {error}")
             return SetParametersResult(successful=False, reason=str(error))
@@ -185,6 +184,12 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         if self._dispatcher is not None:
             waiting = self._dispatcher.waiting_for()
         self._diagnostics.publish(waiting, continuous=self.settings.continuous)
+
+
+def _check_choice(estimator: PoseEstimator, settings: PoseParameters) -> None:
+    picking_for(estimator, settings)
+    if settings.object:
+        estimator.model.manifest.record(settings.object)
 
 
 def _run() -> None:

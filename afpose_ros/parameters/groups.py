@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from afpose_core.files.inputs import named_path
 from afpose_core.markers.inpainters.options import GeminiOptions
 from afpose_ros.parameters.declaration import Parameters, parameter
-from afpose_ros.parameters.values import Choice, Number, PoseNumbers, boolean, words
+from afpose_ros.parameters.values import Choice, Number, Numbers, PoseNumbers, boolean, words
 
 if TYPE_CHECKING:
+    from afpose_core.inference.picking import Order
     from afpose_core.models.runtimes import Engine, Precision
 
 TOLERANCE_SECONDS = 0.02
@@ -100,6 +101,25 @@ class OutputFrameParameters(FixedFrameParameters):
         (),
         "A fixed camera's optical frame in the robot's frame, in metres; it replaces TF",
         PoseNumbers(),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PickingParameters(Parameters):
+    only: Sequence[str] = parameter(
+        (), "The objects to seek; by default all of the model's", words, metavar="NAME", live=True
+    )
+    region: Sequence[float] = parameter(
+        (),
+        "Seek only objects whose centre is in this box: two corners in the poses' frame, in metres",
+        Numbers("X0,Y0,Z0,X1,Y1,Z1"),
+        live=True,
+    )
+    order: "Order" = parameter(
+        "score",
+        "What comes first: the best score, or the highest part that nothing lies on",
+        Choice("score", "top"),
+        live=True,
     )
 
 

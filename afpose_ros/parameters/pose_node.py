@@ -7,13 +7,18 @@ from dataclasses import dataclass
 from afpose_core.errors import SettingsError
 from afpose_core.saliency import METHODS, Method
 from afpose_ros.parameters.declaration import parameter
-from afpose_ros.parameters.groups import CameraParameters, ModelParameters, OutputFrameParameters
+from afpose_ros.parameters.groups import (
+    CameraParameters,
+    ModelParameters,
+    OutputFrameParameters,
+    PickingParameters,
+)
 from afpose_ros.parameters.values import Choice, Number, words
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoseParameters(OutputFrameParameters, CameraParameters, ModelParameters):
-    object: str = parameter("", "The object of ~/pose; by default the model's first", live=True)
+class PoseParameters(PickingParameters, OutputFrameParameters, CameraParameters, ModelParameters):
+    object: str = parameter("", "The object of ~/pose; by default the first sought", live=True)
     instance: int = parameter(
         -1, "The instance of ~/pose; -1 lets the node choose", Number(int, -1), live=True
     )

@@ -54,7 +54,9 @@ class Candidates:
             Hypothesis.from_depth_pose(body, x) for x in map(Pose, poses.rotations, poses.centres)
         ]
         self._scores = np.append(self._scores, poses.scores)
-        self._failures = np.append(self._failures, np.zeros(len(poses)))
+        # A pose that is not wanted never leads, but may be a rival.
+        is_wanted = self._selection.picking.may_want(body, poses.centres)
+        self._failures = np.append(self._failures, np.where(is_wanted, 0, np.inf))
 
     def explained(self) -> Mask:
         """Return the pixels of the instances that are placed so far."""

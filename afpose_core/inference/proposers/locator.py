@@ -17,6 +17,8 @@ from afpose_core.solving.solver import FLOOR, Belief
 
 # The refiner has the last word, so it also checks faint proposals, until this many have failed.
 FAINT_SCORE, CLEAR_SCORE, MAX_FAINT = 0.1, 0.5, 3
+# The true distance may be any of these multiples of the locator's.
+DISTANCE_FACTORS = np.geomspace(0.75, 1.33, 32)[:, None]
 
 
 class LocatorProposer:
@@ -44,6 +46,9 @@ class LocatorProposer:
             patience = min(held - 1, MAX_FAINT) if held else MAX_FAINT
             is_faint, count = found.score < CLEAR_SCORE, len(selection.accepted)
             proposal = as_hypothesis(found, body)
+            centres = proposal.pose.translation * DISTANCE_FACTORS
+            if not selection.picking.may_want(body, centres).any():
+                continue
             if not (is_faint and failures[body.name] >= patience) and not selection.excludes(
                 proposal
             ):

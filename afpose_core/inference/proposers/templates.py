@@ -15,6 +15,7 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.proposers.candidates import Candidates
+from afpose_core.inference.proposers.narrowing import pixels_out_of_reach, sought_bodies
 from afpose_core.inference.select import Selection
 from afpose_core.inference.shape import light_mesh
 from afpose_core.matching import FramePyramid, Templates, TemplateSearch
@@ -50,11 +51,15 @@ class TemplateProposer:
             FramePyramid.from_pinhole(level.image, level.camera, level.depth)
         )
         with ThreadPoolExecutor(self._threads) as pool:
-            for body, templates in self.templates.items():
+            for body in sought_bodies(self.templates, selection.picking):
+                templates = self.templates[body]
                 search = TemplateSearch(
                     pyramid, templates, pool=pool if self._threads > 1 else None
                 )
-                steps = search.best_poses(explained=candidates.explained(), count=POSES_PER_MESH)
+                left_out = candidates.explained() | pixels_out_of_reach(
+                    level, body, selection.picking
+                )
+                steps = search.best_poses(explained=left_out, count=POSES_PER_MESH)
                 candidates.add(body, (yield from _pauses(steps)), self._points[body])
         while group := candidates.next_group():
             yield group

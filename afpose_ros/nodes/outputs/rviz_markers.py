@@ -18,6 +18,7 @@ from afpose_ros.streaming import Result
 
 BOX_COLOUR, MESH_COLOUR = (1.0, 0.86, 0.0, 1.0), (0.2, 0.8, 0.7, 0.8)
 LABEL_COLOUR, REJECTED_COLOUR = (1.0, 1.0, 1.0, 1.0), (1.0, 0.35, 0.35, 0.7)
+REGION_COLOUR = (0.27, 0.78, 1.0, 1.0)
 # A stream's markers expire, so that none stays behind when the camera or the node stops.
 STREAM_SECONDS = 1
 
@@ -40,16 +41,19 @@ def rviz_markers(header: Any, result: Result, model: SavedModel, *, lasting: boo
     rejected = [marker for one in result.rejected for marker in _rejected(one, model)]
     for number, marker in enumerate(rejected):
         marker.ns, marker.id = "rejected", number
+    if region := result.region:
+        markers.append(box := _box(region.pose, box_corners(region.bounds), REGION_COLOUR))
+        box.ns, box.scale.x = "region", float(np.ptp(region.bounds, axis=0).min() / 100)
     for marker in (markers := markers + rejected):
         marker.header, marker.lifetime.sec = header, 0 if lasting else STREAM_SECONDS
     return MarkerArray(markers=[Marker(header=header, action=Marker.DELETEALL), *markers])
 
 
 def _rejected(candidate: Detection, model: SavedModel) -> list[Any]:
-    corners, text = _corners(candidate, model), f"{candidate.object}? {candidate.score:.2f}"
+    corners = _corners(candidate, model)
     box = _box(candidate.pose, corners, REJECTED_COLOUR)
     box.scale.x /= 2
-    return [box, _label(candidate.pose, corners, text, REJECTED_COLOUR)]
+    return [box, _label(candidate.pose, corners, candidate.label, REJECTED_COLOUR)]
 
 
 def _corners(detection: Detection, model: SavedModel) -> Array:

@@ -9,7 +9,7 @@ from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.saliency.process import Request
 from afpose_core.tracking.tracker import Tracker
-from afpose_ros.jobs.estimators import runtime
+from afpose_ros.jobs.estimators import picking_for, runtime
 from afpose_ros.nodes.inputs.camera import ReceivedFrame
 from afpose_ros.nodes.inputs.tf import TfInput
 from afpose_ros.nodes.outputs.diagnostics import Diagnostics
@@ -31,6 +31,7 @@ class FrameProcessor:
         estimator: PoseEstimator,
     ) -> None:
         self._diagnostics, self._lock = diagnostics, threading.Lock()
+        self._picking = picking_for(estimator, parameters)
         self._outputs = PoseOutputs(node, parameters)
         self.tf = TfInput(node)
         self._saliency = SaliencyOutputs(node, runtime(parameters))
@@ -45,6 +46,7 @@ class FrameProcessor:
     def change(self, parameters: PoseParameters, estimator: PoseEstimator) -> None:
         with self._lock:
             self.parameters, estimator.min_score = parameters, parameters.min_score or None
+            self._picking = picking_for(estimator, parameters)
             if estimator is not self.estimator:
                 self._tracker = Tracker(estimator)
                 self._outputs.serve(estimator.model)
@@ -84,7 +86,8 @@ class FrameProcessor:
 
     @property
     def _main_object(self) -> str:
-        return self.parameters.object or self.estimator.model.manifest.names[0]
+        names = self.parameters.only or self.estimator.model.manifest.names
+        return self.parameters.object or names[0]
 
     def _process(self, frame: ReceivedFrame, is_requested: bool) -> Result:
         parameters, header = self.parameters, frame.messages.image.header
@@ -96,6 +99,7 @@ class FrameProcessor:
             frame.messages,
             self.tf,
             self._output,
+            self._picking,
             max_pixels=round(parameters.max_megapixels * 1e6),
             afresh=is_requested,
             missing_depth=frame.missing_depth,

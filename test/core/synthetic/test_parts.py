@@ -10,7 +10,7 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.synthetic.families import FAMILIES, Variant
 from afpose_core.synthetic.parts import PartRecipe
-from afpose_core.synthetic.solids import Region, circle, rectangle, slab
+from afpose_core.synthetic.solids import Prism, circle, rectangle, slab
 
 
 def volume(mesh):
@@ -19,11 +19,11 @@ def volume(mesh):
 
 def test_a_slab_has_the_volume_of_its_plate_pocket_rib_and_hole():
     features = [
-        Region(rectangle(0.2, 0.2, (-0.3, 0)), 0, 0.04),
-        Region(rectangle(0.05, 0.4), 0, 0.2),
-        Region(circle(0.1, (0.3, 0), sections=4), 0, 0),
+        Prism(rectangle(0.2, 0.2, (-0.3, 0)), 0, 0.04),
+        Prism(rectangle(0.05, 0.4), 0, 0.2),
+        Prism(circle(0.1, (0.3, 0), sections=4), 0, 0),
     ]
-    mesh = slab(Region(rectangle(1, 0.6), 0, 0.1), features)
+    mesh = slab(Prism(rectangle(1, 0.6), 0, 0.1), features)
     assert volume(mesh) == pytest.approx(0.06 - 0.04 * 0.06 + 0.02 * 0.1 - 0.02 * 0.1)
 
 

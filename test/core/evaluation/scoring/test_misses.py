@@ -5,9 +5,12 @@ from afpose_core.geometry.body import Body
 from afpose_core.inference.findings import Findings
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.select import Selection
+from afpose_core.observation import Observation
 from afpose_core.solving.solver import Belief
 from support.poses import pose_of
-from support.synthetic import PART
+from support.synthetic import CAMERA, PART
+
+BLANK = Observation(np.zeros((480, 640, 3), np.uint8), CAMERA)
 
 
 def at(x):
@@ -20,8 +23,10 @@ def candidate(name, x, **fields):
 
 
 def reasons_at(places, *candidates):
-    (selection := Selection([], 0.9)).add(candidates)
-    return [miss_reason(Findings(selection), at(x), PART) for x in places]
+    selection = Selection([], 0.9)
+    for one in candidates:
+        selection.add(one)
+    return [miss_reason(Findings(selection, BLANK), at(x), PART) for x in places]
 
 
 def test_a_miss_takes_the_reason_of_the_candidate_at_its_own_place():

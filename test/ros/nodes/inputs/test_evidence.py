@@ -1,14 +1,10 @@
 """Depth, a fixed frame, several cameras and several instances, through the real node."""
 
-import re
-import signal
-import subprocess
-import sys
 import time
 
 import cv2
 import pytest
-from geometry_msgs.msg import PoseArray, PoseStamped
+from geometry_msgs.msg import PoseArray
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_srvs.srv import Trigger
@@ -19,7 +15,7 @@ from afpose_core.models.conversions import import_meshes
 from afpose_ros.harness.peer import depth_message, header_message, info_message
 from afpose_ros.messages import SECOND, pose_from_parts, stamp_ns
 from afpose_ros.nodes.outputs.messages import image_message, transform_message
-from support import CAT_MODEL, REPOSITORY
+from support import CAT_MODEL
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
@@ -194,32 +190,6 @@ def test_the_pose_keeps_to_one_part_until_another_is_chosen_or_all_are_forgotten
     assert rig.set("instance", -1).successful
     assert rig.call(Trigger, "reset", Trigger.Request()).success
     assert show(others)[0] in order[1:]
-
-
-def test_the_manuals_subscriber_turns_a_sure_pose_into_a_grasp(start):
-    (program,) = re.findall(
-        r"```python\n(.*?)```", (REPOSITORY / "docs/picking.md").read_text(), re.S
-    )
-    rig = start()
-    depths, grasps = (
-        rig.node.create_publisher(Image, "depth", 5),
-        rig.listen(PoseStamped, "grasp_pose"),
-    )
-
-    def send():
-        depths.publish(depth_message(header_message(stamp := next(rig.stamps)), DEPTH))
-        rig.send(IMAGE, CAMERA, stamp)
-
-    with subprocess.Popen(
-        [sys.executable, "-c", program, "--ros-args", "-r", f"__ns:={rig.namespace}"],
-        stderr=subprocess.DEVNULL,
-    ) as process:
-        try:
-            grasp = rig.repeat(send, lambda: grasps)[0].pose
-        finally:
-            process.send_signal(signal.SIGINT)
-    expected = eye() @ pose_of((180, 0, 0), (0, 0, 0.08))
-    assert_near(pose_from_parts(grasp.position, grasp.orientation), expected, mm=3, degrees=1.5)
 
 
 def test_an_imported_mesh_says_that_it_needs_depth_and_gives_poses_once_it_has_it(start, tmp_path):

@@ -203,6 +203,26 @@ def test_skip_passes_over_a_part_until_nothing_else_is_left(cell):
     assert chosen == [chosen[0], -chosen[0], chosen[0]]
 
 
+def test_order_region_and_only_are_live_and_the_region_is_drawn(cell):
+    cell = cell(**ON_THE_TABLE)
+    rig, markers = cell.rig, cell.rig.listen(MarkerArray, "afpose/markers")
+    heights = {-0.16: 0.02, 0.0: 0.0, 0.16: 0.04}
+    scene = photograph(VIEW, [pose_of((0, 0, 35), (x, 0, z)) for x, z in heights.items()])
+    assert rig.set("order", "top").successful
+    assert places(locate(cell, scene)[1]) == [16, -16, 0]
+    assert rig.set("region", [-0.3, -0.1, 0.0, 0.08, 0.1, 0.2]).successful
+    assert places(locate(cell, scene)[1]) == [-16, 0]
+    assert rig.spin_until(lambda: len(markers) == len(rig.poses) == 2, 5)
+    assert [round(100 * one.pose.position.x) for one in rig.poses] == [16, -16]
+    (box,) = (one for one in markers[-1].markers if one.ns == "region")
+    assert (box.header.frame_id, max(one.x for one in box.points)) == ("table", 0.08)
+    assert "the model knows: bracket" in rig.set("only", "nut").reason
+    assert "the same x" in rig.set("region", "0,0,0,0,1,1").reason
+    assert rig.set("region", "").successful
+    assert rig.set("only", "bracket").successful
+    assert places(locate(cell, scene)[1]) == [16, -16, 0]
+
+
 def test_a_request_in_a_stream_holds_no_part_that_was_just_picked(cell):
     cell = cell(continuous=True, **ON_THE_TABLE)
     rig, both = cell.rig, row(-12, 12)
