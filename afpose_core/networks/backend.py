@@ -4,6 +4,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import distributions
 from pathlib import Path
 
 __all__ = ["keras", "tf"]
@@ -26,8 +27,10 @@ def _unheard() -> Iterator[None]:
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 if platform.machine() == "x86_64":
-    # TensorFlow leaves oneDNN off without AVX-512, although it is faster with AVX2 too.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # oneDNN speeds TensorFlow 2.21 up, also without AVX-512, where it is off by default. In 2.22 it
+    # can fall back on a reference convolution that is hundreds of times slower than TensorFlow's.
+    _is_faster = any(one.version.startswith("2.21.") for one in distributions(name="tensorflow"))
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1" if _is_faster else "0")
 with ExitStack() as _stack:
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0":
         _stack.enter_context(_unheard())
