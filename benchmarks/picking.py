@@ -65,13 +65,13 @@ def first_parts(root: Path, folder: str) -> dict[str, object]:
         quarter = timed(alone[part.id], frame, region=[*middle[:2], 0, 9, 9, 9])[1]
         named = timed(every, frame, only=[part.name])[1]
         times.append([whole, quarter, timed(every, frame)[1], named])
-    cases = "one mesh", "with a quarter of the bin as `region`", "all meshes", "with `only` one"
+    cases = "one mesh", "with a quarter of the bin as region", "all meshes", "with only one"
     return {
         "The first part is free, and within 15 mm of the highest free one": (
             f"{good} of {len(dataset.frames)}"
         ),
-        "`visible`: mean and largest error": f"{np.mean(errors):.3f}, {max(errors):.3f}",
-        "`free` is right": f"{sum(agreements)} of {len(agreements)}",
+        "visible: mean and largest error": f"{np.mean(errors):.3f}, {max(errors):.3f}",
+        "free is right": f"{sum(agreements)} of {len(agreements)}",
     } | {
         f"Median seconds, and of CPU: {case}": "{:.2f}, {:.2f}".format(*seconds)
         for case, seconds in zip(cases, np.median(times, axis=0), strict=True)
