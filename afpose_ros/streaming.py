@@ -8,7 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from afpose_core.arrays import Image
-from afpose_core.drawing.overlay import draw_detections, draw_message, draw_region, draw_rejected
+from afpose_core.drawing.overlay import (
+    backdrop,
+    draw_detections,
+    draw_message,
+    draw_region,
+    draw_rejected,
+)
 from afpose_core.errors import NoDepthError
 from afpose_core.files.images import MAX_PIXELS
 from afpose_core.geometry import Pose
@@ -90,7 +96,7 @@ def fault_as_json(fault: str, output: OutputFrame) -> dict[str, Any]:
 
 def draw_result(result: Result, manifest: Manifest) -> Image:
     """Return the picture of `predict --out` and of `~/overlay`."""
-    canvas, camera = result.observation.image.copy(), result.observation.camera
+    canvas, camera = backdrop(result.observation), result.observation.camera
     back = result.frame_from_camera.inverse()
     if result.region:
         draw_region(canvas, camera, result.region.seen_from(back))

@@ -13,12 +13,13 @@ from afpose_core.geometry.mesh import box_corners
 from afpose_core.geometry.region import Region
 from afpose_core.inference.detection import Detection
 from afpose_core.models.manifest import Manifest, ObjectRecord
+from afpose_core.observation import Observation
 from afpose_core.render.rasteriser import rasterise
 
 Colour = tuple[int, int, int]
 
 ESTIMATE_COLOUR, TRUTH_COLOUR, TEXT_COLOUR = (255, 220, 0), (255, 255, 255), (255, 255, 255)
-REJECTED_COLOUR, REGION_COLOUR = (255, 90, 90), (70, 200, 255)
+COVERED_COLOUR, REJECTED_COLOUR, REGION_COLOUR = (150, 130, 40), (255, 90, 90), (70, 200, 255)
 AXIS_COLOURS = ((240, 50, 50), (50, 220, 50), (60, 110, 255))
 EDGES = [(corner, corner | bit) for corner in range(8) for bit in (1, 2, 4) if not corner & bit]
 SUBPIXEL_BITS, MAX_FULL_LABELS = 4, 5
@@ -26,24 +27,41 @@ SUBPIXEL_BITS, MAX_FULL_LABELS = 4, 5
 LETTER_WIDTH, LINE_HEIGHT = 9, 19
 
 
+def backdrop(observation: Observation) -> Image:
+    """Return a copy of the image. If that is blank, show the depth: the nearer, the brighter."""
+    image, depth = observation.image, observation.depth
+    if depth is None or np.ptp(image[::4, ::4]) or depth.metres.shape != image.shape[:2]:
+        return image.copy()
+    is_read, grey = (depth.metres > 0) & (depth.metres < np.inf), np.zeros_like(image[..., 0])
+    if is_read.any():
+        # Only distances that occur get a grey, so a far floor does not flatten a heap.
+        readings = depth.metres[is_read]
+        levels = np.unique(readings[:: 1 + len(readings) // 1000].round(3))
+        grey[is_read] = np.interp(readings, levels, np.linspace(220, 40, len(levels)))
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
+
+
 def draw_detections(
     image: Image, camera: Camera, detections: Sequence[Detection], manifest: Manifest
 ) -> Image:
     """Return a copy of the frame with each detection's box, axes, name, number and score.
 
-    In a crowd, a label is only the number, and the name if the objects differ.
+    In a crowd, a label is only the number, and the name if the objects differ, and an instance
+    that is not free has a dim box and no axes.
     """
-    canvas = image.copy()
-    for detection in detections:
-        record, pose = manifest.record(detection.object), detection.pose
-        if record.bounds_m is not None:
-            draw_box(canvas, camera, pose, np.array(record.bounds_m), ESTIMATE_COLOUR)
-        draw_axes(canvas, camera, pose, (record.diameter_m or UNKNOWN_DIAMETER) / 2)
-    is_mixed = len({one.object for one in detections}) > 1
+    canvas, is_crowd = image.copy(), len(detections) > MAX_FULL_LABELS
     # The first is drawn last, so that nothing covers it.
     for one in reversed(detections):
+        record, is_dim = manifest.record(one.object), is_crowd and one.free is False
+        if record.bounds_m is not None:
+            colour = COVERED_COLOUR if is_dim else ESTIMATE_COLOUR
+            draw_box(canvas, camera, one.pose, np.array(record.bounds_m), colour)
+        if not is_dim:
+            draw_axes(canvas, camera, one.pose, (record.diameter_m or UNKNOWN_DIAMETER) / 2)
+    is_mixed = len({one.object for one in detections}) > 1
+    for one in reversed(detections):
         record = manifest.record(one.object)
-        if len(detections) <= MAX_FULL_LABELS:
+        if not is_crowd:
             _draw_label(canvas, camera, one.pose, record, one.label, TEXT_COLOUR)
         elif np.isfinite(place := camera.project(one.pose.apply(record.centre))).all():
             draw_text(canvas, f"{one.object}_" * is_mixed + str(one.instance), place)

@@ -36,6 +36,13 @@ class DepthImage:
         valid = inside & (readings > 0) & (readings < np.inf)
         return np.asarray(origin + arms * (np.where(valid, readings, np.nan) / own[:, 2])[:, None])
 
+    def points(self, stride: int) -> Array:
+        """Return the readings (n, 3) of every `stride`th row and column."""
+        metres = self.metres[::stride, ::stride]
+        rows, columns = np.nonzero((metres > 0) & (metres < np.inf))
+        rays = self.camera.unproject(stride * np.column_stack([columns, rows]).astype(float))
+        return self.colour_from_depth.apply(rays * (metres[rows, columns] / rays[:, 2])[:, None])
+
     def registered(self, camera: Camera) -> Array:
         """Return the depth as a pinhole colour camera would have measured it, with 0 for none."""
         if camera == self.camera and np.allclose(self.colour_from_depth.as_matrix(), np.eye(4)):

@@ -12,6 +12,9 @@ from afpose_core.inference.select import Selection
 from afpose_core.inference.visibility import visible_share
 from afpose_core.observation import Observation
 
+# An instance that is not wanted says more about a frame than a candidate with a lower score does.
+UNLIKELY_SCORE = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Findings:
@@ -44,12 +47,16 @@ class Findings:
         """
         withheld = [one for one in self.selection.rejected if not self.selection.excludes(one)]
         withheld.sort(key=lambda one: (-one.score, -len(one.evidence)))
-        withheld = self.selection.withheld + self.selection.unwanted + withheld
+        likely = sum(one.score > UNLIKELY_SCORE for one in withheld)
+        withheld[likely:likely] = self.selection.unwanted
+        withheld = self.selection.withheld + withheld
         return [one.as_detection() for one in withheld if one.has_rotation]
 
     @property
     def reason(self) -> str:
         """Why the likeliest candidate was withheld, if there is no detection."""
-        if self.detections or not self.rejected:
+        if self.detections:
             return ""
+        if not self.rejected:
+            return self.selection.picking.why_nothing(self.observation.depth)
         return f"{self.rejected[0].object} was withheld: {self.rejected[0].reason}"

@@ -111,6 +111,8 @@ class FrameProcessor:
         self._diagnostics.processed(frame, result)
         if parameters.publish_tf and not result.frame_id:
             self._diagnostics.note("The poses have no frame_id, so no TF is published")
+        if parameters.only and main not in parameters.only:
+            self._diagnostics.note(f"~/pose is of {main}, which `only` leaves out")
         # A request is answered from one camera's frame, and it need not be the first camera's.
         if frame.messages.source == parameters.camera_prefixes[0] or not parameters.continuous:
             self._outputs.draw(result, header)

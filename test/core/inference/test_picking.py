@@ -10,7 +10,7 @@ from afpose_core import Pose, PoseEstimator, Tracker
 from afpose_core.datasets import KnownObject
 from afpose_core.errors import SettingsError
 from afpose_core.geometry.body import Body
-from afpose_core.inference.picking import OUTSIDE, Picking
+from afpose_core.inference.picking import NO_READINGS, OUTSIDE, Picking
 from afpose_core.inference.pipeline import Pipeline
 from afpose_core.inference.proposers.narrowing import sought_bodies
 from afpose_core.models.conversions import import_meshes
@@ -105,6 +105,15 @@ def test_a_part_whose_centre_is_just_outside_is_rejected_with_that_reason(estima
     )
     assert (len(inside.detections), outside.detections) == (1, [])
     assert OUTSIDE in outside.reason
+
+
+def test_a_region_in_millimetres_is_named_as_the_likely_cause(estimator):
+    image, depth = photograph(VIEW, [raised(0, 0, 0)])
+    seen = Observation.from_image(image, CAMERA, depth=depth)
+    findings = estimator.locate(
+        seen, picking=Picking.from_values(region=[-99, -99, 500, 99, 99, 900])
+    )
+    assert (findings.detections, findings.reason) == ([], NO_READINGS)
 
 
 def test_a_stream_drops_the_tracks_that_a_new_region_leaves_out(estimator):

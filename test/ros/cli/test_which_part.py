@@ -6,9 +6,11 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from afpose_core.drawing.overlay import REGION_COLOUR, REJECTED_COLOUR
+from afpose_core.drawing.overlay import REGION_COLOUR, REJECTED_COLOUR, backdrop
 from afpose_core.files.images import read_image, write_image
-from support import DEMO_MODEL
+from afpose_core.geometry.depth import DepthImage
+from afpose_core.observation import Observation
+from support import DEMO_MODEL, synthetic
 from support.scenes import eye, on_table, photograph
 
 PARTS = [on_table(-0.16, 0.08, 0.6), on_table(0, -0.08, 0.6), on_table(0.16, 0, 0.6)]
@@ -44,6 +46,13 @@ def test_a_rejected_candidate_is_drawn_in_another_colour(afpose, photo, tmp_path
     for out, limit in (("found", 0.9), ("withheld", 1)):
         afpose("predict", DEMO_MODEL, photo, *CAMERA, "--min-score", limit, "--out", tmp_path / out)
         assert shows(tmp_path / out / "photo.png", REJECTED_COLOUR) == (out == "withheld")
+
+
+def test_a_frame_with_no_colour_is_drawn_on_its_depth():
+    depth = photograph(eye(), [on_table()])[1]
+    picture = backdrop(Observation.from_depth(DepthImage(depth, synthetic.CAMERA)))[..., 0]
+    assert picture.ravel()[depth.argmin()] > 200
+    assert picture.ravel()[depth.argmax()] < 60
 
 
 @pytest.mark.parametrize(
