@@ -21,7 +21,7 @@ from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.rivals import is_same, shortfalls
-from afpose_core.inference.select import Placement
+from afpose_core.inference.select import Placement, is_excluded
 from afpose_core.inference.shape import compared
 from afpose_core.matching import FramePyramid, TemplateSearch
 from afpose_core.models.conversions import import_meshes
@@ -34,6 +34,7 @@ RIGHT, WRONG, WRONG_ANGLE = 0.08, 0.15, np.radians(20)
 LOOK_ALIKE = 0.2
 # How many proposals of each mesh are tried, and how many flips of the first few right poses.
 PROPOSALS, FLIPS, FLIPPED_POSES = 10, 4, 6
+
 
 type Features = dict[str, float]
 
@@ -62,13 +63,13 @@ class Source:
         is_generated: bool = False,
         is_complete: bool = True,
     ) -> Source:
-        """A real set's symmetries are found as `import-mesh` finds them, and not read from it."""
+        """As in `import-mesh`, symmetries are found for a recorded mesh that has none listed."""
         ids = object_ids(root, ())
         dataset = load_dataset(root, split=split, objects=ids, with_empty_frames=True)
         if not (folder := models / root.name).exists():
             parts = [
                 one
-                if is_generated
+                if is_generated or one.symmetries
                 else replace(one, symmetries=find_symmetries(one.mesh, with_colours=True))
                 for one in dataset.objects.values()
             ]
@@ -122,15 +123,14 @@ class Source:
 
 @dataclass
 class Examples:
-    """The features of `right` poses, of `wrong` ones that no rival would beat, and of `copies`.
+    """The features of `right` poses, and of `wrong` ones that no right one would displace.
 
-    Those are meshes of a slightly wrong size. Each of `pairs` has a right pose's shortfalls against
-    a wrong one of the same place, and then the features of both.
+    Each of `pairs` has a right pose's shortfalls against a wrong one of the same place, and then
+    the features of both.
     """
 
     right: list[Features] = field(default_factory=list)
     wrong: list[Features] = field(default_factory=list)
-    copies: list[Features] = field(default_factory=list)
     pairs: list[tuple[Features, Features, Features]] = field(default_factory=list)
 
 
@@ -148,17 +148,20 @@ def collect(source: Source, absent: Source | None = None) -> Examples:
         fitted = fitted_proposals(source.estimator, observation, counts)
         labels = {one: source.is_right(frame, one) for one in fitted}
         right, wrong = ([one for one in fitted if labels[one] is x] for x in (True, False))
-        beaten = set()
+        placed = [Placement.from_hypothesis(one) for one in right]
         for index, one in enumerate(right):
-            rivals = list(filter(Placement.from_hypothesis(one).excludes, wrong))
-            beaten.update(rivals)
-            motions = pipeline.near_symmetries[one.body.name][: FLIPS * (index < FLIPPED_POSES)]
+            rivals = list(filter(placed[index].excludes, wrong))
+            motions = pipeline.similar[one.body.name].near_symmetries[
+                : FLIPS * (index < FLIPPED_POSES)
+            ]
             flips = [pipeline.fit(observation, one.restarted(one.pose @ x)) for x in motions]
             for flip in filter(None, (*flips, one.runner_up)):
                 rivals += [flip] * (not flip.reason and source.is_right(frame, flip) is False)
             examples.pairs += [(shortfalls(one, x), one.features, x.features) for x in rivals]
         wrong = [
-            x for x in wrong if x not in beaten and not source.looks_like_an_instance(frame, x)
+            x
+            for x in wrong
+            if not is_excluded(x, placed) and not source.looks_like_an_instance(frame, x)
         ]
         wrong += fitted_proposals(absent.estimator, observation, Counter()) if absent else []
         examples.right += [one.features for one in right]
@@ -196,6 +199,7 @@ def miscalibrated(
     """Make a generated frame disagree with its meshes as real ones do, and lose faint edges."""
     scale, camera = rng.normal(1, 0.006), observation.camera
     coarse = rng.normal(0, rng.uniform(0.5, 1.5), (7, 9, 2))
+    coarse += cv2.resize(rng.normal(0, 2, (2, 3, 2)), (9, 7))
     places = camera.pixel_grid() + cv2.resize(coarse, camera.size, interpolation=cv2.INTER_CUBIC)
     image = cv2.remap(
         observation.image,

@@ -21,9 +21,12 @@ from afpose_core.geometry import Pose
 NOISES, MESH_ERROR, PIXELS = 2.5, 0.008, 0.7
 # A plane is scenery, and no part of the object, if it is this many diameters long.
 SCENERY = 1.6
+# Blurred steps are sought where the diameter spans this many pixels.
 COARSE_SPAN = 70
+# Depth cameras make near things fatter, typically by this many pixels.
+FATTENING = 1.2
 # How far a frame's edge may be from the mesh's, in pixels or, if that is more, in diameters.
-DEPTH_REACH, IMAGE_REACH = (3.5, 0.028), (1.6, 0.016)
+DEPTH_REACH, IMAGE_REACH = (4.0, 0.03), (1.6, 0.016)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +70,16 @@ class DepthAgreement:
         )
 
     @cached_property
+    def lines(self) -> tuple[Array, Array]:
+        """The steps in depth across each of the edges that show: their places and strengths."""
+        return across(self.beside.edges, self.projection.level, in_depth=True)
+
+    @cached_property
     def on_depth_edges(self) -> Array:
         """Whether each of the edges that show lies on a step in depth, from 0 to 1."""
-        edges, level = self.beside.edges, self.projection.level
-        found = support(*across(edges, level, in_depth=True), self.in_pixels(*DEPTH_REACH))
+        edges = self.beside.edges
+        places, strengths = self.lines
+        found = support(places - FATTENING, strengths, self.in_pixels(*DEPTH_REACH))
         if self.pixels.is_sharp:
             return found
         # A blurred step is an edge only at a lower resolution.

@@ -36,6 +36,17 @@ def across(edges: Edges, level: Level, *, in_depth: bool) -> tuple[Array, Array]
     return lines
 
 
+def median_offset(places: Array, strengths: Array) -> float:
+    """Return how many pixels outwards of their middles the lines' edges typically are."""
+    best = (strengths / (1 + np.square(places / 4))).argmax(axis=1)[:, None]
+    found = np.sort(
+        np.take_along_axis(places, best, 1)[np.take_along_axis(strengths, best, 1) > 0.5]
+    )
+    # Edges lie on whole pixels, so the middle half is averaged.
+    middle = found[len(found) // 4 : len(found) - len(found) // 4]
+    return float(middle.sum() / (len(middle) + 5))
+
+
 def support(places: Array, strengths: Array, pixels: float) -> Array:
     """Tell from 0 to 1 whether each line has an edge within about `pixels` of its middle."""
     return np.asarray((strengths / (1 + np.square(np.square(places / pixels)))).max(axis=1))

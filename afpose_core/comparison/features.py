@@ -4,6 +4,7 @@ import numpy as np
 
 from afpose_core.arrays import Array, inverted
 from afpose_core.comparison.agreement import Agreement, DepthAgreement
+from afpose_core.comparison.edges import median_offset
 from afpose_core.comparison.pixels import CONFIRMED, HIDDEN, NEAR, SEEN_THROUGH, SMOOTHED
 from afpose_core.comparison.projection import OUTLINE, STEP, Edges
 
@@ -28,6 +29,7 @@ def surface_features(agreement: DepthAgreement) -> dict[str, float]:
     in_front = -pixels.residuals[pixels.states == HIDDEN]
     apart = tolerance + CLEARLY_APART * diameter
     residual = float(np.abs(pixels.residuals[confirmed]).sum() / on)
+    relief = _relief(agreement.readings(300), diameter)
     features = {
         "unconfirmed": -np.log(on / total),
         "not_in_view": -np.log(unhidden / total),
@@ -40,7 +42,8 @@ def surface_features(agreement: DepthAgreement) -> dict[str, float]:
         "on_scenery": (pixels.on_scenery & confirmed).sum() / on,
         "residual_to_noise": np.log1p(residual / agreement.noise),
         "residual_to_size": np.log1p(residual / diameter / 0.004),
-        "residual_to_relief": np.log1p(residual / _relief(agreement.readings(300), diameter)),
+        "residual_to_relief": np.log1p(residual / relief),
+        "smooth_shape": np.log1p(0.02 * diameter / (relief + 0.002 * diameter)),
         "coarse_depth": np.log1p(tolerance / diameter / 0.02),
         "few_pixels": np.log1p(400 / on),
     }
@@ -62,21 +65,30 @@ def outline_features(agreement: DepthAgreement, hull: Array) -> dict[str, float]
         "no_drop_on_one_side": _worst_side(beside.edges, 1 - np.maximum(on_steps, beside.drops)),
         "leak": beside.continues[outline].sum() / count,
         "leak_on_one_side": _worst_side(beside.edges, leaks),
+        "plain_outline": np.log1p(4 * np.pi * agreement.pixels.counts.sum() / count**2 * 4),
         "sunken": _sunken(agreement, hull),
         "free_to_slide_in_depth": _freedom(agreement, np.maximum(on_steps, beside.drops)),
     }
     return {name: float(value) for name, value in features.items()}
 
 
-def image_features(agreement: Agreement) -> dict[str, float]:
-    """Tell whether the image has edges where the mesh has, and of the same direction."""
-    depth, edges, (places, strengths) = agreement.depth, agreement.edges, agreement.lines
+def image_features(agreement: Agreement, *, is_moving: bool) -> dict[str, float]:
+    """Tell whether the image has edges where the mesh has, and of the same direction.
+
+    While the camera `is_moving`, the image may lie far from the depth.
+    """
+    depth, edges = agreement.depth, agreement.edges
     outline, inner, steps = edges.kinds == OUTLINE, edges.kinds > OUTLINE, edges.kinds == STEP
     count, missing = outline.sum() + 1, 1 - agreement.on_image_edges
     unseen = missing * (1 - np.maximum(depth.on_depth_edges, depth.beside.drops))
-    leaks, weights = depth.beside.continues * missing, strengths[outline] ** 2
-    weights *= np.abs(places[outline]) < 3
-    growth = abs((weights * places[outline]).sum()) / (weights.sum() + 1) * depth.pixel_size
+    leaks = depth.beside.continues * missing
+    # Either camera alone may make things look fatter or thinner, but seldom both.
+    growths = [median_offset(*(one[outline] for one in x)) for x in (agreement.lines, depth.lines)]
+    growth = max(min(growths), -max(growths), 0)
+    misalignment = 0.0
+    if not is_moving:
+        usual = depth.frame.image_offset * depth.projection.level.camera.fx
+        misalignment = min(np.square(agreement.offset - x).sum() for x in (0, usual))
     off_edges = (missing[outline].sum() + 1) / count
     features = {
         "outline_off_image_edges": off_edges,
@@ -88,8 +100,10 @@ def image_features(agreement: Agreement) -> dict[str, float]:
         "unmarked_leak_on_one_side": _worst_side(edges, leaks),
         "inner_edges_unconfirmed": (missing[inner].sum() + count / 10) / (inner.sum() + count / 5),
         "steps_unconfirmed": unseen[steps].sum() / (steps.sum() + count / 5),
-        "outline_of_other_size": np.log1p(growth / depth.diameter / 0.004),
-        "depth_beside_image": np.log1p(np.square(agreement.offset / 3).sum()),
+        "outline_of_other_size": min(
+            max(growth - 0.2, 0), 1.5, 60 * growth * depth.pixel_size / depth.diameter
+        ),
+        "depth_beside_image": np.log1p(misalignment / 9),
         "free_to_slide": _freedom(depth, 1 - unseen),
         "free_to_slide_in_image": _freedom(depth, 1 - missing),
         "open_side": _open_side(depth, 1 - unseen),

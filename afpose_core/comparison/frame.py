@@ -16,6 +16,7 @@ from afpose_core.errors import NoDepthError
 from afpose_core.geometry import Camera
 from afpose_core.matching.edges import depth_edges, image_edges
 from afpose_core.matching.pyramid import filled_depth, resized_depth
+from afpose_core.matching.registration import image_offset
 from afpose_core.observation import Observation
 
 # An object is compared at the finest level at which its diameter spans at most this many pixels.
@@ -42,7 +43,11 @@ class Level:
 
     @cached_property
     def depth_edges(self) -> Array:
-        return depth_edges(filled_depth(self.depth)[0], self.camera.fx)
+        return depth_edges(self.filled_depth, self.camera.fx)
+
+    @cached_property
+    def filled_depth(self) -> Array:
+        return filled_depth(self.depth)[0]
 
     @cached_property
     def intrinsics(self) -> Array:
@@ -67,8 +72,11 @@ class DenseFrame:
         return _FRAMES[observation]
 
     def level_for(self, distance: float, diameter: float, span: float = MAX_SPAN) -> Level:
+        pixels = diameter * self.finest.camera.fx / max(distance, diameter / 2)
+        return self.level(math.ceil(pixels / span))
+
+    def level(self, stride: int) -> Level:
         camera = self.finest.camera
-        stride = math.ceil(diameter * camera.fx / max(distance, diameter / 2) / span)
         if stride not in self._levels:
             width, height = camera.known_size
             small = camera.resized((max(1, width // stride), max(1, height // stride)))
@@ -84,6 +92,12 @@ class DenseFrame:
     def noise(self, distance: float) -> float:
         """Return the standard deviation of readings at a distance."""
         return max(self._noise_at_one_metre * distance**2, MIN_NOISE * distance)
+
+    @cached_property
+    def image_offset(self) -> Array:
+        """How far right and down of its depth the whole image lies, in radians."""
+        level = self.finest
+        return image_offset(level.image, level.filled_depth, level.camera.fx) / level.camera.fx
 
     @cached_property
     def planes(self) -> Planes:

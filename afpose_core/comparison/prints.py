@@ -16,10 +16,10 @@ from afpose_core.comparison.pixels import NO_READING
 from afpose_core.comparison.projection import pixel_of, rotated, window_of
 from afpose_core.geometry import Mesh
 
-POINTS, SAMPLES_PER_POINT, NEIGHBOURS = 4000, 8, 32
+POINTS, SAMPLES_PER_POINT, NEIGHBOURS = 3000, 12, 68
 # Colours are compared in a window in which the diameter spans at most this many pixels, after a
 # blur of this many diameters. Detail is what a wider blur removes, and so is free of shading.
-SPAN, BLUR, WIDE_BLUR = 80, 0.009, 0.03
+SPAN, BLUR, WIDE_BLUR = 64, 0.015, 0.05
 # This many grey levels are added before the logarithm, since the ratios of dark colours are noise.
 BLACK_LEVEL = np.float32(25)
 # Brightness, red against green, and blue against both. Shading changes only the first.
@@ -68,6 +68,8 @@ class Print:
         shares, corners = rng.dirichlet((1, 1, 1), len(chosen))[..., None], mesh.faces[chosen]
         samples = (mesh.vertices[corners] * shares).sum(axis=1)
         paint, points = (mesh.colours[corners] * shares).sum(axis=1), samples[:POINTS]
+        if (texture := mesh.texture) is not None:
+            paint = texture.sample((texture.coordinates[corners] * shares).sum(axis=1))
         colours = log_colours(paint[KDTree(samples).query(points, SAMPLES_PER_POINT)[1]].mean(1))
         around = colours[KDTree(points).query(points, NEIGHBOURS)[1]].mean(axis=1)
         detail = colours - around

@@ -13,7 +13,7 @@ from afpose_core.files.depth_units import MILLIMETRE
 from afpose_core.files.documents import write_json
 from afpose_core.files.images import as_millimetres, write_image
 from afpose_core.files.meshes import write_mesh
-from afpose_core.geometry import Camera, Mesh, Pose
+from afpose_core.geometry import Camera, Pose
 
 
 class BopWriter:
@@ -90,7 +90,7 @@ class BopWriter:
         models = self.root / "models"
         models.mkdir(parents=True, exist_ok=True)
         for known in self._known:
-            _write_model(models / f"obj_{known.id:06}.ply", known.mesh)
+            write_mesh(models / f"obj_{known.id:06}.ply", known.mesh, units="mm", with_texture=True)
         write_json(models / "models_info.json", {known.id: _info(known) for known in self._known})
         for split, shares in self._visible.items():
             write_json(self._scene(split) / "scene_gt_info.json", shares)
@@ -101,20 +101,6 @@ class BopWriter:
 
     def _scene(self, split: str) -> Path:
         return self.root / split / "000001"
-
-
-def _write_model(path: Path, mesh: Mesh) -> None:
-    """Write a PLY file in millimetres. A texture goes beside it, named in its header."""
-    if mesh.texture is None:
-        write_mesh(path, mesh, units="mm")
-        return
-    import trimesh
-
-    write_image(picture := path.with_suffix(".png"), mesh.texture.image)
-    visual = trimesh.visual.TextureVisuals(uv=mesh.texture.coordinates)
-    model = trimesh.Trimesh(mesh.vertices / MILLIMETRE, mesh.faces, visual=visual, process=False)
-    comment = f"comment TextureFile {picture.name}\nelement".encode()
-    path.write_bytes(model.export(file_type="ply").replace(b"element", comment, 1))
 
 
 def _info(known: KnownObject) -> dict[str, Any]:

@@ -70,16 +70,22 @@ def parse_object(object_id: int, info: dict[str, Any], mesh_path: Path) -> Known
     mesh = read_mesh(mesh_path, units="mm")
     diameter = float(info["diameter"]) * MILLIMETRE if "diameter" in info else mesh.diameter
     name = object_name(object_id, {**info, "diameter": diameter / MILLIMETRE}, mesh_path)
+    symmetries = listed_symmetries(info)
+    if not symmetries.discrete and "name" not in info and name in LINEMOD_HALF_TURN_SYMMETRIC:
+        half_turn = Pose.from_rotation(np.diag([-1.0, -1.0, 1.0]))
+        symmetries = Symmetries((half_turn,), symmetries.continuous)
+    return KnownObject(object_id, name, mesh, mesh_path, diameter, symmetries)
+
+
+def listed_symmetries(info: dict[str, Any]) -> Symmetries:
+    """Read the symmetries of an entry of `models_info`."""
     matrices = [np.array(row, float).reshape(4, 4) for row in info.get("symmetries_discrete", [])]
     discrete = [Pose(nearest_rotation(m[:3, :3]), m[:3, 3] * MILLIMETRE) for m in matrices]
     continuous = [
         (np.array(entry["axis"], float), np.array(entry["offset"], float) * MILLIMETRE)
         for entry in info.get("symmetries_continuous", [])
     ]
-    if not discrete and "name" not in info and name in LINEMOD_HALF_TURN_SYMMETRIC:
-        discrete = [Pose.from_rotation(np.diag([-1.0, -1.0, 1.0]))]
-    symmetries = Symmetries(tuple(discrete), tuple(continuous))
-    return KnownObject(object_id, name, mesh, mesh_path, diameter, symmetries)
+    return Symmetries(tuple(discrete), tuple(continuous))
 
 
 def object_name(object_id: int, info: dict[str, Any], mesh_path: Path) -> str:

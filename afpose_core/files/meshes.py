@@ -9,6 +9,7 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.errors import FileFormatError, SettingsError
 from afpose_core.files.documents import reading
+from afpose_core.files.images import write_image
 from afpose_core.geometry import Mesh
 from afpose_core.geometry.mesh import Texture
 
@@ -108,10 +109,18 @@ def _guessed(loaded: Any, used: Array) -> Array | None:
     return None
 
 
-def write_mesh(path: Path, mesh: Mesh, *, units: str) -> None:
+def write_mesh(path: Path, mesh: Mesh, *, units: str, with_texture: bool = False) -> None:
+    """`with_texture` is for a PLY file: its texture goes beside it, and is named in its header."""
     import trimesh
 
     vertices = mesh.vertices / METRES_PER_UNIT[units]
+    if with_texture and mesh.texture is not None:
+        write_image(picture := path.with_suffix(".png"), mesh.texture.image)
+        visual = trimesh.visual.TextureVisuals(uv=mesh.texture.coordinates)
+        textured = trimesh.Trimesh(vertices, mesh.faces, visual=visual, process=False)
+        comment = f"comment TextureFile {picture.name}\nelement".encode()
+        path.write_bytes(textured.export(file_type="ply").replace(b"element", comment, 1))
+        return
     surface = trimesh.Trimesh(vertices, mesh.faces, vertex_colors=mesh.colours, process=False)
     if mesh.guessed is not None:
         surface.vertex_attributes[GUESSED_PROPERTY] = mesh.guessed.astype(np.uint8)

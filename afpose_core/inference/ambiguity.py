@@ -1,53 +1,71 @@
-"""Saying which two poses cannot be told apart, and what would settle it."""
+"""The poses of a body that may be taken for each other, and what to say when two are."""
 
-from collections.abc import Sequence
-from weakref import WeakKeyDictionary
+from functools import cached_property
 
 import numpy as np
 
-from afpose_core.geometry import Pose
+from afpose_core.geometry import Pose, Symmetries
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.rotations import angle_between
 from afpose_core.geometry.symmetry_text import declaring_text
 from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.models.manifest import Ambiguities
 
 # Two fits differ by a known near-symmetry if they are within this angle of it.
 SAME_MOTION = np.radians(15)
-_TEXTS: WeakKeyDictionary[Body, list[tuple[Pose, str | None]]] = WeakKeyDictionary()
 
 
-def ambiguity(best: Hypothesis, rival: Hypothesis, near_symmetries: Sequence[Pose]) -> str:
-    """`near_symmetries` are motions of the centred body."""
-    body = best.body
-    if rival.body is not body:
+class SimilarPoses:
+    """What the model has not `stored` is found from the body's mesh, when it is first needed."""
+
+    def __init__(self, body: Body, stored: Ambiguities | None) -> None:
+        assert body.mesh is not None
+        self.body, self._mesh, self._stored = body, body.mesh, stored
+        self._texts: list[tuple[Pose, str | None]] = []
+
+    @cached_property
+    def shape_symmetries(self) -> Symmetries:
+        return self._ambiguities.shape_symmetries.as_symmetries()
+
+    @cached_property
+    def near_symmetries(self) -> list[Pose]:
+        """Motions of the centred body that keep most of its shape."""
+        centre, motions = self.body.centre, self._ambiguities.near_symmetries.as_symmetries()
+        return [Pose(one.rotation, one.apply(centre) - centre) for one in motions.discrete]
+
+    def reason(self, best: Hypothesis, rival: Hypothesis) -> str:
+        """Say why a pose of this body is withheld, and what would settle it."""
+        body = self.body
+        if rival.body is not body:
+            return (
+                f"it cannot be told from {rival.body.name}, since what differs between them does "
+                "not show: look from another side"
+            )
+        motion = best.pose.inverse() @ body.nearest_equivalent(rival.pose, best.pose)
+        motion = next((one for one in self.near_symmetries if self._is_near(one, motion)), motion)
+        degrees = np.degrees(angle_between(np.eye(3), motion.rotation))
+        reason = f"another pose of it, turned by {degrees:.0f}°, looks the same from here"
+        if (text := self._declaring_text(motion)) is None:
+            return f"{reason}: look from another side"
         return (
-            f"it cannot be told from {rival.body.name}, since what differs between them does not "
-            "show: look from another side"
+            f"{reason}: look from another side, or, if the difference does not matter, import the "
+            f"mesh with --symmetry {text}"
         )
-    motion = best.pose.inverse() @ body.nearest_equivalent(rival.pose, best.pose)
-    motion = next((one for one in near_symmetries if _is_near(body, one, motion)), motion)
-    degrees = np.degrees(angle_between(np.eye(3), motion.rotation))
-    reason = f"another pose of it, turned by {degrees:.0f}°, looks the same from here"
-    if (text := _declaring_text(body, motion)) is None:
-        return f"{reason}: look from another side"
-    return (
-        f"{reason}: look from another side, or, if the difference does not matter, import the "
-        f"mesh with --symmetry {text}"
-    )
 
+    @cached_property
+    def _ambiguities(self) -> Ambiguities:
+        return self._stored or Ambiguities.from_mesh(self._mesh, self.body.symmetries)
 
-def _is_near(body: Body, first: Pose, second: Pose) -> bool:
-    equivalent = body.nearest_equivalent(first, second)
-    return bool(angle_between(equivalent.rotation, second.rotation) < SAME_MOTION)
+    def _is_near(self, first: Pose, second: Pose) -> bool:
+        equivalent = self.body.nearest_equivalent(first, second)
+        return bool(angle_between(equivalent.rotation, second.rotation) < SAME_MOTION)
 
-
-def _declaring_text(body: Body, centred_motion: Pose) -> str | None:
-    """Working it out takes longer than a frame, so each answer is kept."""
-    known = _TEXTS.setdefault(body, [])
-    for motion, text in known:
-        if _is_near(body, motion, centred_motion):
-            return text
-    assert body.mesh is not None
-    own = Pose(centred_motion.rotation, centred_motion.apply(-body.centre) + body.centre)
-    known.append((centred_motion, declaring_text(body.mesh, own, body.symmetries)))
-    return known[-1][1]
+    def _declaring_text(self, centred_motion: Pose) -> str | None:
+        """Working it out takes longer than a frame, so each answer is kept."""
+        for motion, text in self._texts:
+            if self._is_near(motion, centred_motion):
+                return text
+        centre = self.body.centre
+        own = Pose(centred_motion.rotation, centred_motion.apply(-centre) + centre)
+        self._texts.append((centred_motion, declaring_text(self._mesh, own, self.body.symmetries)))
+        return self._texts[-1][1]

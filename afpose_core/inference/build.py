@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping
 
 from afpose_core.errors import ModelError
-from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
+from afpose_core.inference.ambiguity import SimilarPoses
 from afpose_core.inference.fit import Modality
 from afpose_core.inference.modalities.colour import ColourModality
 from afpose_core.inference.modalities.contours import ContourModality
@@ -20,7 +20,6 @@ from afpose_core.inference.proposers.locator import LocatorProposer
 from afpose_core.inference.proposers.templates import TemplateProposer
 from afpose_core.inference.score import Scorer
 from afpose_core.models.error_model import ErrorModel
-from afpose_core.models.manifest import Ambiguities
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 
@@ -36,7 +35,7 @@ def build(
     refiners: dict[str, BodyRefiner] = {}
     proposers: list[Proposer] = []
     modalities: dict[str, list[Modality]] = {}
-    near_symmetries: dict[str, list[Pose]] = {}
+    meshed = {name: body for name, body in bodies.items() if body.mesh is not None}
     if detector and manifest.refiner:
         run = runtime.load(model, "refiner")
         proposers.append(LocatorProposer(detector, bodies))
@@ -50,28 +49,23 @@ def build(
             "%s has no refiner, so its score cannot show whether the object is there", model.folder
         )
         proposers.append(EfficientPoseProposer(detector, bodies))
-        modalities = {name: [DepthModality()] for name in manifest.names}
-    else:
-        for record in manifest.objects:
-            if (body := bodies[record.name]).mesh is None:
-                raise ModelError(f"a model from import-mesh needs the mesh of {record.name}")
-            surface, found = (
-                SurfaceModality(contours=contours),
-                record.ambiguities or Ambiguities.from_mesh(body.mesh, body.symmetries),
-            )
-            modalities[record.name] = [
-                surface,
-                ColourModality(body, found.shape_symmetries.as_symmetries(), surface),
-            ]
-            near_symmetries[record.name] = [
-                Pose(x.rotation, x.apply(body.centre) - body.centre)
-                for x in found.near_symmetries.as_symmetries().discrete
-            ]
-        proposers.append(TemplateProposer(bodies, threads=runtime.threads))
+        # Its class score cannot be weighed against a probability, so it searches alone.
+        modalities, meshed = {name: [DepthModality()] for name in manifest.names}, {}
+    elif missing := bodies.keys() - meshed.keys():
+        raise ModelError(f"a model from import-mesh needs the mesh of {min(missing)}")
+    if meshed:
+        proposers.append(
+            TemplateProposer(meshed, threads=runtime.threads, is_backup=bool(detector))
+        )
+    similar = {x: SimilarPoses(body, manifest.record(x).ambiguities) for x, body in meshed.items()}
+    surface = SurfaceModality(contours=contours)
+    in_depth: dict[str, list[Modality]] = {
+        name: [surface, ColourModality(poses, surface)] for name, poses in similar.items()
+    }
     scorers = {
         one.name: Scorer(one.errors.scores if one.errors else ()) for one in manifest.objects
     }
-    return Pipeline(proposers, modalities, scorers, refiners, near_symmetries), detector
+    return Pipeline(proposers, modalities, in_depth, scorers, refiners, similar), detector
 
 
 def refiner_modalities(

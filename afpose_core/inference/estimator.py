@@ -110,10 +110,12 @@ class PoseEstimator:
         search: bool = True,
         min_score: float | None = None,
         picking: Picking = EVERYTHING,
+        slowly: bool = True,
     ) -> Findings:
         """Look near each `expected` pose, and then `search` the whole frame.
 
         Instances that are `known` already are not found again. `min_score` is for this call alone.
+        Unless `slowly`, a search that takes longer than a stream's frame is left out.
         """
         return finished(
             self.locate_in_steps(
@@ -123,6 +125,7 @@ class PoseEstimator:
                 search=search,
                 min_score=min_score,
                 picking=picking,
+                slowly=slowly,
             )
         )
 
@@ -135,6 +138,7 @@ class PoseEstimator:
         search: bool = True,
         min_score: float | None = None,
         picking: Picking = EVERYTHING,
+        slowly: bool = True,
     ) -> Steps[Findings]:
         """Do what `locate` does, with pauses in the search, so that a stream need not wait."""
         self.check(observation)
@@ -145,7 +149,7 @@ class PoseEstimator:
         for one in expected:
             self.pipeline.follow(observation, self.placement(one), selection)
         if search:
-            yield from self.pipeline.search(observation, selection)
+            yield from self.pipeline.search(observation, selection, slowly=slowly)
         return Findings(selection, observation)
 
     def check(self, observation: Observation) -> None:

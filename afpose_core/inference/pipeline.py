@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
-from afpose_core.inference.ambiguity import ambiguity
+from afpose_core.inference.ambiguity import SimilarPoses
 from afpose_core.inference.fit import Modality, fit
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.inference.rivals import Contest
 from afpose_core.inference.score import Scorer
 from afpose_core.inference.select import Placement, Selection
+from afpose_core.inference.sizes import wrong_sizes
 from afpose_core.observation import Observation
 from afpose_core.steps import Steps, finished
 
@@ -44,13 +46,17 @@ class Proposer(Protocol):
 
 @dataclass(frozen=True)
 class Pipeline:
-    """All but the proposers are by object name."""
+    """All but the proposers are by object name.
+
+    `modalities` fit the poses that a network proposes, and `depth_modalities` the others.
+    """
 
     proposers: Sequence[Proposer]
     modalities: Mapping[str, Sequence[Modality]]
+    depth_modalities: Mapping[str, Sequence[Modality]]
     scorers: Mapping[str, Scorer]
     refiners: Mapping[str, BodyRefiner]
-    near_symmetries: Mapping[str, Sequence[Pose]]
+    similar: Mapping[str, SimilarPoses]
 
     def follow(self, observation: Observation, expected: Placement, selection: Selection) -> None:
         """Look for one instance near where it is expected."""
@@ -61,22 +67,28 @@ class Pipeline:
                 if len(selection.accepted) > count:
                     return
 
-    def search(self, observation: Observation, selection: Selection) -> Steps[None]:
-        """Look for instances anywhere in the frame."""
+    def search(
+        self, observation: Observation, selection: Selection, *, slowly: bool = True
+    ) -> Steps[None]:
+        """Look for instances anywhere in the frame, and only if `slowly` with slow proposers."""
         for proposer in self.proposers_for(observation):
+            if proposer.is_slow and not slowly:
+                continue
             for group in proposer.propose(observation, selection):
                 if proposer.is_slow or not group:
                     yield
                 if group:
                     lead = self.examine(observation, group[0], selection.min_score)
                     yield from self._judge(observation, lead, group[1:], selection)
+        yield from self._check_sizes(observation, selection)
 
     def proposers_for(self, observation: Observation) -> list[Proposer]:
         has_depth = observation.depth is not None
         return [one for one in self.proposers if has_depth or not one.needs_depth]
 
     def fit(self, observation: Observation, proposal: Hypothesis) -> Hypothesis:
-        return fit(observation, proposal, self.modalities[proposal.body.name])
+        modalities = self.depth_modalities if proposal.from_depth else self.modalities
+        return fit(observation, proposal, modalities[proposal.body.name])
 
     def examine(
         self, observation: Observation, proposal: Hypothesis, min_score: float
@@ -111,14 +123,23 @@ class Pipeline:
         ):
             selection.add(lead)
             return
-        contest = Contest(self.near_symmetries, self.scorers)
-        best = yield from contest.winner(lead, rivals, lambda one: self.fit(observation, one))
+        best = yield from self._contest(observation).winner(lead, rivals)
         if best.runner_up and best.score < selection.min_score <= self._scored(best).score:
-            selection.withhold(
-                best, ambiguity(best, best.runner_up, self.near_symmetries[best.body.name])
-            )
+            selection.withhold(best, self.similar[best.body.name].reason(best, best.runner_up))
         else:
             selection.add(best)
+
+    def _check_sizes(self, observation: Observation, selection: Selection) -> Steps[None]:
+        found = [one for one in selection.accepted if one.agreement and not one.is_expected]
+        margin = self._contest(observation).margin_over
+        for body in dict.fromkeys(one.body for one in found):
+            instances = [one for one in found if one.body is body]
+            wrong = yield from wrong_sizes(instances, margin, selection.min_score)
+            for one, reason in wrong.items():
+                selection.revoke(one, reason)
+
+    def _contest(self, observation: Observation) -> Contest:
+        return Contest(self.similar, self.scorers, partial(self.fit, observation))
 
     def _scored(self, hypothesis: Hypothesis) -> Hypothesis:
         return self.scorers[hypothesis.body.name].scored(hypothesis)

@@ -8,7 +8,7 @@ from scipy.special import expit, logsumexp
 
 from afpose_core.comparison.agreement import Agreement
 from afpose_core.comparison.differences import differences
-from afpose_core.geometry import Pose
+from afpose_core.inference.ambiguity import SimilarPoses
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.score import Scorer, score_shortfall
 from afpose_core.inference.select import Placement
@@ -23,26 +23,26 @@ COLOUR_FEATURES = "colours_differ", "detail_differs"
 
 @dataclass(frozen=True)
 class Contest:
-    """`near_symmetries`, by object name, are motions of the centred body that nearly keep it."""
+    """`similar` and `scorers` are by object name. `fit` fits a proposal to the frame."""
 
-    near_symmetries: Mapping[str, Sequence[Pose]]
+    similar: Mapping[str, SimilarPoses]
     scorers: Mapping[str, Scorer]
+    fit: Callable[[Hypothesis], Hypothesis]
 
     def winner(
         self,
         lead: Hypothesis,
         proposals: Sequence[Hypothesis],
-        fit: Callable[[Hypothesis], Hypothesis],
     ) -> Steps[Hypothesis]:
         """Return the best of a scored hypothesis, other proposals of its place, and their flips.
 
         Its score is lowered by the odds of the others, and its `runner_up` is the closest of them.
         """
         field = [lead]
-        best = yield from self._challenged(lead, proposals, field, fit)
-        motions = self.near_symmetries[best.body.name]
+        best = yield from self._challenged(lead, proposals, field)
+        motions = self.similar[best.body.name].near_symmetries
         flips = [Hypothesis.from_depth_pose(best.body, best.pose @ motion) for motion in motions]
-        best = yield from self._challenged(best, flips, field, fit)
+        best = yield from self._challenged(best, flips, field)
         rivals = [one for one in (*field, best.runner_up) if one is not None and one is not best]
         margins = np.array([self._margin(best, one) for one in rivals])
         log_odds = self.scorers[best.body.name].log_odds(best)
@@ -52,12 +52,18 @@ class Contest:
             best, score=score, runner_up=rivals[margins.argmin()] if is_ambiguous else None
         )
 
+    def margin_over(self, fitted: Hypothesis, proposal: Hypothesis) -> float:
+        """Return the log odds of a fitted hypothesis against one proposal of its place."""
+        margin = self._margin(fitted, proposal)
+        if margin > CLEAR_MARGIN or (rival := self.fit(proposal)).reason:
+            return max(margin, CLEAR_MARGIN)
+        return self._margin(fitted, rival)
+
     def _challenged(
         self,
         best: Hypothesis,
         proposals: Sequence[Hypothesis],
         field: list[Hypothesis],
-        fit: Callable[[Hypothesis], Hypothesis],
     ) -> Steps[Hypothesis]:
         """Add the proposals that are new and come close to the `field`, and return the best."""
         for proposal in proposals:
@@ -66,7 +72,7 @@ class Contest:
             yield
             if self._margin(best, proposal) > CLEAR_MARGIN:
                 continue
-            rival = fit(proposal)
+            rival = self.fit(proposal)
             if rival.reason or any(is_same(rival, one) for one in field):
                 continue
             if Placement.from_hypothesis(best).excludes(rival):

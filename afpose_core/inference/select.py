@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from afpose_core.arrays import Array
+from afpose_core.comparison.agreement import DepthAgreement
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.picking import EVERYTHING, Picking
-from afpose_core.inference.shape import render
+from afpose_core.inference.shape import render, volume
 from afpose_core.solving.rendering import Rendering
 
 DUPLICATE = "a better pose explains the same pixels"
@@ -22,23 +23,25 @@ DUPLICATE = "a better pose explains the same pixels"
 SHARED_READINGS = 0.35
 # A reading lies on a surface if it is within this many diameters, or else the depth's tolerance.
 SURFACE_TOLERANCE = 0.03
+# Two parts cannot share more than this of either's volume.
+SHARED_VOLUME = 0.25
 RENDER_PIXELS = 96
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """A body at a centred pose."""
+    """A body at a centred pose, and its comparison with the depth if it has been made."""
 
     body: Body
     pose: Pose
+    agreement: DepthAgreement | None = None
 
     @classmethod
     def from_hypothesis(cls, hypothesis: Hypothesis) -> Placement:
         """If depth lies beside the image, this is where the depth shows it."""
-        agreement = hypothesis.agreement
-        return cls(
-            hypothesis.body, agreement.depth.projection.pose if agreement else hypothesis.pose
-        )
+        if (agreement := hypothesis.agreement) is None:
+            return cls(hypothesis.body, hypothesis.pose)
+        return cls(hypothesis.body, agreement.depth.projection.pose, agreement.depth)
 
     def excludes(self, hypothesis: Hypothesis) -> bool:
         return is_excluded(hypothesis, [self])
@@ -46,6 +49,14 @@ class Placement:
     def is_in_line_with(self, body: Body, centre: Array) -> bool:
         """From colour alone distances are unsure, so two of an object that lie in line are one."""
         return body.name == self.body.name and body.is_same_instance(centre, self.pose.translation)
+
+    def shares_volume_with(self, body: Body, centred: Pose) -> bool:
+        """A scan's guessed side may hold space that the object does not fill."""
+        if any(one.mesh is None or one.mesh.guessed is not None for one in (self.body, body)):
+            return False
+        own, other, motion = volume(self.body), volume(body), self.pose.inverse() @ centred
+        shares = other.share_inside(own, motion), own.share_inside(other, motion.inverse())
+        return max(shares) > SHARED_VOLUME
 
     def explains(self, readings: Array, tolerance: float) -> Array:
         """Tell which depth readings (n, 3) lie on the body's visible surface."""
@@ -60,7 +71,7 @@ class Placement:
 
 
 def is_excluded(hypothesis: Hypothesis, placed: Iterable[Placement]) -> bool:
-    """Tell whether a hypothesis rests on pixels that some others explain already."""
+    """Tell whether a hypothesis rests on pixels, or fills space, that some others have taken."""
     body, centre, agreement = hypothesis.body, hypothesis.pose.translation, hypothesis.agreement
     if agreement is None or (readings := hypothesis.readings) is None:
         return any(one.is_in_line_with(body, centre) for one in placed)
@@ -70,6 +81,8 @@ def is_excluded(hypothesis: Hypothesis, placed: Iterable[Placement]) -> bool:
             continue
         if math.dist(centre, one.pose.translation) < (body.diameter + one.body.diameter) / 2:
             if one.body is body and body.is_same_pose(hypothesis.pose, one.pose):
+                return True
+            if one.shares_volume_with(body, agreement.depth.projection.pose):
                 return True
             taken |= one.explains(readings, 1.5 * agreement.depth.tolerance)
     return bool(taken.mean() > SHARED_READINGS)
@@ -109,6 +122,10 @@ class Selection:
                 f"its score, {hypothesis.score:.2f}, is below the minimum of {self.min_score:g}"
             )
             self.rejected.append(hypothesis.rejected(reason))
+
+    def revoke(self, accepted: Hypothesis, reason: str) -> None:
+        self.accepted.remove(accepted)
+        self.withheld.append(accepted.rejected(reason))
 
     def withhold(self, hypothesis: Hypothesis, reason: str) -> None:
         """Reject a hypothesis whose pixels are explained, although it is not known by what."""

@@ -1,18 +1,34 @@
 """A body's mesh, made ready for rendering many times in a frame."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 from weakref import WeakKeyDictionary
 
+from afpose_core.arrays import Array
 from afpose_core.comparison.agreement import DepthAgreement
 from afpose_core.comparison.frame import DenseFrame, Level
 from afpose_core.comparison.projection import Projection
+from afpose_core.comparison.volume import Volume
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.body import Body
 from afpose_core.render.simplify import simplified
 from afpose_core.solving.rendering import Rendering
 
-TRIANGLES = 5000
-_LIGHT_MESHES: WeakKeyDictionary[Body, Mesh] = WeakKeyDictionary()
+TRIANGLES, SURFACE_POINTS = 5000, 200
+
+
+def once_for_each_body[Result](make: Callable[[Body], Result]) -> Callable[[Body], Result]:
+    """Keep a function's results for as long as their bodies live."""
+    results: WeakKeyDictionary[Body, Result] = WeakKeyDictionary()
+
+    @wraps(make)
+    def remembered(body: Body) -> Result:
+        if body not in results:
+            results[body] = make(body)
+        return results[body]
+
+    return remembered
 
 
 def render(body: Body, centred: Pose, pixels: int) -> Rendering:
@@ -29,11 +45,21 @@ def compared(
     return DepthAgreement(frame, projection, body.diameter)
 
 
+@once_for_each_body
 def light_mesh(body: Body) -> Mesh:
     """Return the body's mesh about its centre, with no colour and few triangles."""
     if body.mesh is None:
         raise ValueError(f"{body.name} has no mesh")
-    if body not in _LIGHT_MESHES:
-        light = simplified(replace(body.mesh, colours=None, texture=None), triangles=TRIANGLES)
-        _LIGHT_MESHES[body] = replace(light, vertices=light.vertices - body.centre)
-    return _LIGHT_MESHES[body]
+    light = simplified(replace(body.mesh, colours=None, texture=None), triangles=TRIANGLES)
+    return replace(light, vertices=light.vertices - body.centre)
+
+
+@once_for_each_body
+def surface_points(body: Body) -> Array:
+    """Return points (n, 3) all over the body, about its centre."""
+    return light_mesh(body).sample_points(SURFACE_POINTS)
+
+
+@once_for_each_body
+def volume(body: Body) -> Volume:
+    return Volume.from_mesh(light_mesh(body), body.diameter)

@@ -10,7 +10,7 @@ from afpose_core.files.documents import write_json
 from afpose_core.geometry import Camera
 from afpose_core.models.manifest import Ambiguities, CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.storage import MANIFEST_NAME, SavedModel
-from afpose_core.render.simplify import baked
+from afpose_core.render.simplify import with_small_texture
 
 LINEMOD_CAMERA = Camera(572.4114, 573.57043, 325.2611, 242.04899, (640, 480))
 
@@ -50,7 +50,7 @@ def import_meshes(parts: Sequence[KnownObject], folder: Path) -> SavedModel:
             ObjectRecord.from_known(part).model_copy(update={"ambiguities": ambiguities})
         )
     manifest = Manifest(objects=tuple(records), training={"recipe": "none"})
-    return SavedModel.write(folder, manifest, {}, [baked(part.mesh) for part in parts])
+    return SavedModel.write(folder, manifest, {}, [with_small_texture(part.mesh) for part in parts])
 
 
 def export_onnx(model: SavedModel, folder: Path) -> None:

@@ -54,14 +54,17 @@ class SavedModel:
         weights: Mapping[str, Mapping[str, Array]],
         meshes: Sequence[Mesh] = (),
     ) -> SavedModel:
-        """Create a folder, from each network's weights by its name and a mesh for each object."""
+        """Create a folder, from each network's weights by its name and a mesh for each object.
+
+        A model with no networks keeps its meshes' textures, which it compares with the image.
+        """
         model = cls(folder, manifest)
         folder.mkdir()
         for network, arrays in weights.items():
             contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
             model.weights_path(network).write_bytes(safetensors.numpy.save(contiguous))
         for name, mesh in zip(manifest.names, meshes, strict=False):
-            write_mesh(model.mesh_path(name), mesh, units="m")
+            write_mesh(model.mesh_path(name), mesh, units="m", with_texture=not weights)
         write_json(folder / MANIFEST_NAME, manifest.model_dump(mode="json"))
         return model
 

@@ -1,12 +1,16 @@
 """Meshes with as many triangles as a job needs."""
 
+from dataclasses import replace
+
+import cv2
 import fast_simplification
 import numpy as np
 from scipy.spatial import KDTree
 
+from afpose_core.arrays import image_size
 from afpose_core.geometry import Mesh
 
-MAX_TRIANGLES = 12_000
+MAX_TRIANGLES, MAX_TEXTURE_SIDE = 12_000, 1024
 
 
 def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
@@ -30,15 +34,10 @@ def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
     return Mesh(vertices, faces.astype(np.int64), colours, guessed=guessed)
 
 
-def baked(mesh: Mesh) -> Mesh:
-    """Return a mesh whose vertices are close enough together to hold its texture as colours."""
-    if mesh.texture is None:
+def with_small_texture(mesh: Mesh) -> Mesh:
+    """Return a mesh whose texture, if it has one, is at most `MAX_TEXTURE_SIDE` pixels across."""
+    if mesh.texture is None or (side := max(mesh.texture.image.shape)) <= MAX_TEXTURE_SIDE:
         return mesh
-    import trimesh
-
-    flags = np.zeros(len(mesh.vertices)) if mesh.guessed is None else mesh.guessed
-    places, faces = np.column_stack([mesh.vertices, mesh.texture.coordinates, flags]), mesh.faces
-    while 4 * len(faces) <= 2 * MAX_TRIANGLES:
-        places, faces = trimesh.remesh.subdivide(places, faces)
-    guessed = None if mesh.guessed is None else places[:, 5] > 0.5
-    return Mesh(places[:, :3], faces, mesh.texture.sample(places[:, 3:5]), guessed=guessed)
+    size = [max(1, one * MAX_TEXTURE_SIDE // side) for one in image_size(mesh.texture.image)]
+    image = cv2.resize(mesh.texture.image, size, interpolation=cv2.INTER_AREA)
+    return replace(mesh, texture=replace(mesh.texture, image=image))

@@ -18,8 +18,9 @@ MIN_CHANGED_PIXELS = 12
 class FrozenDepthMonitor:
     """Watches one camera. A simulator repeats its depth too, but only while nothing moves."""
 
-    def __init__(self) -> None:
-        self.is_frozen = False
+    def __init__(self, *, forgiven: int = 0) -> None:
+        """The first `forgiven` repeats pass, since a real camera sends a picture twice at times."""
+        self.is_frozen, self._forgiven, self._repeats = False, forgiven, 0
         self._first: tuple[Array, Image, float] | None = None
 
     def checked(self, observation: Observation) -> Observation:
@@ -30,11 +31,16 @@ class FrozenDepthMonitor:
         readings = depth.metres[::3, ::3]
         if self._first is None or not np.array_equal(readings, self._first[0], equal_nan=True):
             self.is_frozen, taken_by = False, observation.stamp + depth.age
-            self._first = readings.copy(), thumbnail(observation.image), taken_by
+            self._first, self._repeats = (
+                (readings.copy(), thumbnail(observation.image), taken_by),
+                0,
+            )
             return observation
         # A slow depth camera's picture is rightly paired with several colour images.
         if not self.is_frozen and observation.stamp - depth.age > self._first[2] + 1e-4:
-            self.is_frozen = _has_changed(self._first[1], thumbnail(observation.image))
+            self._repeats += 1
+            if self._repeats > self._forgiven:
+                self.is_frozen = _has_changed(self._first[1], thumbnail(observation.image))
         if not self.is_frozen:
             return observation
         return replace(observation, depth=replace(depth, metres=np.zeros_like(depth.metres)))

@@ -30,13 +30,16 @@ MAX_PAUSE_SECONDS = 1.0
 # The time between searches for new instances. The shorter one applies in a frame in which the
 # refiner did not run, so that searches tend to fall on frames with time to spare.
 SEARCH_SECONDS, IDLE_SEARCH_SECONDS = 0.5, 0.45
+# While a network finds nothing, the slower search by mesh starts this often.
+BACKUP_SECONDS = 2.0
 
 
 @dataclass
 class _Stream:
     follower: Follower
-    depth: FrozenDepthMonitor = field(default_factory=FrozenDepthMonitor)
+    depth: FrozenDepthMonitor = field(default_factory=lambda: FrozenDepthMonitor(forgiven=1))
     searched_at: float = -np.inf
+    backup_at: float = -np.inf
     search: tuple[Steps[Findings], Observation] | None = None
     reason: str = ""
     rejected: Sequence[Detection] = ()
@@ -187,10 +190,16 @@ class Tracker:
                 steps = estimator.locate_in_steps(observation, known=[*found], picking=picking)
                 stream.search = steps, observation
             return found + self._search_on(stream, observation, found, pause)
-        stream.searched_at, stream.search = now, None
-        findings = estimator.locate(observation, known=found, picking=picking)
+        slowly, stream.searched_at = estimator.search_is_slow or not follows, now
+        findings = estimator.locate(observation, known=found, picking=picking, slowly=slowly)
         stream.reason, stream.rejected = findings.reason, findings.rejected
-        return found + findings.detections
+        if slowly or found or findings.detections or observation.depth is None:
+            stream.search, stream.backup_at = None, now
+            return found + findings.detections
+        if stream.search is None and now - stream.backup_at >= BACKUP_SECONDS:
+            steps = estimator.locate_in_steps(observation, picking=picking)
+            stream.search, stream.backup_at = (steps, observation), now
+        return self._search_on(stream, observation, found, pause)
 
     def _search_on(
         self, stream: _Stream, observation: Observation, found: Sequence[Detection], pause: float

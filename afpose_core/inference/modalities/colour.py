@@ -7,8 +7,8 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.comparison.prints import Print, PrintComparison
-from afpose_core.geometry import Pose, Symmetries
-from afpose_core.geometry.body import Body
+from afpose_core.geometry import Pose
+from afpose_core.inference.ambiguity import SimilarPoses
 from afpose_core.inference.fit import Modality
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.observation import Observation
@@ -18,7 +18,7 @@ CONTINUOUS_STEPS = 72
 MIN_RIVAL_ANGLE = np.radians(24)
 # The detail of another print correlates up to the first with an image, and the right one's about
 # as well as the second.
-CHANCE_CORRELATION, CLEAR_CORRELATION = 0.15, 0.5
+CHANCE_CORRELATION, CLEAR_CORRELATION = 0.15, 0.45
 # The share of a surface that has detail: at most for faces of plain colours, and for a label.
 RICH_PRINT = 0.15, 0.4
 NO_PRINT = {"print_unconfirmed": 1.0, "print_contradicted": 0.0, "hue_unconfirmed": 1.0}
@@ -28,16 +28,19 @@ class ColourModality:
     """Colours that match speak for a pose. Only a detailed print can speak against it, since a CAD
     file's plain colours are often not the part's.
 
-    `shape_symmetries` keep the body's shape. `surface` fits it again after one of them.
+    `surface` fits the body again after it has been turned the right way round.
     """
 
-    def __init__(self, body: Body, shape_symmetries: Symmetries, surface: Modality) -> None:
-        self._body, self._surface = body, surface
-        rotations, translations = shape_symmetries.transforms(CONTINUOUS_STEPS)
-        self._motions: Array = np.dstack(
-            [rotations, translations + rotations @ body.centre - body.centre]
-        )
-        self._equivalents = body.symmetries.transforms(CONTINUOUS_STEPS)[0]
+    def __init__(self, similar: SimilarPoses, surface: Modality) -> None:
+        self._similar, self._body, self._surface = similar, similar.body, surface
+        self._equivalents = similar.body.symmetries.transforms(CONTINUOUS_STEPS)[0]
+
+    @cached_property
+    def _motions(self) -> Array:
+        """The motions (n, 3, 4) of the centred body that keep its shape."""
+        rotations, translations = self._similar.shape_symmetries.transforms(CONTINUOUS_STEPS)
+        centre = self._body.centre
+        return np.dstack([rotations, translations + rotations @ centre - centre])
 
     @cached_property
     def _print(self) -> Print | None:

@@ -64,7 +64,7 @@ class SurfaceModality:
         if self._contours:
             hypothesis = hypothesis.with_term("contours", belief, {})
         agreement = Agreement(fitted, in_image)
-        features = hypothesis.features | image_features(agreement)
+        features = hypothesis.features | image_features(agreement, is_moving=hypothesis.is_expected)
         return replace(hypothesis, features=features, agreement=agreement)
 
 
@@ -75,6 +75,8 @@ def _fitted_to_image(
     level, edges = fitted.projection.level, fitted.beside.edges.thinned(EDGE_POINTS)
     reach = (MAX_MOVING_OFFSET if is_moving else MAX_OFFSET) * level.camera.fx
     offset = np.zeros(6)
+    if not is_moving:
+        reach += float(np.linalg.norm(fitted.frame.image_offset)) * level.camera.fx
     offset[:2] = best_offset(edges, level, max(2, round(reach))) * fitted.pixel_size
     start = fitted.projection.pose.retract(offset)
     edges = replace(edges, points=edges.points + offset[:3])

@@ -10,7 +10,7 @@ from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.select import Selection
-from afpose_core.inference.shape import compared
+from afpose_core.inference.shape import compared, surface_points
 from afpose_core.matching import RankedPoses
 
 # A pose rests on the pixels whose depth is within this many diameters of its surface.
@@ -25,90 +25,79 @@ MAX_RIVALS, MAX_RIVALS_OF_A_MESH = 10, 4
 
 
 class Candidates:
+    """Pixels here are those of the frame at half its resolution."""
+
     def __init__(self, frame: DenseFrame, selection: Selection) -> None:
         self._frame, self._selection, self._marked = frame, selection, 0
-        self._explained = np.zeros(frame.finest.depth.shape, bool)
-        self._proposals: list[Hypothesis] = []
+        self._level = frame.level(2)
+        self._explained = np.zeros(self._level.depth.shape, bool)
+        self._poses: list[tuple[Body, Array, Array]] = []
+        self._ids: dict[Body, Array] = {}
         self._scores, self._failures = np.empty(0), np.empty(0)
-        self._pixels: list[Array] = []
+        self._pixels: Array | None = None
 
-    def add(self, body: Body, poses: RankedPoses, points: Array) -> None:
-        """Take a body's poses, and some `points` (n, 3) of its surface about its centre."""
-        level = self._frame.finest
-        placed = points @ poses.rotations.swapaxes(1, 2) + poses.centres[:, None]
-        pixels = level.camera.project(placed)
-        columns, rows = np.moveaxis(
-            np.where(
-                level.camera.contains(pixels, margin=-0.01)[..., None], pixels + 0.5, 0
-            ).astype(int),
-            2,
-            0,
-        )
-        touches = np.abs(
-            level.depth[rows, columns] - placed[..., 2]
-        ) < CONTACT * body.diameter + 2 * self._frame.noise(
-            float(np.median(placed[..., 2]) if len(poses) else 1)
-        )
-        self._pixels.append(np.where(touches, rows * level.depth.shape[1] + columns, -1))
-        self._proposals += [
-            Hypothesis.from_depth_pose(body, x) for x in map(Pose, poses.rotations, poses.centres)
-        ]
-        self._scores = np.append(self._scores, poses.scores)
+    def add(self, body: Body, poses: RankedPoses) -> None:
+        """Take those of a body's poses that are new, and could be tried or be rivals."""
+        known, level = self._ids.get(body, np.empty(0, int)), self._level
+        is_new = ~np.isin(poses.ids, known) & (poses.scores > MIN_SCORE * MIN_RIVAL_SCORE)
+        self._ids[body] = np.concatenate([known, poses.ids[is_new]])
+        rotations, centres = poses.rotations[is_new], poses.centres[is_new]
+        placed = surface_points(body) @ rotations.swapaxes(1, 2) + centres[:, None]
+        places = level.camera.project(placed)
+        places[~level.camera.contains(places, margin=-0.01)] = 0
+        pixels = (places + 0.5).astype(int) @ (1, level.depth.shape[1])
+        noises = np.array([self._frame.noise(float(z)) for z in centres[:, 2]])
+        reach = CONTACT * body.diameter + 2 * noises[:, None]
+        pixels[~(np.abs(level.depth.ravel()[pixels] - placed[..., 2]) < reach)] = -1
+        self._pixels = pixels if self._pixels is None else np.vstack([self._pixels, pixels])
+        self._poses += [(body, *pose) for pose in zip(rotations, centres, strict=True)]
+        self._scores = np.append(self._scores, poses.scores[is_new])
         # A pose that is not wanted never leads, but may be a rival.
-        is_wanted = self._selection.picking.may_want(body, poses.centres)
+        is_wanted = self._selection.picking.may_want(body, centres)
         self._failures = np.append(self._failures, np.where(is_wanted, 0, np.inf))
 
     def explained(self) -> Mask:
         """Return the pixels of the instances that are placed so far."""
         for one in self._selection.placed[self._marked :]:
             if one.body.mesh is not None:
-                self._paint(self._explained, compared(self._frame, one.body, one.pose))
+                drawn = one.agreement or compared(self._frame, one.body, one.pose)
+                self._explained |= self._pixels_of(drawn)
         self._marked = len(self._selection.placed)
         return self._explained
 
     def next_group(self) -> list[Hypothesis]:
         """Return the likeliest pose that is left, and then its rivals."""
-        if len(self._pixels) > 1:
-            self._pixels = [np.concatenate(self._pixels)]
         is_open = self._shares(self.explained()) < MAX_EXPLAINED
         priorities = is_open * self._scores / (1 + RISE * self._failures)
         if not (priorities > MIN_SCORE).any():
             return []
-        lead = self._proposals[first := int(priorities.argmax())]
-        covered = np.zeros_like(self._explained)
-        self._paint(covered, compared(self._frame, lead.body, lead.pose))
-        overlaps = self._shares(covered)
+        lead = self._proposal(first := int(priorities.argmax()))
+        overlaps = self._shares(self._pixels_of(compared(self._frame, lead.body, lead.pose)))
         self._failures += overlaps
-        self._failures[first] = np.inf
-        near = (
-            is_open
-            & (overlaps > MIN_OVERLAP)
-            & (self._scores > MIN_RIVAL_SCORE * self._scores[first])
-        )
-        near[first], rivals = False, list[Hypothesis]()
-        for index in np.flatnonzero(near)[np.argsort(-self._scores[near])]:
-            rival = self._proposals[index]
-            if sum(one.body is rival.body for one in rivals) < MAX_RIVALS_OF_A_MESH:
-                rivals.append(rival)
+        self._failures[first], is_open[first] = np.inf, False
+        is_rival = is_open & (overlaps > MIN_OVERLAP)
+        is_rival &= self._scores > MIN_RIVAL_SCORE * self._scores[first]
+        rivals: list[Hypothesis] = []
+        for index in np.flatnonzero(is_rival)[np.argsort(-self._scores[is_rival])]:
+            if sum(one.body is self._poses[index][0] for one in rivals) < MAX_RIVALS_OF_A_MESH:
+                rivals.append(self._proposal(index))
         return [lead, *rivals[:MAX_RIVALS]]
+
+    def _proposal(self, index: int) -> Hypothesis:
+        body, rotation, centre = self._poses[index]
+        return Hypothesis.from_depth_pose(body, Pose(rotation, centre))
 
     def _shares(self, mask: Mask) -> Array:
         """Return the share of each pose's pixels that lie in a mask."""
-        touches = self._pixels[0] >= 0
-        return np.asarray(
-            (mask.ravel()[self._pixels[0]] & touches).sum(axis=1) / (touches.sum(axis=1) + 1e-9)
-        )
+        if self._pixels is None:
+            return np.empty(0)
+        touches = self._pixels >= 0
+        inside = mask.ravel()[self._pixels] & touches
+        return np.asarray(inside.sum(axis=1) / (touches.sum(axis=1) + 1e-9))
 
-    def _paint(self, mask: Mask, agreement: DepthAgreement) -> None:
-        drawn = agreement.projection
-        scale = self._frame.finest.intrinsics[:2] / drawn.level.intrinsics[:2]
+    def _pixels_of(self, agreement: DepthAgreement) -> Mask:
+        drawn, size = agreement.projection, self._level.camera.known_size
+        scale = self._level.intrinsics[:2] / drawn.level.intrinsics[:2]
         move = np.column_stack([np.diag(scale), (drawn.corner + 0.5) * scale - 0.5])
-        own = agreement.pixels.is_shown.view(np.uint8)
-        cv2.warpAffine(
-            own,
-            move,
-            mask.shape[::-1],
-            (painted := np.empty(mask.shape, np.uint8)),
-            cv2.INTER_NEAREST,
-        )
-        mask |= painted.view(bool)
+        shown = agreement.pixels.is_shown.view(np.uint8)
+        return np.asarray(cv2.warpAffine(shown, move, size, flags=cv2.INTER_NEAREST) > 0)

@@ -120,9 +120,8 @@ def test_a_texture_on_few_triangles_survives_the_import(tmp_path):
     texture = Texture(picture, part.mesh.vertices[:, :2] / 0.07 + 0.5)
     mesh = replace(part.mesh, texture=texture, colours=texture.sample(texture.coordinates))
     saved = import_meshes([replace(part, mesh=mesh)], tmp_path / "model").mesh("cube")
-    inner = np.abs(saved.vertices[:, :2]).max(axis=1)
-    assert set(saved.colours[inner < 0.016].ravel()) == {0}
-    assert set(saved.colours[inner > 0.019].ravel()) == {255}
+    assert len(saved.faces) == 12
+    assert saved.texture.sample(np.array([[0.5, 0.5], [0.1, 0.1]])).tolist() == [[0] * 3, [255] * 3]
 
 
 def test_the_cat_is_found_among_clutter(cat_frames, tmp_path):

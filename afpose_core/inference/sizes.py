@@ -1,0 +1,99 @@
+"""Telling a part from one of another length or thickness, which the model does not know."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logit
+
+from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
+from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.shape import light_mesh, once_for_each_body
+from afpose_core.steps import Steps
+
+# The next size of a part is about this many times as long or as thick.
+SIZE_STEP = 1.18
+# This many of a body's instances are compared with every other size.
+SUSPECTS = 3
+# Another size must win by these log odds, since it is so much less likely to be there.
+MIN_MARGIN = 4.0
+# An instance is not suspected if these features sum to less than this.
+SIGNS = "outline_of_other_size", "unmarked_leak_on_one_side", "leak_on_one_side", "seen_far_through"
+MIN_SIGNS = 0.25
+
+type Margin = Callable[[Hypothesis, Hypothesis], float]
+
+
+@dataclass(frozen=True, eq=False)
+class OtherSize:
+    """A stretched copy of a body, and the `motion` that lays it on the body."""
+
+    description: str
+    body: Body
+    motion: Pose
+
+    def in_place_of(self, hypothesis: Hypothesis) -> Hypothesis:
+        return Hypothesis.from_depth_pose(self.body, hypothesis.pose @ self.motion)
+
+
+@once_for_each_body
+def other_sizes(body: Body) -> list[OtherSize]:
+    """Return the body made longer and shorter at either end, and thicker and thinner."""
+    mesh, sizes = light_mesh(body), []
+    axis = np.linalg.eigh(np.cov(mesh.sample_points(500).T))[1][:, 2]
+    places = mesh.vertices @ axis
+    along = np.outer(places, axis)
+    for growth, length, width in (
+        (SIZE_STEP - 1, "longer", "thicker"),
+        (1 / SIZE_STEP - 1, "shorter", "thinner"),
+    ):
+        stretched, widened = (
+            replace(mesh, vertices=mesh.vertices + growth * part)
+            for part in (along, mesh.vertices - along)
+        )
+        first, second = (
+            Body(body.name, np.zeros(3), body.diameter, mesh=x) for x in (stretched, widened)
+        )
+        ends = (Pose(np.eye(3), -growth * end * axis) for end in (places.min(), places.max()))
+        sizes += [OtherSize(length, first, motion) for motion in ends]
+        sizes.append(OtherSize(width, second, Pose.identity()))
+    return sizes
+
+
+def wrong_sizes(
+    instances: Sequence[Hypothesis], margin: Margin, min_score: float
+) -> Steps[dict[Hypothesis, str]]:
+    """Return those of one body's instances that another size explains better, with the reason.
+
+    `margin` gives the log odds of an instance against a proposal. If most suspects are of another
+    size, so may the rest be, whose telling end is hidden: each must then show that it is not.
+    """
+    suspects = sorted((one for one in instances if _signs(one) > MIN_SIGNS), key=_signs)[-SUSPECTS:]
+    winners: list[OtherSize] = []
+    for one in suspects:
+        margins = {}
+        for size in other_sizes(one.body):
+            yield
+            margins[size] = margin(one, size.in_place_of(one))
+        winners += [
+            size for size in [min(margins, key=margins.__getitem__)] if margins[size] < -MIN_MARGIN
+        ]
+    if not winners:
+        return {}
+    kind, margins_of = max(winners, key=winners.count), {}
+    sizes = [one for one in other_sizes(instances[0].body) if one.description == kind.description]
+    for one in instances:
+        yield
+        margins_of[one] = min(margin(one, size.in_place_of(one)) for size in sizes)
+    lost, won = (sum(sign * x > MIN_MARGIN for x in margins_of.values()) for sign in (-1, 1))
+    needed = logit(min_score) + np.log(lost / (won + 0.1) + 1e-9) if lost > 1 else -MIN_MARGIN
+    reason = (
+        f"a {kind.description} part of this shape fits there better: check the part number, or "
+        "import that part's mesh too"
+    )
+    return {one: reason for one, odds in margins_of.items() if odds < max(needed, -MIN_MARGIN)}
+
+
+def _signs(hypothesis: Hypothesis) -> float:
+    return sum(hypothesis.features.get(name, 0.0) for name in SIGNS)
