@@ -30,7 +30,6 @@ from afpose_ros.parameters.groups import OutputFrameParameters
 from afpose_ros.transforms import Lookup
 
 MAX_REJECTED = 5
-NOTHING = "nothing detected"
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class Result:
         """Return the keys that a line of `predict --json` and the answer of `~/locate` share."""
         document: dict[str, Any] = {"frame_id": self.frame_id} if self.frame_id else {}
         if not self.detections:
-            document["reason"] = self.reason or NOTHING
+            document["reason"] = self.reason
         if self.warnings:
             document["warnings"] = list(self.warnings)
         document["detections"] = [one.as_json() for one in self.detections]
@@ -102,7 +101,7 @@ def draw_result(result: Result, manifest: Manifest) -> Image:
         draw_region(canvas, camera, result.region.seen_from(back))
     draw_rejected(canvas, camera, _seen_from(back, result.rejected), manifest)
     if not result.detections:
-        draw_message(canvas, f"No pose: {result.reason or NOTHING}")
+        draw_message(canvas, f"No pose: {result.reason}")
     return draw_detections(canvas, camera, result.in_camera, manifest)
 
 

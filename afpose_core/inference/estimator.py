@@ -16,6 +16,7 @@ from afpose_core.geometry.body import UNKNOWN_DIAMETER, Body
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.build import build
 from afpose_core.inference.detection import Detection
+from afpose_core.inference.diagnosis.inquiry import Inquiry
 from afpose_core.inference.findings import Findings
 from afpose_core.inference.neural.detector import Detector
 from afpose_core.inference.neural.refiner import BodyRefiner
@@ -150,7 +151,7 @@ class PoseEstimator:
             self.pipeline.follow(observation, self.placement(one), selection)
         if search:
             yield from self.pipeline.search(observation, selection, slowly=slowly)
-        return Findings(selection, observation)
+        return Findings(Inquiry(observation, selection, self.pipeline, self.bodies, self._detector))
 
     def check(self, observation: Observation) -> None:
         """Refuse a frame that no proposer can use."""

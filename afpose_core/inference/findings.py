@@ -7,10 +7,15 @@ from functools import cached_property
 from itertools import count
 
 from afpose_core.inference.detection import Detection
+from afpose_core.inference.diagnosis.candidates import rejection
+from afpose_core.inference.diagnosis.causes import Diagnosis
+from afpose_core.inference.diagnosis.inquiry import Inquiry
+from afpose_core.inference.diagnosis.verdict import set_up_fault, without_trials
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.select import Selection
 from afpose_core.inference.visibility import visible_share
 from afpose_core.observation import Observation
+from afpose_core.steps import finished
 
 # An instance that is not wanted says more about a frame than a candidate with a lower score does.
 UNLIKELY_SCORE = 0.1
@@ -18,8 +23,17 @@ UNLIKELY_SCORE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    selection: Selection
-    observation: Observation
+    """Each part is worked out when it is first asked for, on the estimator's thread."""
+
+    inquiry: Inquiry
+
+    @property
+    def selection(self) -> Selection:
+        return self.inquiry.selection
+
+    @property
+    def observation(self) -> Observation:
+        return self.inquiry.observation
 
     @cached_property
     def accepted(self) -> list[Hypothesis]:
@@ -45,18 +59,23 @@ class Findings:
 
         Further poses of an instance that is published are left out.
         """
-        withheld = [one for one in self.selection.rejected if not self.selection.excludes(one)]
-        withheld.sort(key=lambda one: (-one.score, -len(one.evidence)))
-        likely = sum(one.score > UNLIKELY_SCORE for one in withheld)
-        withheld[likely:likely] = self.selection.unwanted
-        withheld = self.selection.withheld + withheld
-        return [one.as_detection() for one in withheld if one.has_rotation]
+        selection = self.selection
+        others = [one for one in selection.rejected if one.has_rotation]
+        others = [one for one in others if not selection.excludes(one)]
+        others.sort(key=lambda one: (-one.score, -len(one.evidence)))
+        explained = [one.rejected(rejection(self.inquiry, one).sentence) for one in others]
+        likely = sum(one.score > UNLIKELY_SCORE for one in others)
+        explained[likely:likely] = selection.unwanted
+        return [one.as_detection() for one in (*selection.withheld, *explained)]
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        """Why there is no detection, if there is none. Asking may cost a few more searches."""
+        if self.selection.accepted:
+            return None
+        return finished(set_up_fault(self.inquiry)) or without_trials(self.inquiry)
 
     @property
     def reason(self) -> str:
-        """Why the likeliest candidate was withheld, if there is no detection."""
-        if self.detections:
-            return ""
-        if not self.rejected:
-            return self.selection.picking.why_nothing(self.observation.depth)
-        return f"{self.rejected[0].object} was withheld: {self.rejected[0].reason}"
+        """The `diagnosis` as one sentence, which says what to do."""
+        return self.diagnosis.sentence if self.diagnosis else ""

@@ -12,7 +12,6 @@ from afpose_core.arrays import Array, Mask
 from afpose_core.errors import SettingsError
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
-from afpose_core.geometry.depth import DepthImage
 from afpose_core.geometry.region import Region
 from afpose_core.inference.detection import Detection
 
@@ -22,11 +21,6 @@ ORDERS = get_args(Order.__value__)
 # The fit may move a proposal's centre by this many diameters.
 PROPOSAL_ERROR = 0.25
 NOT_NAMED, OUTSIDE = "`only` does not name it", "its centre is outside the region"
-NO_READINGS = (
-    "no depth reading lies in the region: unless it is empty, check that it is in metres and in "
-    "the frame that poses are given in"
-)
-READING_STRIDE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +76,6 @@ class Picking:
         if not self.names(body):
             return NOT_NAMED
         return OUTSIDE if self.region and self.region.distances(centre) else ""
-
-    def why_nothing(self, depth: DepthImage | None) -> str:
-        """Explain a frame with no candidate, if the region may be the cause."""
-        if self.region is None:
-            return ""
-        if depth and (self.region.distances(depth.points(READING_STRIDE)) > 0).all():
-            return NO_READINGS
-        return "nothing was found in the region"
 
     def rank(self, detection: Detection, centre: Array) -> tuple[bool, float]:
         """Return a key that sorts the first in `order` first."""

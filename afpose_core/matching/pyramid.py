@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -111,6 +111,20 @@ class FramePyramid:
     @cached_property
     def has_image_edges(self) -> bool:
         return bool(self.edges[:, 3].any())
+
+    def rescaled(self, focal: float, depth: float) -> FramePyramid:
+        """Return the same pixels, with the focal length and the depth each multiplied."""
+        camera = replace(self.camera, fx=self.camera.fx * focal, fy=self.camera.fy * focal)
+        levels = self.levels * (focal, focal, 1, 1, 1, 1, 1)
+        readings, filled = (one * np.float32(depth) for one in (self.depth, self.filled))
+        return replace(
+            self,
+            camera=camera,
+            levels=levels,
+            depth=readings,
+            filled=filled,
+            noise=self.noise * depth,
+        )
 
     def noise_at(self, distances: Array) -> Array:
         """Return the standard deviation of the readings at some depths."""

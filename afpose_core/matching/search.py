@@ -13,7 +13,7 @@ from afpose_core.arrays import Array, Mask
 from afpose_core.geometry import Pose
 from afpose_core.matching.agreement import agreement
 from afpose_core.matching.aligning import aligned
-from afpose_core.matching.anchors import AnchorSites
+from afpose_core.matching.anchors import MAX_ANCHORS, AnchorSites
 from afpose_core.matching.batch import PoseBatch
 from afpose_core.matching.patches import BLOCK
 from afpose_core.matching.pyramid import FramePyramid
@@ -73,13 +73,19 @@ class TemplateSearch:
 
     It spends a fixed effort on the part of the frame that is not explained, and remembers what it
     has done. So asking again, as that part shrinks, costs little and looks closer.
-    `results` has all that each round of alignment has given so far.
+    `results` has all that each round of alignment has given so far. An `effort` under 1 tries only
+    that share of the usual sites and poses.
     """
 
     def __init__(
-        self, frame: FramePyramid, templates: Templates, *, pool: Executor | None = None
+        self,
+        frame: FramePyramid,
+        templates: Templates,
+        *,
+        pool: Executor | None = None,
+        effort: float = 1.0,
     ) -> None:
-        self._frame, self._templates, self._pool = frame, templates, pool
+        self._frame, self._templates, self._pool, self._effort = frame, templates, pool, effort
         self._scanned = np.empty(0, int)
         self._matches = PoseBatch.none()
         self.results = [PoseBatch.none() for _ in ROUNDS]
@@ -92,10 +98,12 @@ class TemplateSearch:
         frame, templates = self._frame, self._templates
         mask = None if explained is None else frame.at_finest_level(explained)
         yield from self._scan(mask)
-        found = unexplained(frame, templates, self._matches, mask).best(CONSIDERED)
-        for stage, effort in enumerate(ROUNDS):
+        found = unexplained(frame, templates, self._matches, mask)
+        found = found.best(round(CONSIDERED * self._effort))
+        for stage, aligning in enumerate(ROUNDS):
             yield
-            found = ranked(frame, templates, found, count=effort.poses, discount=ROUND_DISCOUNT)
+            kept = round(aligning.poses * self._effort)
+            found = ranked(frame, templates, found, count=kept, discount=ROUND_DISCOUNT)
             new = found[~np.isin(found.ids, self.results[stage].ids)]
             new = yield from self._align(new.poses, new.ids, stage)
             self.results[stage] = PoseBatch.joined([self.results[stage], new])
@@ -117,7 +125,8 @@ class TemplateSearch:
 
     def _scan(self, explained: Mask | None) -> Steps[None]:
         """Try every template at the best sites that are neither explained nor tried yet."""
-        sites = np.setdiff1d(self._sites.best(explained), self._scanned)
+        best = self._sites.best(explained)[: round(MAX_ANCHORS * self._effort)]
+        sites = np.setdiff1d(best, self._scanned)
         self._scanned = np.concatenate([self._scanned, sites])
         yield
         anchors, patches = self._sites.anchors(sites), self._templates.patches

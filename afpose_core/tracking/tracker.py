@@ -19,6 +19,7 @@ from afpose_core.tracking.association import associate
 from afpose_core.tracking.clock import FRAME_SECONDS, Clock
 from afpose_core.tracking.following import Follower
 from afpose_core.tracking.frozen_depth import FROZEN, FrozenDepthMonitor
+from afpose_core.tracking.reasons import StreamReasons
 from afpose_core.tracking.skipping import SkippedInstances
 from afpose_core.tracking.thumbnails import thumbnail
 from afpose_core.tracking.track import Track
@@ -32,17 +33,18 @@ MAX_PAUSE_SECONDS = 1.0
 SEARCH_SECONDS, IDLE_SEARCH_SECONDS = 0.5, 0.45
 # While a network finds nothing, the slower search by mesh starts this often.
 BACKUP_SECONDS = 2.0
+UNWANTED = "what was tracked is outside the region, or `only` does not name it"
 
 
 @dataclass
 class _Stream:
     follower: Follower
+    reasons: StreamReasons
     depth: FrozenDepthMonitor = field(default_factory=lambda: FrozenDepthMonitor(forgiven=1))
     searched_at: float = -np.inf
     backup_at: float = -np.inf
     search: tuple[Steps[Findings], Observation] | None = None
-    reason: str = ""
-    rejected: Sequence[Detection] = ()
+    findings: Findings | None = None
 
 
 class Tracker:
@@ -54,8 +56,8 @@ class Tracker:
     object, which stays the same until it is gone.
 
     After each frame, `warnings` names any fault of the cameras that it shows, and `reason` says
-    why a candidate was withheld if there is no pose. If the frame was searched, `rejected` has the
-    candidates that were withheld, in the camera's frame.
+    why there is no pose, if there is none. If the frame was searched, `rejected` has the candidates
+    that were withheld, in the camera's frame.
     """
 
     def __init__(self, estimator: PoseEstimator, *, independent: bool = False) -> None:
@@ -66,11 +68,22 @@ class Tracker:
         self.tracks: list[Track] = []
         self.targets: dict[str, int] = {}
         self.warnings: list[str] = []
-        self.reason = ""
-        self.rejected: Sequence[Detection] = ()
+        self._last: _Stream | None = None
+        self._has_pose = False
         self._skipped = SkippedInstances(self.estimator)
         self._streams: dict[str, _Stream] = {}
         self._clock = Clock()
+
+    @property
+    def reason(self) -> str:
+        """Reading it after each frame takes the tests of the set-up a few steps further."""
+        if self._last is None or self._has_pose:
+            return ""
+        return self.warnings[0] if self.warnings else self._last.reasons.reason or UNWANTED
+
+    @property
+    def rejected(self) -> Sequence[Detection]:
+        return self._last.findings.rejected if self._last and self._last.findings else ()
 
     def update(
         self,
@@ -106,14 +119,16 @@ class Tracker:
             self.reset()
         self._clock.advance(source, observation.stamp)
         if source not in self._streams:
-            self._streams[source] = _Stream(Follower(self.estimator))
+            reasons = StreamReasons(search_is_slow=self.estimator.search_is_slow)
+            self._streams[source] = _Stream(Follower(self.estimator), reasons)
         stream = self._streams[source]
         observation, before = stream.depth.checked(observation), self._expire(source)
         if afresh:
             self._forget_views()
-        stream.rejected = ()
+        stream.findings = None
         # After an endless pause nothing is followed, and the whole frame is searched.
         found = self._find(stream, observation, before, np.inf if afresh else pause, picking)
+        stream.reasons.add(None if found else stream.findings, self._clock.now, in_full=afresh)
         if stream.depth.is_frozen:
             found = [replace(one, depth_fault=FROZEN) for one in found]
         for name in dict.fromkeys(one.object for one in found):
@@ -127,8 +142,7 @@ class Tracker:
         shown = self._skipped.put_last(shown)
         for detection in shown:
             self.targets.setdefault(detection.object, detection.instance)
-        self.warnings, self.rejected = self._warnings(source), stream.rejected
-        self.reason = "" if shown else next(iter(self.warnings), stream.reason)
+        self.warnings, self._last, self._has_pose = self._warnings(source), stream, bool(shown)
         return shown
 
     def skip(self, name: str) -> Detection | None:
@@ -192,7 +206,7 @@ class Tracker:
             return found + self._search_on(stream, observation, found, pause)
         slowly, stream.searched_at = estimator.search_is_slow or not follows, now
         findings = estimator.locate(observation, known=found, picking=picking, slowly=slowly)
-        stream.reason, stream.rejected = findings.reason, findings.rejected
+        stream.findings = findings
         if slowly or found or findings.detections or observation.depth is None:
             stream.search, stream.backup_at = None, now
             return found + findings.detections

@@ -9,6 +9,7 @@ import numpy as np
 from afpose_core.datasets import KnownObject
 from afpose_core.evaluation.scoring.matching import match
 from afpose_core.geometry import Pose
+from afpose_core.inference.diagnosis.causes import Cause
 from afpose_core.inference.findings import Findings
 
 NO_POSE = "no pose was published for it"
@@ -19,8 +20,10 @@ NUMBER = re.compile(r"(?<![\w.-])(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?!\w|\.\d)")
 def miss_reason(findings: Findings, truth: Pose, known: KnownObject) -> str:
     """Return a fault of the whole frame, or else what became of the best candidate at `truth`."""
     # A frame's reason that only quotes a candidate's may be about something else in the image.
-    if findings.reason and not any(x.reason in findings.reason for x in findings.rejected):
-        return findings.reason
+    fault = findings.diagnosis
+    is_quote = any(one.reason in findings.reason for one in findings.rejected)
+    if fault and fault.cause is not Cause.ABSENT and not is_quote:
+        return fault.sentence
     near = (why for pose, why in _candidates(findings, known) if match([pose], [truth], known))
     return next(near, NO_CANDIDATE)
 

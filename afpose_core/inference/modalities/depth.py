@@ -15,6 +15,8 @@ from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.geometry.rotations import rotation_towards
+from afpose_core.inference.diagnosis.causes import Cause
+from afpose_core.inference.diagnosis.units import MAX_FOCAL_ERROR, unit_fault
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.shape import render
 from afpose_core.observation import Observation
@@ -60,10 +62,14 @@ class DepthModality:
         if abs(np.log(factor / ratio)) > 0.2:
             return result
         rescaled = replace(surface.points, depth=replace(depth, metres=depth.metres / factor))
-        fault = f"depth is {factor:.4g} times what it should be: check its units"
-        if replace(surface, points=rescaled).fitted(hypothesis).reason:
-            return hypothesis.rejected(f"{fault}. Even so, it does not show the object")
-        return replace(hypothesis, depth_fault=fault)
+        if (again := replace(surface, points=rescaled).fitted(hypothesis)).reason:
+            return hypothesis.rejected(again.reason if again.reason == FLAT else result.reason)
+        distance = float(hypothesis.pose.translation[2] * factor)
+        fault = unit_fault(float(factor), hypothesis.body, depth, distance)
+        # If the mesh is at fault, so is the distance that the image gives.
+        if fault.cause is Cause.MESH_UNIT:
+            return hypothesis.rejected(fault.sentence)
+        return replace(hypothesis, depth_fault=fault.sentence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,10 +163,13 @@ class _VisibleSurface:
         return float(1 + np.nanmedian((self.points.residuals(pose) / ranges)[self.shown]))
 
     def _other_distance(self, pose: Pose) -> str:
+        ratio = self.distance_ratio(pose)
+        suspect = "the focal length in the camera's calibration"
+        if not 1 / MAX_FOCAL_ERROR < ratio < MAX_FOCAL_ERROR:
+            suspect = "--depth-unit and the mesh's --units"
         return (
-            f"depth puts it {self.distance_ratio(pose):.3g} times as far away as its size in the "
-            "image does: check the focal length in the camera's calibration, unless this is a "
-            "picture of the object or a copy of another size"
+            f"depth puts it {ratio:.3g} times as far away as its size in the image does: check "
+            f"{suspect}, unless this is a picture of the object or a copy of another size"
         )
 
     def _is_flat(self, pose: Pose) -> bool:

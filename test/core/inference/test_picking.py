@@ -10,7 +10,8 @@ from afpose_core import Pose, PoseEstimator, Tracker
 from afpose_core.datasets import KnownObject
 from afpose_core.errors import SettingsError
 from afpose_core.geometry.body import Body
-from afpose_core.inference.picking import NO_READINGS, OUTSIDE, Picking
+from afpose_core.inference.diagnosis.verdict import EMPTY_REGION
+from afpose_core.inference.picking import OUTSIDE, Picking
 from afpose_core.inference.pipeline import Pipeline
 from afpose_core.inference.proposers.narrowing import sought_bodies
 from afpose_core.models.conversions import import_meshes
@@ -113,7 +114,7 @@ def test_a_region_in_millimetres_is_named_as_the_likely_cause(estimator):
     findings = estimator.locate(
         seen, picking=Picking.from_values(region=[-99, -99, 500, 99, 99, 900])
     )
-    assert (findings.detections, findings.reason) == ([], NO_READINGS)
+    assert (findings.detections, findings.reason) == ([], EMPTY_REGION)
 
 
 def test_a_stream_drops_the_tracks_that_a_new_region_leaves_out(estimator):

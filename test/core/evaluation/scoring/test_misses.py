@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 
 from afpose_core.evaluation.scoring.misses import NO_CANDIDATE, count_reasons, miss_reason
 from afpose_core.geometry.body import Body
+from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.findings import Findings
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.select import Selection
 from afpose_core.observation import Observation
 from afpose_core.solving.solver import Belief
+from support import DEMO_MODEL
 from support.poses import pose_of
 from support.synthetic import CAMERA, PART
 
@@ -26,13 +30,19 @@ def reasons_at(places, *candidates):
     selection = Selection([], 0.9)
     for one in candidates:
         selection.add(one)
-    return [miss_reason(Findings(selection, BLANK), at(x), PART) for x in places]
+    bodies = {one.body.name: one.body for one in candidates}
+    findings = Findings(
+        replace(
+            PoseEstimator.load(DEMO_MODEL).locate(BLANK).inquiry, selection=selection, bodies=bodies
+        )
+    )
+    return [miss_reason(findings, at(x), PART) for x in places]
 
 
 def test_a_miss_takes_the_reason_of_the_candidate_at_its_own_place():
     reasons = reasons_at(
         (-0.4, 0, 0.4, 0.8),
-        candidate(PART.name, -0.4, score=0.8, reason="its depth is flat"),
+        candidate(PART.name, -0.4, reason="its depth is flat"),
         candidate(PART.name, 0, reason="the refiner sees nothing", has_rotation=False),
         candidate("other", 0.4, score=0.99),
     )

@@ -1,0 +1,1 @@
+"""Why a frame gave no pose, and what to do about it."""
