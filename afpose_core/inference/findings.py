@@ -12,6 +12,7 @@ from afpose_core.inference.diagnosis.causes import Diagnosis
 from afpose_core.inference.diagnosis.inquiry import Inquiry
 from afpose_core.inference.diagnosis.verdict import set_up_fault, without_trials
 from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.rivals import is_same
 from afpose_core.inference.select import Selection
 from afpose_core.inference.visibility import visible_share
 from afpose_core.observation import Observation
@@ -57,12 +58,13 @@ class Findings:
     def rejected(self) -> list[Detection]:
         """The candidates that were withheld, best first, each with its `reason`.
 
-        Further poses of an instance that is published are left out.
+        Further poses of an instance that is published are left out, and so are repeats.
         """
-        selection = self.selection
-        others = [one for one in selection.rejected if one.has_rotation]
-        others = [one for one in others if not selection.excludes(one)]
-        others.sort(key=lambda one: (-one.score, -len(one.evidence)))
+        selection, others = self.selection, list[Hypothesis]()
+        for one in sorted(selection.rejected, key=lambda one: (-one.score, -len(one.evidence))):
+            is_new = one.has_rotation and not any(is_same(one, other) for other in others)
+            if is_new and not selection.excludes(one):
+                others.append(one)
         explained = [one.rejected(rejection(self.inquiry, one).sentence) for one in others]
         likely = sum(one.score > UNLIKELY_SCORE for one in others)
         explained[likely:likely] = selection.unwanted
