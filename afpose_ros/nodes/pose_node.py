@@ -15,6 +15,7 @@ from afpose_core.hardware import single_threaded_helpers
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_ros.jobs.estimators import load_estimator, picking_for
 from afpose_ros.messages import SECOND
+from afpose_ros.nodes.inputs.image_subscription import is_remapped
 from afpose_ros.nodes.outputs.diagnostics import Diagnostics
 from afpose_ros.nodes.outputs.poses import optional_messages
 from afpose_ros.nodes.pose.dispatch import Dispatcher
@@ -109,7 +110,9 @@ class PoseNode(LifecycleNode):  # type: ignore[misc]
         manifest = estimator.model.manifest
         _check_choice(estimator, settings)
         self.get_logger().info(f"Loaded {settings.model}, which knows: {', '.join(manifest.names)}")
-        warm_up_node(estimator)
+        topics = [x + name for x in settings.camera_prefixes for name in ("depth", "points")]
+        has_depth = any(is_remapped(self, topic) for topic in topics)
+        warm_up_node(estimator, expects_depth=has_depth or not settings.continuous)
         return estimator
 
     def _take_requests(self) -> None:
