@@ -26,7 +26,7 @@ COMMANDS = {
     "make-bag": "write a dataset as a bag with images, CameraInfo and true poses",
     "make-dataset": "turn a bag with true poses into a training set",
     "label": "turn a bag with no true poses into a training set",
-    "explain": "draw where a model looked",
+    "explain": "draw where a model looked, or where a frame agrees with a mesh",
     "board": "find a dataset's marker board",
     "inpaint": "remove the markers from a dataset or a bag",
     "audit": "test whether a model reads the object or the scene",

@@ -188,7 +188,7 @@ def test_an_imported_mesh_predicts_and_labels_and_says_what_it_lacks(afpose, pai
     assert json.loads(afpose(*scored, "--depth", "--json"))["add"] == 1
     assert "--depth" in afpose(*scored, status=2)
     assert "needs depth" in afpose("predict", model, bag, "--no-depth", status=2)
-    assert "no saliency" in afpose("explain", model, bag, *out, status=2)
+    assert "for networks" in afpose("explain", model, bag, "--deletion", *out, status=2)
     assert "no ONNX" in afpose("export", model, *out, status=2)
     assert "no refiner" in afpose("label", PAPER_MODEL, bag, *out, status=2)
     twice = [tmp_path / "part.ply"] * 2
