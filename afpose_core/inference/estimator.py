@@ -17,6 +17,7 @@ from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.build import build
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.diagnosis.inquiry import Inquiry
+from afpose_core.inference.diagnosis.registration import withhold_if_misaligned
 from afpose_core.inference.findings import Findings
 from afpose_core.inference.neural.detector import Detector
 from afpose_core.inference.neural.refiner import BodyRefiner
@@ -151,6 +152,7 @@ class PoseEstimator:
             self.pipeline.follow(observation, self.placement(one), selection)
         if search:
             yield from self.pipeline.search(observation, selection, slowly=slowly)
+            yield from withhold_if_misaligned(observation, selection)
         return Findings(Inquiry(observation, selection, self.pipeline, self.bodies, self._detector))
 
     def check(self, observation: Observation) -> None:

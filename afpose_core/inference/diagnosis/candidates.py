@@ -12,15 +12,15 @@ import numpy as np
 from afpose_core.comparison import pixels
 from afpose_core.comparison.agreement import Agreement
 from afpose_core.comparison.projection import OUTLINE
-from afpose_core.inference.diagnosis.causes import Cause, Diagnosis
-from afpose_core.inference.diagnosis.holes import CURE
+from afpose_core.inference.diagnosis.causes import CUT_OFF_CURE, NO_READINGS_CURE, Cause, Diagnosis
 from afpose_core.inference.diagnosis.inquiry import Inquiry
 from afpose_core.inference.hypothesis import Hypothesis
 
 # An object that spans fewer pixels than this is seldom found.
 MIN_SPAN = 40
-# Above this score nothing is wrong with a candidate, and the minimum is what withholds it.
-GOOD_SCORE = 0.9
+# Below the first score a candidate is a chance match, which needs no cure. Above the second, the
+# minimum is what withholds it, unless it has a fault of this severity.
+CHANCE_SCORE, GOOD_SCORE, SEVERE = 0.02, 0.9, 2.0
 
 
 class Fault(NamedTuple):
@@ -36,10 +36,11 @@ def rejection(inquiry: Inquiry, candidate: Hypothesis) -> Diagnosis:
     """Return why a candidate was rejected, and what would help if it is the object."""
     if not candidate.score:
         return Diagnosis(Cause.MISMATCH, candidate.reason)
-    if candidate.score >= GOOD_SCORE:
-        return Diagnosis(Cause.MISMATCH, f"{candidate.reason}: lower --min-score")
     worst = max(faults(inquiry, candidate))
-    return Diagnosis(worst.cause, f"{worst.problem}, and {candidate.reason}: {worst.cure}")
+    if candidate.score >= GOOD_SCORE and worst.severity < SEVERE:
+        return Diagnosis(Cause.MISMATCH, f"{candidate.reason}: lower --min-score")
+    cure = f": {worst.cure}" * (candidate.score > CHANCE_SCORE)
+    return Diagnosis(worst.cause, f"{worst.problem}, and {candidate.reason}{cure}")
 
 
 def resemblance(inquiry: Inquiry, candidate: Hypothesis) -> float:
@@ -77,12 +78,11 @@ def too_small(span: float) -> Fault:
     )
 
 
-CUT_OFF = "cut off by the image's border", "bring all of it into view"
 _UNTRAINED = "train with views like this one"
 _SAME_PART = "check that the mesh is of this part"
 # For a feature of the score: the value at which it matters, and what it means.
 _FEATURES = {
-    "truncation": (0.12, Cause.CUT_OFF, f"it is {CUT_OFF[0]}", CUT_OFF[1]),
+    "truncation": (0.12, Cause.CUT_OFF, "it is partly outside the image", CUT_OFF_CURE),
     "occlusion": (0.6, Cause.HIDDEN, "much of it is hidden", "clear the view"),
     "blur": (0.9, Cause.MISMATCH, "its image is blurred", "check the focus and the exposure time"),
     "untrained_viewpoint": (
@@ -113,9 +113,16 @@ def _against_the_frame(agreement: Agreement) -> Iterator[Fault]:
     counts = depth.pixels.counts
     shares = counts / max(1, counts.sum())
     share = shares[pixels.OUT_OF_VIEW]
-    yield Fault(share / 0.08, Cause.CUT_OFF, f"{share:.0%} of it is outside the image", CUT_OFF[1])
+    yield Fault(
+        share / 0.08, Cause.CUT_OFF, f"{share:.0%} of it is outside the image", CUT_OFF_CURE
+    )
     share = shares[pixels.NO_READING]
-    yield Fault(share / 0.3, Cause.NO_READINGS, f"depth has no readings on {share:.0%} of it", CURE)
+    yield Fault(
+        share / 0.3,
+        Cause.NO_READINGS,
+        f"depth has no readings on {share:.0%} of it",
+        NO_READINGS_CURE,
+    )
     share = shares[pixels.HIDDEN]
     problem = f"{share:.0%} of it is behind something"
     yield Fault(share / 0.25, Cause.HIDDEN, problem, "clear the view")

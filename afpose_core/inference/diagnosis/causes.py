@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+CUT_OFF_CURE = "bring all of it into view"
+NO_READINGS_CURE = "if it is dark, shiny or very near, change the camera's exposure or distance"
+
 
 class Cause(StrEnum):
     DEPTH_UNIT = auto()

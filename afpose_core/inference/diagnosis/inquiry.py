@@ -13,7 +13,9 @@ from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.neural.detector import Detector
 from afpose_core.inference.pipeline import Pipeline
+from afpose_core.inference.proposers.templates import TemplateProposer
 from afpose_core.inference.select import Selection
+from afpose_core.matching import Templates
 from afpose_core.observation import Observation
 
 DEPTH_SAMPLES = 2000
@@ -45,6 +47,10 @@ class Inquiry:
     def span(self, body: Body, distance: float) -> float:
         """Return how many pixels a body's diameter spans at a distance."""
         return body.diameter * self.observation.camera.fx / distance
+
+    def templates(self, body: Body) -> Templates:
+        proposers = self.pipeline.proposers
+        return next(x for x in proposers if isinstance(x, TemplateProposer)).templates[body]
 
     def is_in_region(self, centre: Array) -> bool:
         region = self.selection.picking.region

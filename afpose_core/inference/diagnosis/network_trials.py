@@ -10,8 +10,8 @@ from afpose_core.errors import CameraError
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.diagnosis import units
-from afpose_core.inference.diagnosis.candidates import CUT_OFF, colour_score
-from afpose_core.inference.diagnosis.causes import Cause, Diagnosis
+from afpose_core.inference.diagnosis.candidates import colour_score
+from afpose_core.inference.diagnosis.causes import CUT_OFF_CURE, Cause, Diagnosis
 from afpose_core.inference.diagnosis.inquiry import Inquiry
 from afpose_core.inference.diagnosis.registration import misalignment
 from afpose_core.inference.diagnosis.tiles import Tile, tiles
@@ -30,7 +30,7 @@ AGREEMENT = 1.08
 # The trials of the image, each a zoom and a turn in degrees. The first only adds a border, since
 # the locator drops an object whose centre is outside its picture.
 PADDED = 0.85
-VIEWS = (PADDED, 0), (1, 180), (1, 90), (1, 270), (0.5, 0), (0.3, 0), (1.8, 0), (3.2, 0)
+VIEWS = (PADDED, 0), (1, 180), (1, 90), (1, 270), (0.4, 0), (2.7, 0)
 # An object is cut off if its centre is within this many diameters of the border.
 CUT_OFF_MARGIN = 0.2
 
@@ -104,7 +104,7 @@ def _fault_in_tile(
     if not inquiry.is_in_region(ray * distance / ray[2]):
         return None
     if not camera.contains(pixel, margin=-CUT_OFF_MARGIN * inquiry.span(body, distance)):
-        return Diagnosis(Cause.CUT_OFF, f"{body.name} is {': '.join(CUT_OFF)}")
+        return Diagnosis(Cause.CUT_OFF, f"{body.name} is partly outside the image: {CUT_OFF_CURE}")
     if found.score < CONFIRMED or zoom == PADDED:
         return None
     if degrees:

@@ -14,6 +14,7 @@ from afpose_core.comparison.frame import DenseFrame, Level
 from afpose_core.geometry import Pose
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.diagnosis.causes import Cause, Diagnosis
+from afpose_core.inference.select import Selection
 from afpose_core.matching.edges import depth_edges, image_edges
 from afpose_core.matching.pyramid import filled_depth, resized_depth
 from afpose_core.observation import Observation
@@ -28,7 +29,9 @@ ZOOMS, PARALLAXES = 1.025 ** np.arange(-18, 29), np.arange(-2, 3) * 10.0
 REACH, SLACK = (36, 16), 2
 # A better alignment is worth a trial if it matches this many times as well as none. It needs no
 # trial if it matches the second multiple, and stands this many standard deviations above chance.
-LIKELY_GAIN, CLEAR_GAIN, CLEAR_MATCH = 1.25, 2.0, 16.0
+LIKELY_GAIN, CLEAR_GAIN, CLEAR_MATCH = 1.5, 2.0, 16.0
+# Poses are suspect if the image has under this share of their edges.
+FEW_EDGES = 0.45
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,16 @@ class Misalignment:
             "that the driver aligns to colour, or give the depth camera's calibration with "
             "--depth-camera",
         )
+
+
+def withhold_if_misaligned(observation: Observation, selection: Selection) -> Steps[None]:
+    """Take back the poses that depth proposed, if the image clearly shows the scene elsewhere."""
+    found = {x: x.agreement for x in selection.accepted if x.agreement and not x.is_expected}
+    if not found or max(one.on_image_edges.mean() for one in found.values()) > FEW_EDGES:
+        return
+    if (apart := (yield from misalignment(observation))) and apart.is_clear:
+        for one in found:
+            selection.revoke(one, apart.diagnosis.sentence)
 
 
 def misalignment(observation: Observation) -> Steps[Misalignment | None]:
@@ -71,7 +84,7 @@ def misalignment(observation: Observation) -> Steps[Misalignment | None]:
     as_given = edges.matched(1.0, 0.0, (0, 0), (SLACK, SLACK)).match
     moves = edges.placed(best.zoom, best.parallax) + best.shift - edges.pixels
     moved = float(np.median(np.linalg.norm(moves, axis=1)))
-    if best.match < LIKELY_GAIN * as_given or moved < SLACK:
+    if best.match < LIKELY_GAIN * as_given or moved < 2 * SLACK:
         return None
     camera, scale = frame.finest.camera, frame.finest.camera.fx / edges.focal
     right, down = (np.subtract(best.shift, (best.parallax, 0)) * scale / best.zoom).tolist()

@@ -6,6 +6,8 @@ from afpose_core.inference.diagnosis import mesh_trials, network_trials
 from afpose_core.inference.diagnosis.candidates import (
     GOOD_SCORE,
     MIN_SPAN,
+    SEVERE,
+    faults,
     rejection,
     resemblance,
 )
@@ -16,6 +18,8 @@ from afpose_core.steps import Steps
 
 # A candidate that scores this much is likelier the object than a chance resemblance.
 RESEMBLANCE = 0.3
+# These faults make poses look alike.
+UNSEEN = Cause.NO_READINGS, Cause.CUT_OFF, Cause.TOO_SMALL
 # Depth is empty if it has readings at fewer than this many of the sampled pixels.
 MIN_READINGS = 4
 READING_STRIDE, MAX_NAMES = 4, 3
@@ -49,10 +53,14 @@ def without_trials(inquiry: Inquiry) -> Diagnosis:
 
 
 def _settled(inquiry: Inquiry) -> Diagnosis | None:
-    # The others that are withheld scored well, and were then found to be of another size.
+    # The others that are withheld scored well, and were then taken back.
     for one in inquiry.selection.withheld:
         if one.score < inquiry.selection.min_score:
-            return _about(one, Diagnosis(Cause.AMBIGUOUS, one.reason))
+            unseen = max(x for x in faults(inquiry, one) if x.cause in UNSEEN)
+            if unseen.severity < SEVERE:
+                return _about(one, Diagnosis(Cause.AMBIGUOUS, one.reason))
+            sentence = f"{unseen.problem} ({unseen.cure}), and {one.reason}"
+            return _about(one, Diagnosis(unseen.cause, sentence))
     if inquiry.detector is None and len(inquiry.readings) < MIN_READINGS:
         return Diagnosis(Cause.NO_READINGS, EMPTY_DEPTH)
     return None
