@@ -22,6 +22,8 @@ from afpose_core.steps import Steps
 MIN_PIXELS, MAX_HOLES, STARTS = 700, 6, 5
 # A hole is cut where it is narrower than this share of its greatest width.
 NECK = 0.55
+# How much a hole must overlap a silhouette: if the image can confirm it, and if there is no image.
+MIN_OVERLAP, SURE_OVERLAP = 0.7, 0.88
 # An outline is fitted to the image once at each of these sizes, in pixels across.
 SPANS = 50, 50, 100, 100, 130
 # How far a start may be off: sideways in diameters, as a share of the distance, in tilt and roll.
@@ -33,7 +35,7 @@ MIN_SUPPORT = 0.47
 
 def part_without_readings(inquiry: Inquiry) -> Steps[Diagnosis | None]:
     frame = DenseFrame.from_observation(inquiry.observation)
-    level = frame.finest
+    level, overlap = frame.finest, MIN_OVERLAP if frame.has_colour else SURE_OVERLAP
     for hole in _holes(level.depth):
         yield
         around = level.depth[cv2.dilate(hole.view(np.uint8), np.ones((9, 9), np.uint8)) > hole]
@@ -42,7 +44,10 @@ def part_without_readings(inquiry: Inquiry) -> Steps[Diagnosis | None]:
         # What an object rests on is as near as the object, and the rest is behind it.
         distance = float(np.quantile(around, 0.2))
         for body in inquiry.wanted:
-            for start in silhouettes(body).poses(hole, level.camera, distance, STARTS):
+            known = silhouettes(body)
+            for start in known.poses(
+                hole, level.camera, distance, count=STARTS, min_overlap=overlap
+            ):
                 yield
                 is_shown = (
                     not frame.has_colour or _outline_support(frame, body, start) > MIN_SUPPORT

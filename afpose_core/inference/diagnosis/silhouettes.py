@@ -21,8 +21,8 @@ MIN_AREA = 0.4
 # Shapes are compared on a polar grid, out to this multiple of the root of their area.
 ROLLS, RINGS, RADIUS = 36, 16, 1.3
 CELL_AREAS = np.tile(np.arange(RINGS) + 0.5, ROLLS)
-# A view may be a silhouette's if their areas agree within this factor, and they overlap this much.
-AREA_FACTOR, MIN_OVERLAP = 1.9, 0.7
+# A view may be a silhouette's if their areas agree within this factor.
+AREA_FACTOR = 1.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,9 @@ class Silhouettes:
     areas: Array
     centroids: Array
 
-    def poses(self, mask: Mask, camera: Camera, distance: float, count: int) -> list[Pose]:
+    def poses(
+        self, mask: Mask, camera: Camera, distance: float, *, count: int, min_overlap: float
+    ) -> list[Pose]:
         """Return the best `count` centred poses that cover a mask from about a distance."""
         centroid, area, shape = _described(mask)
         distances = self.diameter * camera.fx * np.sqrt(self.areas / area)
@@ -44,7 +46,7 @@ class Silhouettes:
         overlaps = shared / ((self.shapes @ CELL_AREAS)[:, None] + rolled[0].sum() - shared)
         overlaps[2 * np.abs(np.log(distances / distance)) > np.log(AREA_FACTOR)] = 0
         best, ray, poses = overlaps.max(axis=1), camera.unproject(centroid), []
-        for view in np.argsort(-best)[: min(count, (best > MIN_OVERLAP).sum())]:
+        for view in np.argsort(-best)[: min(count, (best > min_overlap).sum())]:
             roll = -2 * np.pi * overlaps[view].argmax() / ROLLS
             axes = rotation_towards(ray) @ rotation_about_z(roll)
             beside = axes[:, :2] @ self.centroids[view] * self.diameter

@@ -82,7 +82,7 @@ def test_the_focal_length_that_works_is_named(bracket, factor):
 def test_a_part_with_no_readings_is_told_from_a_hole_where_there_is_no_part(bracket):
     depth = np.where(ON_PART, 0, DEPTH)
     assert findings_of(bracket, depth=depth).diagnosis.cause is Cause.NO_READINGS
-    assert findings_of(bracket, EMPTY[0], depth).diagnosis.cause is Cause.ABSENT
+    assert findings_of(bracket, np.roll(IMAGE, 250, axis=1), depth).diagnosis.cause is Cause.ABSENT
     assert "has no readings" in findings_of(bracket, depth=0 * DEPTH).reason
 
 
