@@ -11,7 +11,7 @@ from afpose_core.errors import SettingsError
 from afpose_core.evaluation.audit.deletion import DeletionTable
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.saliency import METHODS, Method
+from afpose_core.saliency import METHODS
 from afpose_core.saliency.explainer import Explainer, require_method
 from afpose_ros.bags.paths import is_bag
 from afpose_ros.bags.reading import open_bag
@@ -55,8 +55,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _saliency(arguments: Namespace, estimator: PoseEstimator) -> None:
-    explainer = Explainer(estimator)
-    methods: list[Method] = [arguments.method or "grad-cam"]
+    explainer, arguments.method = Explainer(estimator), arguments.method or "grad-cam"
+    methods = [arguments.method]
     if arguments.method == "all":
         methods = [one for one in METHODS if estimator.refiners or one != "detector-grad-cam"]
     for method in methods:
