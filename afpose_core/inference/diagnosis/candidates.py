@@ -57,13 +57,13 @@ def colour_score(inquiry: Inquiry, candidate: Hypothesis) -> float:
 
 
 def faults(inquiry: Inquiry, candidate: Hypothesis) -> Iterator[Fault]:
-    yield Fault(
-        0.7, Cause.MISMATCH, "it matches only roughly", "try a nearer or a clearer view of it"
-    )
+    yield Fault(0.3, Cause.MISMATCH, "it matches only roughly", _CLEARER)
     span = inquiry.span(candidate.body, float(candidate.pose.translation[2]))
     yield too_small(span)
     if candidate.agreement:
         yield from _against_the_frame(candidate.agreement)
+    else:
+        yield _uncertainty(candidate)
     features = candidate.features
     for name, (limit, cause, problem, cure) in _FEATURES.items():
         yield Fault(features.get(name, 0) / limit, cause, problem, cure)
@@ -78,12 +78,13 @@ def too_small(span: float) -> Fault:
     )
 
 
+_CLEARER = "try a nearer or a clearer view"
 _UNTRAINED = "train with views like this one"
 _SAME_PART = "check that the mesh is of this part"
 # For a feature of the score: the value at which it matters, and what it means.
 _FEATURES = {
     "truncation": (0.12, Cause.CUT_OFF, "it is partly outside the image", CUT_OFF_CURE),
-    "occlusion": (0.6, Cause.HIDDEN, "much of it is hidden", "clear the view"),
+    "occlusion": (0.4, Cause.HIDDEN, "it is partly hidden", "clear the view"),
     "blur": (0.9, Cause.MISMATCH, "its image is blurred", "check the focus and the exposure time"),
     "untrained_viewpoint": (
         0.15,
@@ -106,6 +107,17 @@ _FEATURES = {
     ),
     "print_contradicted": (0.4, Cause.MISMATCH, "the image lacks the mesh's print", _SAME_PART),
 }
+
+
+def _uncertainty(candidate: Hypothesis) -> Fault:
+    variances = np.diagonal(candidate.belief.covariance)
+    metres, radians = (float(np.sqrt(one.sum())) for one in (variances[:3], variances[3:]))
+    problem = (
+        f"its pose is uncertain by {1000 * metres:.0f} mm and {np.degrees(radians):.0f} degrees"
+    )
+    # Every other fault makes a pose uncertain too, and is the better explanation.
+    severity = min(0.9, max(metres / candidate.body.diameter, radians) / 0.25)
+    return Fault(severity, Cause.MISMATCH, problem, _CLEARER)
 
 
 def _against_the_frame(agreement: Agreement) -> Iterator[Fault]:
