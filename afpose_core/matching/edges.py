@@ -60,7 +60,8 @@ def _thin_edges(dx: Array, dy: Array, least: float) -> Array:
     # The change of the gradient measures noise, where the gradient itself would include slopes.
     noise = np.hypot(*(one[4::8, 4::8] - one[:-4:8, :-4:8] for one in (dx, dy))) / np.sqrt(2)
     threshold = max(least, NOISE_FACTOR * float(np.median(noise)) if noise.size else 0.0)
-    edges: Array = _ridges(dx, dy, cv2.magnitude(dx, dy), cv2.phase(dx, dy), threshold)
+    # OpenCV's magnitude rounds by its arrays' addresses, so a frame's edges would vary.
+    edges: Array = _ridges(dx, dy, np.sqrt(dx * dx + dy * dy), cv2.phase(dx, dy), threshold)
     return edges
 
 
