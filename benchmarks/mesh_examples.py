@@ -23,6 +23,7 @@ from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.rivals import is_same, shortfalls
 from afpose_core.inference.select import Placement, is_excluded
 from afpose_core.inference.shape import compared
+from afpose_core.inference.sizes import other_sizes
 from afpose_core.matching import FramePyramid, TemplateSearch
 from afpose_core.models.conversions import import_meshes
 from afpose_core.observation import Observation
@@ -34,6 +35,8 @@ RIGHT, WRONG, WRONG_ANGLE = 0.08, 0.15, np.radians(20)
 LOOK_ALIKE = 0.2
 # How many proposals of each mesh are tried, and how many flips of the first few right poses.
 PROPOSALS, FLIPS, FLIPPED_POSES = 10, 4, 6
+# This many right poses of a frame also meet their mesh in other sizes.
+RESIZED_POSES = 3
 
 
 type Features = dict[str, float]
@@ -82,6 +85,14 @@ class Source:
         for frame in self.dataset.frames:
             image, depth = frame.read_image(), frame.read_depth()
             yield frame, Observation.from_image(image, frame.camera, depth=depth)
+
+    def examples(self) -> Iterator[tuple[Frame, Observation]]:
+        """Yield the observations to fit to: two in three generated ones are `miscalibrated`."""
+        for frame, observation in self.observations():
+            if self.is_generated and frame.number % 3:
+                rng = np.random.default_rng([frame.number, *b"g", *self.name.encode()])
+                frame, observation = miscalibrated(frame, observation, rng)
+            yield frame, observation
 
     def errors(self, frame: Frame, name: str, pose: Pose) -> Array:
         """Return a pose's error from each instance (n, 2), in diameters and in radians."""
@@ -137,13 +148,8 @@ class Examples:
 def collect(source: Source, absent: Source | None = None) -> Examples:
     """`absent` has further meshes to seek, which none of the frames shows."""
     examples, pipeline = Examples(), source.estimator.pipeline
-    for frame, observation in source.observations():
-        if source.is_generated and frame.number % 3:
-            frame, observation = miscalibrated(
-                frame,
-                observation,
-                np.random.default_rng([frame.number, *b"g", *source.name.encode()]),
-            )
+    rng = np.random.default_rng(list(source.name.encode()))
+    for frame, observation in source.examples():
         counts = Counter(source.dataset.objects[one.object_id].name for one in frame.instances)
         fitted = fitted_proposals(source.estimator, observation, counts)
         labels = {one: source.is_right(frame, one) for one in fitted}
@@ -157,6 +163,10 @@ def collect(source: Source, absent: Source | None = None) -> Examples:
             flips = [pipeline.fit(observation, one.restarted(one.pose @ x)) for x in motions]
             for flip in filter(None, (*flips, one.runner_up)):
                 rivals += [flip] * (not flip.reason and source.is_right(frame, flip) is False)
+            if index < RESIZED_POSES:
+                sizes = rng.choice(other_sizes(one.body), 2, replace=False)
+                copies = (pipeline.fit(observation, size.in_place_of(one)) for size in sizes)
+                rivals += [copy for copy in copies if not copy.reason]
             examples.pairs += [(shortfalls(one, x), one.features, x.features) for x in rivals]
         wrong = [
             x

@@ -8,17 +8,21 @@ is measured with weights that were fitted without it. `--write` stores those fit
 
 import json
 from argparse import ArgumentParser
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from scipy.special import expit
+
+from afpose_core.arrays import Array
 from afpose_core.evaluation.datasets.samples import dataset_samples, scored_objects
 from afpose_core.evaluation.evaluate import evaluate_samples
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.proposers.templates import TemplateProposer
-from afpose_core.inference.score import Scorer, score_shortfall
+from afpose_core.inference.score import Scorer, conditions, score_shortfall
 from afpose_core.models.error_model import MESH_SCORES, LogisticWeights
 from afpose_core.synthetic.sets import write_set
 from afpose_core.training.validation.error_fitting import fit_weights
@@ -37,6 +41,10 @@ SETS = {
 REAL_CAMERAS, REAL_WEIGHT = {"ycbv", "plates", "cups", "linemod"}, 8
 # These sets have few meshes, so those of a generated set are sought in them too.
 ABSENT_MESHES = {"plates": "004", "cups": "007", "linemod": "013"}
+# This share of poses is wrong in a way that no frame shows, as for a copy that differs underneath.
+UNDETECTABLE = 0.015
+# Poses down to this score are calibrated, if rivals leave them this share of it.
+LOW_SCORE, UNRIVALLED = 0.15, 0.85
 # A free part is this much in view.
 FREE = 0.9
 IMAGE_FEATURES = {
@@ -44,7 +52,13 @@ IMAGE_FEATURES = {
     *("off_all_edges_on_one_side", "off_image_edges_on_one_side", "open_side"),
     *("unmarked_leak", "unmarked_leak_on_one_side", "free_to_slide", "free_to_slide_in_image"),
     *("inner_edges_unconfirmed", "steps_unconfirmed", "outline_of_other_size"),
-    *("depth_beside_image", "print_unconfirmed", "print_contradicted", "hue_unconfirmed"),
+    *(
+        "outline_off_exact_edges",
+        "depth_beside_image",
+        "print_unconfirmed",
+        "print_contradicted",
+        "hue_unconfirmed",
+    ),
 }
 
 
@@ -73,14 +87,60 @@ def _fitted(
     rows: list[tuple[Features, bool]], names: Collection[str], *needs: str
 ) -> LogisticWeights:
     rows = [({name: features[name] for name in names}, is_right) for features, is_right in rows]
-    return fit_weights(rows, None, needs=needs, slack=3)
+    return fit_weights(
+        rows,
+        None,
+        needs=needs,
+        slack=3 if "rival" not in needs else 8,
+        undetectable=UNDETECTABLE * ("rival" not in needs),
+    )
+
+
+def selection_gains(
+    sources: Iterable[Source], weights: list[LogisticWeights]
+) -> dict[tuple[str, ...], float]:
+    """Return by what log odds each score understates a pose that has come through the selection.
+
+    Rivals, neighbours and other sizes remove most wrong poses that the score was fitted to.
+    """
+    outcomes = defaultdict(list)
+    for source in sources:
+        estimator, scorer = _scored_with(source.estimator, weights), Scorer(weights)
+        for frame, observation in source.examples():
+            blank = replace(observation, image=np.full_like(observation.image, 128))
+            for seen in (observation, blank)[: 1 + (frame.number % 3 == 0)]:
+                for one in estimator.locate(seen, min_score=LOW_SCORE).accepted:
+                    own = scorer.weights_for(conditions(one))
+                    log_odds, is_right = own.log_odds(one.features), source.is_right(frame, one)
+                    if is_right is not None and one.score > UNRIVALLED * expit(log_odds):
+                        outcomes[own.needs].append((log_odds, is_right))
+    return {needs: _likeliest_gain(*np.transpose(rows)) for needs, rows in outcomes.items()}
+
+
+def _likeliest_gain(log_odds: Array, is_right: Array) -> float:
+    gains = np.arange(-3, 3, 0.1)
+    right = (1 - UNDETECTABLE) * expit(log_odds + gains[:, None])
+    return float(gains[np.log(np.where(is_right, right, 1 - right)).sum(axis=1).argmax()])
+
+
+def raised(
+    weights: list[LogisticWeights], gains: Mapping[tuple[str, ...], float]
+) -> list[LogisticWeights]:
+    return [
+        one.model_copy(update={"intercept": round(one.intercept + gains.get(one.needs, 0), 3)})
+        for one in weights
+    ]
+
+
+def _scored_with(estimator: PoseEstimator, weights: list[LogisticWeights]) -> PoseEstimator:
+    other, scorers = copy(estimator), dict.fromkeys(estimator.bodies, Scorer(weights))
+    other.pipeline = replace(estimator.pipeline, scorers=scorers)
+    return other
 
 
 def measure(source: Source, weights: list[LogisticWeights]) -> Counter[str]:
     """Score the model of all meshes as `evaluate` does, and seek each alone where it is absent."""
-    estimator, dataset = source.estimator, source.dataset
-    scorers = dict.fromkeys(estimator.bodies, Scorer(weights))
-    estimator.pipeline = replace(estimator.pipeline, scorers=scorers)
+    estimator, dataset = _scored_with(source.estimator, weights), source.dataset
     samples = dataset_samples(dataset, depth=True, complete_truth=source.is_complete)
     result = evaluate_samples(
         estimator.detect, samples, scored_objects(dataset), total=len(dataset.frames)
@@ -122,12 +182,15 @@ def main() -> None:
     examples = {
         name: collect(one, sources.get(ABSENT_MESHES.get(name))) for name, one in sources.items()
     }
-    weights = fit(examples)
+    names = sources.keys() - SETS.keys()
+    unaided = fit({name: examples[name] for name in sorted(names)})
+    gains = selection_gains((sources[name] for name in sorted(names)), unaided)
+    weights = raised(fit(examples), gains)
     if arguments.write:
         documents = [one.model_dump(mode="json") for one in weights]
         MESH_SCORES.write_text(json.dumps(documents, indent=2) + "\n")
     for name in SETS:
-        print(name, dict(measure(sources[name], fit(examples, without=name))))
+        print(name, dict(measure(sources[name], raised(fit(examples, without=name), gains))))
     unseen = (measure(generated(work, seed), weights) for seed in UNSEEN_SEEDS)
     print("generated", dict(sum(unseen, Counter())))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from afpose_core.arrays import Array, inverted
 from afpose_core.comparison.agreement import Agreement, DepthAgreement
-from afpose_core.comparison.edges import median_offset
+from afpose_core.comparison.edges import median_offset, support
 from afpose_core.comparison.pixels import CONFIRMED, HIDDEN, NEAR, SEEN_THROUGH, SMOOTHED
 from afpose_core.comparison.projection import OUTLINE, STEP, Edges
 
@@ -14,6 +14,8 @@ SIDES = 16
 SUPPORT_SHARE = 0.15
 # In diameters: a reading this far past the tolerance is clearly of another surface.
 CLEARLY_APART = 0.04
+# An edge within this many pixels is exactly in place.
+EXACT_REACH = 0.8
 # Real cameras get this share of an object's readings wrong.
 STRAY_SHARE = 0.01
 _AXES = np.column_stack([f(np.arange(SIDES // 2) * 2 * np.pi / SIDES) for f in (np.cos, np.sin)])
@@ -39,6 +41,7 @@ def surface_features(agreement: DepthAgreement) -> dict[str, float]:
         "seen_far_through": _beyond_strays((through > apart).sum() / unhidden),
         "occluded": len(in_front) / total,
         "embedded": _beyond_strays((in_front < apart).sum() / total),
+        "hidden_with_no_step": _beyond_strays(pixels.flush / total),
         "on_scenery": (pixels.on_scenery & confirmed).sum() / on,
         "residual_to_noise": np.log1p(residual / agreement.noise),
         "residual_to_size": np.log1p(residual / diameter / 0.004),
@@ -92,6 +95,8 @@ def image_features(agreement: Agreement, *, is_moving: bool) -> dict[str, float]
     off_edges = (missing[outline].sum() + 1) / count
     features = {
         "outline_off_image_edges": off_edges,
+        "outline_off_exact_edges": 1
+        - support(*agreement.lines, EXACT_REACH)[outline].sum() / count,
         "outline_not_all_on_edges": np.log1p(off_edges / 0.05),
         "outline_off_all_edges": unseen[outline].sum() / count,
         "off_all_edges_on_one_side": _worst_side(edges, unseen),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -25,25 +27,33 @@ MAX_SPAN = 200
 NOISE_LAG = 0.013
 # The least noise, as a share of the distance.
 MIN_NOISE = 0.0003
+# A focus reaches this many radians further than asked, and needs this many pixels each way.
+FOCUS_MARGIN, MIN_FOCUS = 0.035, 16
 
 _FRAMES: WeakKeyDictionary[Observation, DenseFrame] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """The frame at one resolution. `depth` is zero where there is no reading."""
+    """The frame at one resolution. `depth` is zero where there is no reading.
+
+    With a `focus` (2, 2), edges are found only between those two rays, given as x / z and y / z.
+    """
 
     camera: Camera
     image: Image
     depth: Array
+    focus: Array | None = None
 
     @cached_property
     def image_edges(self) -> Array:
-        return image_edges(self.image)
+        return self._in_focus(image_edges, self.image)
 
     @cached_property
     def depth_edges(self) -> Array:
-        return depth_edges(self.filled_depth, self.camera.fx)
+        if self.focus is None:
+            return depth_edges(self.filled_depth, self.camera.fx)
+        return self._in_focus(lambda x: depth_edges(filled_depth(x)[0], self.camera.fx), self.depth)
 
     @cached_property
     def filled_depth(self) -> Array:
@@ -52,6 +62,16 @@ class Level:
     @cached_property
     def intrinsics(self) -> Array:
         return np.array([self.camera.fx, self.camera.fy, self.camera.cx, self.camera.cy])
+
+    def _in_focus(self, find: Callable[[Array], Array], source: Array) -> Array:
+        if self.focus is None:
+            return find(source)
+        corners = (self.focus * self.intrinsics[:2] + self.intrinsics[2:]).clip(0, 1e6).astype(int)
+        (left, top), (right, bottom) = corners
+        window, edges = np.s_[top:bottom, left:right], np.zeros((*self.depth.shape, 2), np.uint8)
+        if min(source[window].shape[:2]) > MIN_FOCUS:
+            edges[window] = find(np.ascontiguousarray(source[window]))
+        return edges
 
 
 class DenseFrame:
@@ -71,6 +91,15 @@ class DenseFrame:
             _FRAMES[observation] = cls(image, camera, depth)
         return _FRAMES[observation]
 
+    def focused(self, centre: Array, radius: float) -> DenseFrame:
+        """Return the frame with edges only around a point, which are much quicker to find."""
+        _ = self.planes, self.has_colour
+        frame, reach = copy(self), radius / max(centre[2] - radius / 2, 1e-3) + FOCUS_MARGIN
+        focus = centre[:2] / centre[2] + reach * np.array([[-1], [1]])
+        frame.finest = replace(self.finest, focus=focus)
+        frame._levels = {1: frame.finest}
+        return frame
+
     def level_for(self, distance: float, diameter: float, span: float = MAX_SPAN) -> Level:
         pixels = diameter * self.finest.camera.fx / max(distance, diameter / 2)
         return self.level(math.ceil(pixels / span))
@@ -81,7 +110,9 @@ class DenseFrame:
             width, height = camera.known_size
             small = camera.resized((max(1, width // stride), max(1, height // stride)))
             image = cv2.resize(self.finest.image, small.known_size, interpolation=cv2.INTER_AREA)
-            self._levels[stride] = Level(small, image, resized_depth(self.finest.depth, small))
+            self._levels[stride] = Level(
+                small, image, resized_depth(self.finest.depth, small), self.finest.focus
+            )
         return self._levels[stride]
 
     @cached_property

@@ -18,7 +18,7 @@ NOT_MESH, CONFIRMED, SMOOTHED, NEAR, HIDDEN, SEEN_THROUGH, NO_READING, OUT_OF_VI
 MAX_BLUR = 0.012
 # Depth is sharp if a window has this many steps for each pixel of its width and height. Its edges
 # may still be this many pixels from where they belong.
-MIN_SHARP_STEPS, SHARP_SLACK = 0.8, 2
+MIN_SHARP_STEPS, SHARP_SLACK = 0.7, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,8 @@ class PixelAgreement:
 
     `residuals` tell how far beyond the surface a reading is, along its normal. `on_scenery` marks
     the readings that a large plane explains. `counts` has the number of pixels in each state.
-    `nearest` has the nearest reading that is close enough to be meant for each pixel.
+    `nearest` has the nearest reading that is close enough to be meant for each pixel. `flush`
+    counts the hidden pixels that lie level with a confirmed one nearby, as no occluder would.
     """
 
     states: Array
@@ -36,6 +37,7 @@ class PixelAgreement:
     counts: Array
     nearest: Array
     is_sharp: bool
+    flush: int
 
     @classmethod
     def from_projection(
@@ -55,7 +57,9 @@ class PixelAgreement:
             blurred = cv2.blur(np.where(drawn.depth > 0, drawn.depth, behind), (side, side))
         mesh, readings = (drawn.depth, blurred, drawn.normals), (depth, nearest, farthest)
         place = drawn.corner, level.intrinsics, level.depth.shape
-        return cls(*_compare(*mesh, *readings, *place, scenery, tolerance), nearest, is_sharp)  # type: ignore[call-arg]
+        states, *rest = _compare(*mesh, *readings, *place, scenery, tolerance)
+        flush = _flush(states, depth, side // 2 + 3, tolerance)
+        return cls(states, rest[0], rest[1], rest[2], nearest, is_sharp, flush)
 
     @property
     def is_shown(self) -> Mask:
@@ -115,10 +119,36 @@ def _compare(
 def _sharp_steps(depth: Array, least: float) -> int:
     """Estimate, from every second row, at how many pixels the depth jumps."""
     count = 0
-    for row in range(1, len(depth) - 1, 2):
-        for column in range(1, depth.shape[1] - 1):
-            left, here, right = depth[row, column - 1], depth[row, column], depth[row, column + 1]
-            above, below = depth[row - 1, column], depth[row + 1, column]
-            bend = max(abs(left + right - 2 * here), abs(above + below - 2 * here))
-            count += (min(left, here, right, above, below) > 0) & (bend > least)
+    for row in range(3, len(depth) - 3, 2):
+        for column in range(3, depth.shape[1] - 3):
+            for down, right in ((0, 1), (1, 0)):
+                before, after = depth[row - down, column - right], depth[row + down, column + right]
+                bend = abs(before + after - 2 * depth[row, column])
+                if bend > least and min(before, depth[row, column], after) > 0:
+                    # A blurred step bends too, but little for its height.
+                    first = depth[row - 3 * down, column - 3 * right]
+                    last = depth[row + 3 * down, column + 3 * right]
+                    if min(first, last) > 0 and 3 * bend > abs(last - first):
+                        count += 1
+                        break
     return 2 * count
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _flush(states: Array, depth: Array, reach: int, tolerance: float) -> int:
+    count = 0
+    for row in range(len(states)):
+        for column in range(states.shape[1]):
+            if states[row, column] != HIDDEN:
+                continue
+            for down, right in ((0, reach), (reach, 0), (0, -reach), (-reach, 0)):
+                r, c = row + down, column + right
+                is_inside = 0 <= r < len(states) and 0 <= c < states.shape[1]
+                if (
+                    is_inside
+                    and CONFIRMED <= states[r, c] <= SMOOTHED
+                    and abs(depth[r, c] - depth[row, column]) < tolerance
+                ):
+                    count += 1
+                    break
+    return count

@@ -9,7 +9,7 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry import Camera
 
-SAMPLES, TRIALS, MAX_PLANES = 3000, 120, 5
+SAMPLES, TRIALS, MAX_PLANES = 1600, 80, 5
 # A plane holds at least this share of the readings, to within this many standard deviations.
 MIN_SHARE, INLIER_NOISES = 0.04, 2.5
 # Cameras also bend planes, by this share of the distance.

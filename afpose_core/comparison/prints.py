@@ -48,6 +48,11 @@ class PrintMatches(NamedTuple):
     hue: Array
     richness: Array
 
+    @property
+    def overall(self) -> Array:
+        """One number by which poses of the same shape are compared."""
+        return np.asarray(2 * self.detail + self.hue - np.log(1.05 - self.likeness) / 2)
+
 
 @dataclass(frozen=True, eq=False)
 class Print:
@@ -113,7 +118,7 @@ class PrintComparison:
         poses = self._poses(motion[None]).repeat(len(OFFSETS), axis=0)
         poses[..., 3] += OFFSETS * self._diameter
         matches = self._matches(poses)
-        best = (matches.likeness + matches.detail).argmax()
+        best = matches.overall.argmax()
         return PrintMatches(*(one[best] for one in matches))
 
     def _poses(self, motions: Array) -> Array:

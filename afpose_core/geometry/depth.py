@@ -1,7 +1,9 @@
 """A depth image, from a camera that need not be the colour one."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import numba
 import numpy as np
 
 from afpose_core.arrays import Array
@@ -29,12 +31,12 @@ class DepthImage:
         origin, rotation = self.colour_from_depth.translation, self.colour_from_depth.rotation
         arms = points - origin
         own = arms @ rotation
-        pixels = self.camera.project(own)
-        inside = self.camera.contains(pixels, margin=-0.01)
-        columns, rows = np.where(inside[:, None], pixels + 0.5, 0).astype(int).T
-        readings = self.metres[rows, columns]
-        valid = inside & (readings > 0) & (readings < np.inf)
-        return np.asarray(origin + arms * (np.where(valid, readings, np.nan) / own[:, 2])[:, None])
+        scales = _readings(self._float32, self.camera.project(own)) / own[:, 2]
+        return np.asarray(origin + arms * scales[:, None])
+
+    @cached_property
+    def _float32(self) -> Array:
+        return np.require(self.metres, np.float32, ("C", "W"))
 
     def points(self, stride: int) -> Array:
         """Return the readings (n, 3) of every `stride`th row and column."""
@@ -61,3 +63,14 @@ class DepthImage:
         nearest = np.full(camera.known_size[::-1], np.inf)
         np.minimum.at(nearest, (rows, columns), points[inside, 2])
         return np.where(nearest < np.inf, nearest, 0).astype(np.float32)
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _readings(metres: Array, pixels: Array) -> Array:
+    readings = np.full(len(pixels), np.nan)
+    for index in range(len(pixels)):
+        column, row = pixels[index, 0] + 0.5, pixels[index, 1] + 0.5
+        if 0 <= column < metres.shape[1] and 0 <= row < len(metres):
+            reading = metres[int(row), int(column)]
+            readings[index] = reading if 0 < reading < np.inf else np.nan
+    return readings

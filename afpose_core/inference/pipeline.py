@@ -21,7 +21,7 @@ from afpose_core.steps import Steps, finished
 # A proposal whose first crop scores between these is worth the time of further crops.
 FURTHER_CROPS_FROM, FURTHER_CROPS_UP_TO = 0.3, 0.98
 # One that scores less than this is not worth comparing with its rivals.
-CONTEST_FROM = 0.3
+CONTEST_FROM = 0.25
 
 
 class Proposer(Protocol):

@@ -1,7 +1,7 @@
 """Letting look-alikes compete: other part numbers, and other sides of the same part."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import expit, logsumexp
@@ -17,8 +17,12 @@ from afpose_core.steps import Steps
 
 # A rival that is this far behind before it is fitted, in log odds, is dropped.
 CLEAR_MARGIN = 7.0
-# These are compared only if both meshes have colours.
-COLOUR_FEATURES = "colours_differ", "detail_differs"
+# Each pose's own features that are compared, where both have them. They tell what is too fine for
+# a comparison of pixels: the print, and a part that is a little thicker.
+COMPARED_FEATURES = (
+    "print_differs",
+    *("outline_off_exact_edges", "outline_of_other_size", "residual_to_noise"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Contest:
     similar: Mapping[str, SimilarPoses]
     scorers: Mapping[str, Scorer]
     fit: Callable[[Hypothesis], Hypothesis]
+    _margins: dict[tuple[Hypothesis, Hypothesis], float] = field(default_factory=dict)
 
     def winner(
         self,
@@ -38,12 +43,12 @@ class Contest:
 
         Its score is lowered by the odds of the others, and its `runner_up` is the closest of them.
         """
-        field = [lead]
-        best = yield from self._challenged(lead, proposals, field)
+        entrants = [lead]
+        best = yield from self._challenged(lead, proposals, entrants)
         motions = self.similar[best.body.name].near_symmetries
         flips = [Hypothesis.from_depth_pose(best.body, best.pose @ motion) for motion in motions]
-        best = yield from self._challenged(best, flips, field)
-        rivals = [one for one in (*field, best.runner_up) if one is not None and one is not best]
+        best = yield from self._challenged(best, flips, entrants)
+        rivals = [one for one in (*entrants, best.runner_up) if one is not None and one is not best]
         margins = np.array([self._margin(best, one) for one in rivals])
         log_odds = self.scorers[best.body.name].log_odds(best)
         score = float(expit(-logsumexp([-log_odds, *-margins])))
@@ -52,42 +57,48 @@ class Contest:
             best, score=score, runner_up=rivals[margins.argmin()] if is_ambiguous else None
         )
 
-    def margin_over(self, fitted: Hypothesis, proposal: Hypothesis) -> float:
-        """Return the log odds of a fitted hypothesis against one proposal of its place."""
-        margin = self._margin(fitted, proposal)
-        if margin > CLEAR_MARGIN or (rival := self.fit(proposal)).reason:
-            return max(margin, CLEAR_MARGIN)
-        return self._margin(fitted, rival)
+    def margin_over(self, fitted: Hypothesis, proposal: Hypothesis, hastily: bool) -> float:
+        """Return the log odds of a fitted hypothesis against one proposal of its place.
+
+        If `hastily`, a proposal that is clearly behind is not fitted.
+        """
+        if hastily and (margin := self._margin(fitted, proposal)) > CLEAR_MARGIN:
+            return margin
+        rival = self.fit(proposal)
+        return self._margin(fitted, proposal if rival.reason else rival)
 
     def _challenged(
         self,
         best: Hypothesis,
         proposals: Sequence[Hypothesis],
-        field: list[Hypothesis],
+        entrants: list[Hypothesis],
     ) -> Steps[Hypothesis]:
-        """Add the proposals that are new and come close to the `field`, and return the best."""
+        """Add the proposals that are new and come close to the `entrants`, and return the best."""
         for proposal in proposals:
-            if any(is_same(proposal, one) for one in field):
+            if any(is_same(proposal, one) for one in entrants):
                 continue
             yield
             if self._margin(best, proposal) > CLEAR_MARGIN:
                 continue
             rival = self.fit(proposal)
-            if rival.reason or any(is_same(rival, one) for one in field):
+            if rival.reason or any(is_same(rival, one) for one in entrants):
                 continue
             if Placement.from_hypothesis(best).excludes(rival):
-                field.append(rival)
+                entrants.append(rival)
                 best = rival if self._margin(best, rival) < 0 else best
         return best
 
     def _margin(self, first: Hypothesis, second: Hypothesis) -> float:
         """Return the log odds that `first` is right, if one of the two is."""
+        if (first, second) in self._margins:
+            return self._margins[first, second]
         score = 0.0
         if second.agreement is not None:
             both = (self.scorers[one.body.name].frame_log_odds(one) for one in (first, second))
             score = score_shortfall(*both)
         features = shortfalls(first, second) | {"score": score}
-        return self.scorers[first.body.name].margin(first, second, features)
+        margin = self.scorers[first.body.name].margin(first, second, features)
+        return self._margins.setdefault((first, second), margin)
 
 
 def shortfalls(first: Hypothesis, second: Hypothesis) -> dict[str, float]:
@@ -101,10 +112,13 @@ def shortfalls(first: Hypothesis, second: Hypothesis) -> dict[str, float]:
         again = compared(frame, second.body, other.depth.projection.pose, level)
         other = Agreement(again, other.pose)
     features = differences(own, other)
-    for name in COLOUR_FEATURES:
+    for name in COMPARED_FEATURES:
         in_both = name in first.features and name in second.features
         features[name] = first.features[name] - second.features[name] if in_both else 0.0
-    return features
+    if first.body is not second.body:
+        # Two prints are compared less surely than two sides of one.
+        features["other_print_differs"], features["print_differs"] = features["print_differs"], 0.0
+    return {"other_print_differs": 0.0} | features
 
 
 def is_same(first: Hypothesis, second: Hypothesis) -> bool:

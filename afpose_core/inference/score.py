@@ -10,7 +10,7 @@ from afpose_core.models.error_model import LogisticWeights, general_weights
 
 # The weights were fitted to a search's proposals, of which few are right. A pose that is where an
 # instance was last seen is likelier by these log odds: than such a proposal, and than its own flip.
-EXPECTED_LOG_ODDS, EXPECTED_MARGIN = 4.5, 4.0
+EXPECTED_LOG_ODDS, EXPECTED_MARGIN = 5.2, 4.0
 # In a contest, each of two scores counts only this far, in log odds.
 MAX_LOG_ODDS = 8.0
 

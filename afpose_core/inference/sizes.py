@@ -1,5 +1,6 @@
 """Telling a part from one of another length or thickness, which the model does not know."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,22 +15,23 @@ from afpose_core.steps import Steps
 
 # The next size of a part is about this many times as long or as thick.
 SIZE_STEP = 1.18
+KINDS = "longer", "shorter", "thicker", "thinner"
 # This many of a body's instances are compared with every other size.
 SUSPECTS = 3
 # Another size must win by these log odds, since it is so much less likely to be there.
 MIN_MARGIN = 4.0
 # An instance is not suspected if these features sum to less than this.
-SIGNS = "outline_of_other_size", "unmarked_leak_on_one_side", "leak_on_one_side", "seen_far_through"
-MIN_SIGNS = 0.25
+SIGNS = "outline_of_other_size", "unmarked_leak_on_one_side", "seen_far_through"
+MIN_SIGNS = 0.2
 
-type Margin = Callable[[Hypothesis, Hypothesis], float]
+type Margin = Callable[[Hypothesis, Hypothesis, bool], float]
 
 
 @dataclass(frozen=True, eq=False)
 class OtherSize:
     """A stretched copy of a body, and the `motion` that lays it on the body."""
 
-    description: str
+    kind: str
     body: Body
     motion: Pose
 
@@ -66,34 +68,43 @@ def wrong_sizes(
 ) -> Steps[dict[Hypothesis, str]]:
     """Return those of one body's instances that another size explains better, with the reason.
 
-    `margin` gives the log odds of an instance against a proposal. If most suspects are of another
+    `margin` gives the log odds of an instance against a proposal. If most are of another
     size, so may the rest be, whose telling end is hidden: each must then show that it is not.
     """
     suspects = sorted((one for one in instances if _signs(one) > MIN_SIGNS), key=_signs)[-SUSPECTS:]
-    winners: list[OtherSize] = []
+    totals: defaultdict[str, float] = defaultdict(float)
     for one in suspects:
-        margins = {}
-        for size in other_sizes(one.body):
-            yield
-            margins[size] = margin(one, size.in_place_of(one))
-        winners += [
-            size for size in [min(margins, key=margins.__getitem__)] if margins[size] < -MIN_MARGIN
-        ]
-    if not winners:
+        for kind in KINDS:
+            totals[kind] += min((yield from _margin_over(one, kind, margin, hastily=True)), 0)
+    kind = min(KINDS, key=totals.__getitem__)
+    if totals[kind] > -MIN_MARGIN:
         return {}
-    kind, margins_of = max(winners, key=winners.count), {}
-    sizes = [one for one in other_sizes(instances[0].body) if one.description == kind.description]
+    margins = {}
     for one in instances:
-        yield
-        margins_of[one] = min(margin(one, size.in_place_of(one)) for size in sizes)
-    lost, won = (sum(sign * x > MIN_MARGIN for x in margins_of.values()) for sign in (-1, 1))
-    needed = logit(min_score) + np.log(lost / (won + 0.1) + 1e-9) if lost > 1 else -MIN_MARGIN
+        margins[one] = yield from _margin_over(one, kind, margin, hastily=False)
+    all_differ = np.clip(list(margins.values()), -MIN_MARGIN, MIN_MARGIN).sum() < -2 * MIN_MARGIN
+    needed = logit(min_score) + MIN_MARGIN if all_differ else -MIN_MARGIN
     reason = (
-        f"a {kind.description} part of this shape fits there better: check the part number, or "
-        "import that part's mesh too"
+        f"a {kind} part of this shape fits there better: check the part number, or import that "
+        "part's mesh too"
     )
-    return {one: reason for one, odds in margins_of.items() if odds < max(needed, -MIN_MARGIN)}
+    return {one: reason for one, log_odds in margins.items() if log_odds < needed}
+
+
+def _margin_over(instance: Hypothesis, kind: str, margin: Margin, *, hastily: bool) -> Steps[float]:
+    margins = []
+    for size in other_sizes(instance.body):
+        if size.kind == kind:
+            yield
+            margins.append(margin(instance, size.in_place_of(instance), hastily))
+    return min(margins)
 
 
 def _signs(hypothesis: Hypothesis) -> float:
-    return sum(hypothesis.features.get(name, 0.0) for name in SIGNS)
+    """With no image, any leak counts as unmarked."""
+    features = hypothesis.features
+    usual = {
+        "outline_of_other_size": 0.0,
+        "unmarked_leak_on_one_side": features["leak_on_one_side"],
+    }
+    return sum((usual | features)[name] for name in SIGNS)

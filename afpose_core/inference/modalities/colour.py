@@ -54,8 +54,7 @@ class ColourModality:
         comparison, merits = None, np.zeros(len(self._motions))
         if self._print and agreement.depth.frame.has_colour:
             comparison = PrintComparison(self._print, agreement)
-            rough = comparison.roughly(self._motions)
-            merits = rough.likeness + 2 * rough.detail
+            merits = comparison.roughly(self._motions).overall
         best = int(merits.argmax())
         chosen = self._turned(hypothesis, best, comparison)
         if len(unlike := self._unlike(best)):
@@ -68,18 +67,20 @@ class ColourModality:
     ) -> Hypothesis:
         features, motion = NO_PRINT, self._motions[index]
         if comparison:
-            likeness, detail, hue, richness = map(float, comparison.closely(motion))
+            match = comparison.closely(motion)
+            _, detail, hue, richness = map(float, match)
             contradicted = np.interp(richness, RICH_PRINT, (0, 1)) * np.interp(
                 detail, (0, 2 * CHANCE_CORRELATION), (1, 0)
             )
+            # A plain scan has specks and highlights baked in, which are not the part's own.
+            other_hue = 1 - max(hue, 0) ** 4
             features = {
                 "print_unconfirmed": float(
                     np.interp(detail, (CHANCE_CORRELATION, CLEAR_CORRELATION), (1, 0))
                 ),
-                "print_contradicted": float(contradicted),
-                "hue_unconfirmed": 1 - max(hue, 0) ** 4,
-                "colours_differ": 1 - likeness,
-                "detail_differs": 1 - detail,
+                "print_contradicted": float(contradicted) * other_hue,
+                "hue_unconfirmed": other_hue,
+                "print_differs": -float(match.overall),
             }
         belief = replace(hypothesis.belief, pose=hypothesis.pose @ Pose.from_matrix(motion))
         return replace(hypothesis, belief=belief, features=hypothesis.features | features)

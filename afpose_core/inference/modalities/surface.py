@@ -11,6 +11,7 @@ from afpose_core.comparison.frame import DenseFrame
 from afpose_core.comparison.pixels import CONFIRMED
 from afpose_core.comparison.projection import CREASE
 from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
 from afpose_core.geometry.depth import DepthImage
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.shape import compared, light_mesh
@@ -19,10 +20,15 @@ from afpose_core.solving.depth import DepthPoints, shared_error
 from afpose_core.solving.solver import Belief, Evidence, Joint, fuse, solve
 
 SURFACE_POINTS, EDGE_POINTS, MIN_POINTS = 350, 140, 15
-# In diameters: the noise that is allowed for while a track's last pose is brought to the depth.
-ROUGH_NOISE = 0.03
+# A track's last pose is brought to the depth at a resolution at which the diameter spans this many
+# pixels, allowing for noise of this many diameters.
+ROUGH_SPAN, ROUGH_NOISE = 50, 0.03
 # How far depth may lie beside the image, in radians: at rest, and while the camera moves.
 MAX_OFFSET, MAX_MOVING_OFFSET = 0.008, 0.025
+# The mesh is drawn and fitted again if a fit moves it by this many diameters.
+SETTLED, MAX_ROUNDS = 0.05, 2
+# In diameters: how far around a track the frame's edges are needed.
+FOCUS_RADIUS = 0.7
 NO_FIT = "the mesh does not fit the depth there"
 
 
@@ -37,23 +43,24 @@ class SurfaceModality:
         frame, pose = DenseFrame.from_observation(observation), prior.pose
         if pose.translation[2] < body.diameter / 2:
             return hypothesis.rejected(NO_FIT)
-        start = compared(frame, body, pose)
         if hypothesis.is_expected:
-            rough = _points(depth, start, ROUGH_NOISE * body.diameter)
-            start = compared(frame, body, pose := solve([prior, rough], pose).pose)
-        if start.pixels.counts[CONFIRMED] < MIN_POINTS:
-            return hypothesis.rejected(NO_FIT)
-        shared = shared_error(depth, pose.translation)
-        belief, own = fuse(
-            Belief(pose, prior.information),
-            _depth_terms(depth, start),
-            shared,
-            start=pose,
-            min_steps=3,
-        )
-        if not own.translation[2] > body.diameter / 2:
-            return hypothesis.rejected(NO_FIT)
-        fitted = compared(frame, body, own)
+            pose = _roughly_fitted(depth, frame, body, prior)
+            frame = frame.focused(pose.translation, FOCUS_RADIUS * body.diameter)
+        fitted = compared(frame, body, pose)
+        for _ in range(MAX_ROUNDS):
+            if fitted.pixels.counts[CONFIRMED] < MIN_POINTS:
+                return hypothesis.rejected(NO_FIT)
+            start, shared = fitted.projection.pose, shared_error(depth, pose.translation)
+            terms, loose = (
+                _depth_terms(depth, fitted, fitted.tolerance / 2),
+                Belief(start, prior.information),
+            )
+            belief, own = fuse(loose, terms, shared, start=start, min_steps=3)
+            if not own.translation[2] > body.diameter / 2:
+                return hypothesis.rejected(NO_FIT)
+            fitted = compared(frame, body, own)
+            if _is_settled(body, start, own):
+                break
         if min(fitted.pixels.counts[CONFIRMED], len(fitted.beside.edges)) < MIN_POINTS:
             return hypothesis.rejected(NO_FIT)
         features = surface_features(fitted) | outline_features(fitted, light_mesh(body).hull)
@@ -66,6 +73,26 @@ class SurfaceModality:
         agreement = Agreement(fitted, in_image)
         features = hypothesis.features | image_features(agreement, is_moving=hypothesis.is_expected)
         return replace(hypothesis, features=features, agreement=agreement)
+
+
+def _roughly_fitted(depth: DepthImage, frame: DenseFrame, body: Body, prior: Belief) -> Pose:
+    """Bring a track's last pose to the depth, allowing for much more than its noise."""
+    pose = prior.pose
+    for _ in range(MAX_ROUNDS + 1):
+        level = frame.level_for(float(pose.translation[2]), body.diameter, ROUGH_SPAN)
+        terms = _depth_terms(depth, compared(frame, body, pose, level), ROUGH_NOISE * body.diameter)
+        start, pose = pose, solve([Belief(pose, prior.information), terms], pose, min_steps=3).pose
+        if not pose.translation[2] > body.diameter / 2:
+            return start
+        if _is_settled(body, start, pose):
+            break
+    return pose
+
+
+def _is_settled(body: Body, before: Pose, after: Pose) -> bool:
+    change = after.log_from(before)
+    distance = np.linalg.norm(change[:3]) / body.diameter + np.linalg.norm(change[3:]) / 3
+    return bool(distance < SETTLED)
 
 
 def _fitted_to_image(
@@ -85,14 +112,10 @@ def _fitted_to_image(
     return fuse(prior, term, term.shared, start=start, min_steps=3)
 
 
-def _points(depth: DepthImage, start: DepthAgreement, noise: float) -> DepthPoints:
-    drawn = start.projection
-    return DepthPoints.from_surface(depth, drawn.pose, *drawn.surface(SURFACE_POINTS), noise)
-
-
-def _depth_terms(depth: DepthImage, start: DepthAgreement) -> Evidence:
+def _depth_terms(depth: DepthImage, start: DepthAgreement, noise: float) -> Evidence:
     """The surface cannot hold a flat face from sliding, which the steps around it can."""
     drawn, edges = start.projection, start.beside.edges
     steps = edges[edges.kinds != CREASE].thinned(EDGE_POINTS)
     outline = contours(steps, drawn.level, drawn.pose, start.diameter, in_depth=True)
-    return Joint((_points(depth, start, start.tolerance / 2), outline))
+    surface = DepthPoints.from_surface(depth, drawn.pose, *drawn.surface(SURFACE_POINTS), noise)
+    return Joint((surface, outline))

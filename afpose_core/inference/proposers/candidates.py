@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from afpose_core.arrays import Array, Mask
-from afpose_core.comparison.agreement import DepthAgreement
 from afpose_core.comparison.frame import DenseFrame
+from afpose_core.comparison.projection import Projection
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
@@ -61,7 +61,7 @@ class Candidates:
         for one in self._selection.placed[self._marked :]:
             if one.body.mesh is not None:
                 drawn = one.agreement or compared(self._frame, one.body, one.pose)
-                self._explained |= self._pixels_of(drawn)
+                self._explained |= self._placed(drawn.pixels.is_shown, drawn.projection)
         self._marked = len(self._selection.placed)
         return self._explained
 
@@ -72,7 +72,8 @@ class Candidates:
         if not (priorities > MIN_SCORE).any():
             return []
         lead = self._proposal(first := int(priorities.argmax()))
-        overlaps = self._shares(self._pixels_of(compared(self._frame, lead.body, lead.pose)))
+        outline = compared(self._frame, lead.body, lead.pose, self._level).projection
+        overlaps = self._shares(self._placed(outline.depth > 0, outline))
         self._failures += overlaps
         self._failures[first], is_open[first] = np.inf, False
         is_rival = is_open & (overlaps > MIN_OVERLAP)
@@ -95,9 +96,11 @@ class Candidates:
         inside = mask.ravel()[self._pixels] & touches
         return np.asarray(inside.sum(axis=1) / (touches.sum(axis=1) + 1e-9))
 
-    def _pixels_of(self, agreement: DepthAgreement) -> Mask:
-        drawn, size = agreement.projection, self._level.camera.known_size
+    def _placed(self, mask: Mask, drawn: Projection) -> Mask:
+        """Return a mask of a projection's window as one of the whole frame."""
+        size = self._level.camera.known_size
         scale = self._level.intrinsics[:2] / drawn.level.intrinsics[:2]
         move = np.column_stack([np.diag(scale), (drawn.corner + 0.5) * scale - 0.5])
-        shown = agreement.pixels.is_shown.view(np.uint8)
-        return np.asarray(cv2.warpAffine(shown, move, size, flags=cv2.INTER_NEAREST) > 0)
+        return np.asarray(
+            cv2.warpAffine(mask.view(np.uint8), move, size, flags=cv2.INTER_NEAREST) > 0
+        )

@@ -87,11 +87,13 @@ def fit_weights(
     *,
     needs: Iterable[str] = (),
     slack: float = 1.0,
+    undetectable: float = 0.0,
 ) -> LogisticWeights:
     """Fit a logistic regression that stays near the general weights, and has no negative penalty.
 
     A row is a pose's features, and whether it was not wrong. Whether it met tighter bounds may
     follow, which teaches the same penalties from many more failures. `slack` loosens the pull.
+    `undetectable` is the share of poses that are wrong although no feature could show it.
     """
     features, right = zip(*rows, strict=True)
     names, signs = sorted(features[0]), np.where(right, 1, -1).reshape(len(rows), -1)
@@ -102,12 +104,15 @@ def fit_weights(
     )
     stiffness = (np.repeat([INTERCEPT_STD, PENALTY_STD], counts) * slack) ** -2
     # The bounds that one pose met are correlated, so each counts for less.
-    share = levels**-0.5
+    share, log_undetectable = levels**-0.5, np.log(undetectable) if undetectable else -np.inf
 
     def cost(weights: Array) -> tuple[float, Array]:
         margins = signs * (weights[:levels] - (design @ weights[levels:])[:, None])
-        pull, slopes = stiffness * (weights - usual), share * signs * expit(-margins)
-        value = pull @ (weights - usual) / 2 - share * log_expit(margins).sum()
+        explained = np.log1p(-undetectable) + log_expit(margins)
+        likelihoods = np.logaddexp(explained, np.where(signs < 0, log_undetectable, -np.inf))
+        slopes = share * signs * expit(-margins) * np.exp(explained - likelihoods)
+        pull = stiffness * (weights - usual)
+        value = pull @ (weights - usual) / 2 - share * likelihoods.sum()
         return value, pull + np.concatenate([-slopes.sum(axis=0), slopes.sum(axis=1) @ design])
 
     bounds = [(None, None)] * levels + [(0, None)] * len(names)
