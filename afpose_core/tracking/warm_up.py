@@ -18,6 +18,7 @@ from afpose_core.tracking.tracker import Tracker
 
 CAMERA = Camera(600.0, 600.0, 319.5, 239.5, (640, 480))
 DIAMETERS_AWAY = 4
+HALF_TURN = Pose(np.diag([1.0, -1.0, -1.0]), np.zeros(3))
 # A track is carried by its appearance only after its first few frames.
 TRACKED_FRAMES = 8
 
@@ -50,7 +51,10 @@ def warm_up_search_by_mesh(estimator: PoseEstimator) -> None:
         return
     image, depth = _rendered(body, places := [_place(body), _place(body, aside=0.8)])
     coloured = Observation.from_image(image, CAMERA, depth=depth)
-    estimator.pipeline.fit(coloured, Hypothesis.from_depth_pose(body, places[0]))
+    estimator.pipeline.fit(coloured, proposal := Hypothesis.from_depth_pose(body, places[0]))
+    # Some part of a heap is usually ambiguous, and its reason compares the mesh with itself.
+    flipped = Hypothesis.from_depth_pose(body, places[0] @ HALF_TURN)
+    estimator.pipeline.similar[body.name].reason(proposal, flipped)
     # A network finds nothing in a blank image, which leaves both instances to the search by mesh.
     blank, wall = _rendered(body, [])
     for metres in (depth, wall):
