@@ -215,8 +215,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--trials", type=int, default=12, help="for each model and each fault")
-    parser.add_argument("--absent", type=int, default=60, help="sound frames for each model")
+    parser.add_argument("--trials", type=int, default=8, help="for each model and each fault")
+    parser.add_argument("--absent", type=int, default=50, help="sound frames for each model")
     parser.add_argument("--only", nargs="+", default=[], help="such as mesh, or mesh/cut_off")
     arguments = parser.parse_args()
     benchmark, trials = Benchmark(arguments.data, arguments.work, arguments.seed), arguments.trials

@@ -66,6 +66,8 @@ def unit_fault(factor: float, body: Body, depth: DepthImage, distance: float) ->
     is_close = abs(of_depth - of_mesh) < CLEAR_LEAD
     if of_depth >= of_mesh:
         sentence = f"depth is {factor:.4g} times what it should be: {depth_cure}"
+        if max(factor, 1 / factor) < MAX_FOCAL_ERROR:
+            sentence += ", unless this is a similar object of another size"
         other = f", or if {body.name} is really {size}, {mesh_cure}"
         return Diagnosis(Cause.DEPTH_UNIT, sentence + other * is_close)
     sentence = (
