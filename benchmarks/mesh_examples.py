@@ -21,6 +21,7 @@ from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.rivals import is_same, shortfalls
+from afpose_core.inference.score import contest_conditions
 from afpose_core.inference.select import Placement, is_excluded
 from afpose_core.inference.shape import compared
 from afpose_core.inference.sizes import other_sizes
@@ -136,13 +137,13 @@ class Source:
 class Examples:
     """The features of `right` poses, and of `wrong` ones that no right one would displace.
 
-    Each of `pairs` has a right pose's shortfalls against a wrong one of the same place, and then
-    the features of both.
+    Each of `pairs` has the conditions of a contest, a right pose's shortfalls against a wrong one
+    of the same place, and the features of both.
     """
 
     right: list[Features] = field(default_factory=list)
     wrong: list[Features] = field(default_factory=list)
-    pairs: list[tuple[Features, Features, Features]] = field(default_factory=list)
+    pairs: list[tuple[frozenset[str], Features, Features, Features]] = field(default_factory=list)
 
 
 def collect(source: Source, absent: Source | None = None) -> Examples:
@@ -167,7 +168,10 @@ def collect(source: Source, absent: Source | None = None) -> Examples:
                 sizes = rng.choice(other_sizes(one.body), 2, replace=False)
                 copies = (pipeline.fit(observation, size.in_place_of(one)) for size in sizes)
                 rivals += [copy for copy in copies if not copy.reason]
-            examples.pairs += [(shortfalls(one, x), one.features, x.features) for x in rivals]
+            examples.pairs += [
+                (contest_conditions(one), shortfalls(one, x), one.features, x.features)
+                for x in rivals
+            ]
         wrong = [
             x
             for x in wrong

@@ -45,20 +45,15 @@ ABSENT_MESHES = {"plates": "004", "cups": "007", "linemod": "013"}
 UNDETECTABLE = 0.015
 # Poses down to this score are calibrated, if rivals leave them this share of it.
 LOW_SCORE, UNRIVALLED = 0.15, 0.85
+# The standard deviations of the weights' priors. Most contests are clear, and so need more room.
+SLACK, RIVAL_SLACK = 3.0, 8.0
 # A free part is this much in view.
 FREE = 0.9
 IMAGE_FEATURES = {
-    *("outline_off_image_edges", "outline_not_all_on_edges", "outline_off_all_edges"),
-    *("off_all_edges_on_one_side", "off_image_edges_on_one_side", "open_side"),
-    *("unmarked_leak", "unmarked_leak_on_one_side", "free_to_slide", "free_to_slide_in_image"),
-    *("inner_edges_unconfirmed", "steps_unconfirmed", "outline_of_other_size"),
-    *(
-        "outline_off_exact_edges",
-        "depth_beside_image",
-        "print_unconfirmed",
-        "print_contradicted",
-        "hue_unconfirmed",
-    ),
+    *("outline_off_image_edges", "outline_off_exact_edges", "outline_of_other_size", "open_side"),
+    *("off_all_edges_on_one_side", "off_image_edges_on_one_side", "unmarked_leak_on_one_side"),
+    *("free_to_slide", "free_to_slide_in_image", "inner_edges_unconfirmed", "steps_unconfirmed"),
+    *("depth_beside_image", "print_unconfirmed", "print_contradicted", "hue_unconfirmed"),
 }
 
 
@@ -72,14 +67,14 @@ def fit(examples: Mapping[str, Examples], *, without: str = "") -> list[Logistic
     poses += [(features, False) for one in kept for features in one.wrong]
     names = set.intersection(*(set(features) for features, _ in poses))
     in_colour = _fitted(poses, names, "colour", "depth_proposal")
-    pairs = []
-    for shortfalls, *both in (pair for one in kept for pair in one.pairs):
+    pairs = defaultdict(list)
+    for needs, shortfalls, *both in (pair for one in kept for pair in one.pairs):
         own = shortfalls | {"score": score_shortfall(*map(in_colour.log_odds, both))}
-        pairs += [(own, True), ({name: -value for name, value in own.items()}, False)]
+        pairs[needs] += [(own, True), ({name: -value for name, value in own.items()}, False)]
     return [
         in_colour,
         _fitted(poses, names - IMAGE_FEATURES, "depth_proposal"),
-        _fitted(pairs, pairs[0][0], "rival"),
+        *(_fitted(pairs[needs], pairs[needs][0][0], *needs) for needs in sorted(pairs, key=len)),
     ]
 
 
@@ -87,13 +82,9 @@ def _fitted(
     rows: list[tuple[Features, bool]], names: Collection[str], *needs: str
 ) -> LogisticWeights:
     rows = [({name: features[name] for name in names}, is_right) for features, is_right in rows]
-    return fit_weights(
-        rows,
-        None,
-        needs=needs,
-        slack=3 if "rival" not in needs else 8,
-        undetectable=UNDETECTABLE * ("rival" not in needs),
-    )
+    if "rival" in needs:
+        return fit_weights(rows, None, needs=needs, slack=RIVAL_SLACK)
+    return fit_weights(rows, None, needs=needs, slack=SLACK, undetectable=UNDETECTABLE)
 
 
 def selection_gains(
@@ -190,7 +181,11 @@ def main() -> None:
         documents = [one.model_dump(mode="json") for one in weights]
         MESH_SCORES.write_text(json.dumps(documents, indent=2) + "\n")
     for name in SETS:
-        print(name, dict(measure(sources[name], raised(fit(examples, without=name), gains))))
+        print(
+            name,
+            dict(measure(sources[name], raised(fit(examples, without=name), gains))),
+            flush=True,
+        )
     unseen = (measure(generated(work, seed), weights) for seed in UNSEEN_SEEDS)
     print("generated", dict(sum(unseen, Counter())))
 

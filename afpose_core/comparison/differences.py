@@ -45,12 +45,9 @@ def differences(first: Agreement, second: Agreement) -> dict[str, float]:
     unexplained, through = np.subtract(sums[0], sums[1])
     edges = _own_edges(first, second, corner, shape) - _own_edges(second, first, corner, shape)
     few = FEW_PIXELS + FEW_SHARE * max(one.pixels.counts.sum() for one in both)
-    # Blurred depth fills small holes and pockets, so their share says less there.
-    is_sharp, count = any(one.pixels.is_sharp for one in both), judged.sum() + few
+    count = judged.sum() + few
     features = {
         "unexplained_share": unexplained / count,
-        "unexplained_share_in_sharp_depth": is_sharp * unexplained / count,
-        "unexplained_share_of_whole": unexplained / (count + 20 * few),
         "unexplained_amount": np.arcsinh(unexplained / few),
         "seen_through_share": through / count,
         "seen_through_amount": np.arcsinh(through / few),

@@ -1,4 +1,7 @@
-"""Signs that a mesh at a pose is not what a frame shows. Each is zero at best."""
+"""Signs that a mesh at a pose is not what a frame shows. Each is zero at best.
+
+The constants inside a logarithm set the scale from which a feature grows more slowly.
+"""
 
 import numpy as np
 
@@ -18,7 +21,7 @@ CLEARLY_APART = 0.04
 EXACT_REACH = 0.8
 # Real cameras get this share of an object's readings wrong.
 STRAY_SHARE = 0.01
-_AXES = np.column_stack([f(np.arange(SIDES // 2) * 2 * np.pi / SIDES) for f in (np.cos, np.sin)])
+_AXES = np.array([part(np.arange(SIDES) * 2 * np.pi / SIDES) for part in (np.cos, np.sin)])
 
 
 def surface_features(agreement: DepthAgreement) -> dict[str, float]:
@@ -33,21 +36,15 @@ def surface_features(agreement: DepthAgreement) -> dict[str, float]:
     residual = float(np.abs(pixels.residuals[confirmed]).sum() / on)
     relief = _relief(agreement.readings(300), diameter)
     features = {
-        "unconfirmed": -np.log(on / total),
         "not_in_view": -np.log(unhidden / total),
         "near_misses": counts[NEAR] / unhidden,
-        "near_misses_in_sharp_depth": counts[NEAR] / unhidden * pixels.is_sharp,
         "seen_through": _beyond_strays(len(through) / unhidden),
         "seen_far_through": _beyond_strays((through > apart).sum() / unhidden),
-        "occluded": len(in_front) / total,
         "embedded": _beyond_strays((in_front < apart).sum() / total),
         "hidden_with_no_step": _beyond_strays(pixels.flush / total),
-        "on_scenery": (pixels.on_scenery & confirmed).sum() / on,
         "residual_to_noise": np.log1p(residual / agreement.noise),
         "residual_to_size": np.log1p(residual / diameter / 0.004),
         "residual_to_relief": np.log1p(residual / relief),
-        "smooth_shape": np.log1p(0.02 * diameter / (relief + 0.002 * diameter)),
-        "coarse_depth": np.log1p(tolerance / diameter / 0.02),
         "few_pixels": np.log1p(400 / on),
     }
     return {name: float(value) for name, value in features.items()}
@@ -64,11 +61,9 @@ def outline_features(agreement: DepthAgreement, hull: Array) -> dict[str, float]
             count / ((agreement.projection.edges.kinds == OUTLINE).sum() + 1)
         ),
         "outline_off_depth_edges": 1 - on_steps[outline].sum() / count,
-        "no_drop": 1 - beside.drops[outline].sum() / count,
         "no_drop_on_one_side": _worst_side(beside.edges, 1 - np.maximum(on_steps, beside.drops)),
-        "leak": beside.continues[outline].sum() / count,
         "leak_on_one_side": _worst_side(beside.edges, leaks),
-        "plain_outline": np.log1p(4 * np.pi * agreement.pixels.counts.sum() / count**2 * 4),
+        "plain_outline": np.log1p(16 * np.pi * agreement.pixels.counts.sum() / count**2),
         "sunken": _sunken(agreement, hull),
         "free_to_slide_in_depth": _freedom(agreement, np.maximum(on_steps, beside.drops)),
     }
@@ -92,22 +87,18 @@ def image_features(agreement: Agreement, *, is_moving: bool) -> dict[str, float]
     if not is_moving:
         usual = depth.frame.image_offset * depth.projection.level.camera.fx
         misalignment = min(np.square(agreement.offset - x).sum() for x in (0, usual))
-    off_edges = (missing[outline].sum() + 1) / count
+    exact = support(*agreement.lines, EXACT_REACH)
+    # Growth counts from a fifth of a pixel, but less for an object that spans very many.
+    other_size = min(max(growth - 0.2, 0), 1.5, 60 * growth * depth.pixel_size / depth.diameter)
     features = {
-        "outline_off_image_edges": off_edges,
-        "outline_off_exact_edges": 1
-        - support(*agreement.lines, EXACT_REACH)[outline].sum() / count,
-        "outline_not_all_on_edges": np.log1p(off_edges / 0.05),
-        "outline_off_all_edges": unseen[outline].sum() / count,
+        "outline_off_image_edges": (missing[outline].sum() + 1) / count,
+        "outline_off_exact_edges": 1 - exact[outline].sum() / count,
         "off_all_edges_on_one_side": _worst_side(edges, unseen),
         "off_image_edges_on_one_side": _worst_side(edges, missing),
-        "unmarked_leak": leaks[outline].sum() / count,
         "unmarked_leak_on_one_side": _worst_side(edges, leaks),
         "inner_edges_unconfirmed": (missing[inner].sum() + count / 10) / (inner.sum() + count / 5),
         "steps_unconfirmed": unseen[steps].sum() / (steps.sum() + count / 5),
-        "outline_of_other_size": min(
-            max(growth - 0.2, 0), 1.5, 60 * growth * depth.pixel_size / depth.diameter
-        ),
+        "outline_of_other_size": other_size,
         "depth_beside_image": np.log1p(misalignment / 9),
         "free_to_slide": _freedom(depth, 1 - unseen),
         "free_to_slide_in_image": _freedom(depth, 1 - missing),
@@ -139,20 +130,26 @@ def _freedom(agreement: DepthAgreement, confirmed: Array) -> float:
 
     A rail matches a part of a longer rail everywhere, except at its ends.
     """
-    shown, every = agreement.beside.edges, agreement.projection.edges
-    held = np.square(np.square(shown.outward @ _AXES.T)).T @ (confirmed * (shown.kinds == OUTLINE))
-    whole = np.square(np.square(every.outward @ _AXES.T)).T @ (every.kinds == OUTLINE)
+    held, whole = _by_side(agreement, confirmed).reshape(2, 2, -1).sum(axis=1)
     return float(-np.log(((held + 0.05 * whole) / (1.05 * whole + 1)).min()))
 
 
 def _open_side(agreement: DepthAgreement, confirmed: Array) -> float:
-    shown, every = agreement.beside.edges, agreement.projection.edges
-    axes = np.vstack([_AXES, -_AXES])
-    held = np.square(np.square((shown.outward @ axes.T).clip(0))).T @ (
-        confirmed * (shown.kinds == OUTLINE)
-    )
-    whole = np.square(np.square((every.outward @ axes.T).clip(0))).T @ (every.kinds == OUTLINE)
+    """Return the largest share of one side of the outline that is hidden or not confirmed."""
+    held, whole = _by_side(agreement, confirmed)
     return float(1 - (held / (whole + 1)).min())
+
+
+def _by_side(agreement: DepthAgreement, confirmed: Array) -> Array:
+    """Return how much outline faces each way (2, SIDES): that which is confirmed, and all."""
+    parts = (agreement.beside.edges, confirmed), (agreement.projection.edges, 1.0)
+    return np.array(
+        [
+            (weights * (edges.kinds == OUTLINE))
+            @ np.square(np.square((edges.outward @ _AXES).clip(0)))
+            for edges, weights in parts
+        ]
+    )
 
 
 def _relief(points: Array, diameter: float) -> float:

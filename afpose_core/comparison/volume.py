@@ -18,7 +18,7 @@ MARGIN = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Volume:
+class Solid:
     """Which cells of a grid over `bounds` are `solid`, and the centres (n, 3) of some of those.
 
     It is carved from views, so the mesh need not be closed. Thin walls have no solid cells.
@@ -29,7 +29,7 @@ class Volume:
     points: Array
 
     @classmethod
-    def from_mesh(cls, mesh: Mesh, diameter: float) -> Volume:
+    def from_mesh(cls, mesh: Mesh, diameter: float) -> Solid:
         """Take a mesh whose origin is its centre."""
         bounds = mesh.bounds + np.array([[-1e-9], [1e-9]])
         cells = np.indices((CELLS,) * 3).reshape(3, -1).T
@@ -45,7 +45,7 @@ class Volume:
         chosen = np.random.default_rng(0).permutation(left)[:POINTS]
         return cls(bounds, solid.reshape((CELLS,) * 3), centres[chosen])
 
-    def share_inside(self, other: Volume, other_from_own: Pose) -> float:
+    def share_inside(self, other: Solid, other_from_own: Pose) -> float:
         """Return the share of this volume that lies within another."""
         low, high = other.bounds
         cells = np.floor((other_from_own.apply(self.points) - low) / (high - low) * CELLS)

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from afpose_core.arrays import Array
 from afpose_core.geometry.camera import Camera
@@ -19,7 +16,6 @@ FOCAL = 280
 WINDOW = np.array([(row, column) for row in range(-2, 3) for column in range(-2, 3)])
 WINDOW = WINDOW[(WINDOW.sum(axis=1) % 2 == 0)]
 MIN_NEIGHBOURS = 5
-SMOOTH, FLAT = np.cos(np.radians([12, 25]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,28 +51,6 @@ class Cloud:
         place = depth.colour_from_depth
         return cls(place.apply(points.T[sure]), normals.T[sure] @ place.rotation.T)
 
-    def without_planes(self, *, spacing: float, wider_than: float) -> Cloud:
-        """Drop each connected, flat surface that is too wide to be the object's."""
-        first, second = (
-            KDTree(self.points, balanced_tree=False)
-            .query_pairs(1.6 * spacing, output_type="ndarray")
-            .T
-        )
-        normals = self.normals[first]
-        steps = _dot(normals, self.points[first] - self.points[second])
-        linked = (_dot(normals, self.normals[second]) > SMOOTH) & (np.abs(steps) < 0.4 * spacing)
-        links = np.ones(linked.sum(), bool), (first[linked], second[linked])
-        patches = connected_components(coo_array(links, (len(self),) * 2), directed=False)[1]
-        kept = np.ones(len(self), bool)
-        for patch in np.flatnonzero(np.bincount(patches) > wider_than / spacing):
-            part = self[members := np.flatnonzero(patches == patch)]
-            offsets = part.points - part.points.mean(axis=0)
-            across, _, along = np.linalg.eigh(offsets.T @ offsets)[1].T
-            flat = (np.abs(part.normals @ across) > FLAT) & (np.abs(offsets @ across) < spacing)
-            if flat.any() and np.ptp(offsets[flat] @ along) > wider_than:
-                kept[members[flat]] = False
-        return self[kept]
-
 
 @lru_cache(maxsize=8)
 def _rays(camera: Camera, stride: int) -> Array:
@@ -105,7 +79,3 @@ def _normals(points: Array, around: Array, radius: float) -> tuple[Array, Array]
     normals = np.array([a, b, -1 - a * slopes[0] - b * slopes[1]])
     sure = (counts >= MIN_NEIGHBOURS) & (determinant > 0.01 * (xx + yy) ** 2)
     return normals / np.linalg.norm(normals, axis=0), sure
-
-
-def _dot(first: Array, second: Array) -> Array:
-    return np.asarray(np.einsum("pk,pk->p", first, second))

@@ -35,6 +35,12 @@ def conditions(hypothesis: Hypothesis) -> frozenset[str]:
     return frozenset(met)
 
 
+def contest_conditions(hypothesis: Hypothesis) -> frozenset[str]:
+    """Blurred depth fills small holes and rounds off pins, so edges count for more there."""
+    is_sharp = hypothesis.agreement is not None and hypothesis.agreement.depth.pixels.is_sharp
+    return frozenset(("rival", "sharp_depth") if is_sharp else ("rival",))
+
+
 class Scorer:
     """Scores with the most specific weights that apply. A body's `own` replace general ones."""
 
@@ -56,7 +62,7 @@ class Scorer:
         self, first: Hypothesis, second: Hypothesis, shortfalls: Mapping[str, float]
     ) -> float:
         """Return the log odds that `first` is right and not `second`, from how it falls short."""
-        weights = self.weights_for(conditions(first) & {"colour"} | {"rival"})
+        weights = self.weights_for(contest_conditions(first))
         lead = first.is_expected - second.is_expected
         return weights.log_odds(shortfalls) + EXPECTED_MARGIN * lead
 

@@ -9,7 +9,7 @@ from afpose_core.arrays import Array
 from afpose_core.comparison.agreement import DepthAgreement
 from afpose_core.comparison.frame import DenseFrame, Level
 from afpose_core.comparison.projection import Projection
-from afpose_core.comparison.volume import Volume
+from afpose_core.comparison.volume import Solid
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.body import Body
 from afpose_core.render.simplify import simplified
@@ -61,5 +61,5 @@ def surface_points(body: Body) -> Array:
 
 
 @once_for_each_body
-def volume(body: Body) -> Volume:
-    return Volume.from_mesh(light_mesh(body), body.diameter)
+def volume(body: Body) -> Solid:
+    return Solid.from_mesh(light_mesh(body), body.diameter)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.shape import light_mesh, once_for_each_body
@@ -29,37 +28,31 @@ type Margin = Callable[[Hypothesis, Hypothesis, bool], float]
 
 @dataclass(frozen=True, eq=False)
 class OtherSize:
-    """A stretched copy of a body, and the `motion` that lays it on the body."""
+    """A stretched copy of a body, about the same centre."""
 
     kind: str
     body: Body
-    motion: Pose
 
     def in_place_of(self, hypothesis: Hypothesis) -> Hypothesis:
-        return Hypothesis.from_depth_pose(self.body, hypothesis.pose @ self.motion)
+        return Hypothesis.from_depth_pose(self.body, hypothesis.pose)
 
 
 @once_for_each_body
 def other_sizes(body: Body) -> list[OtherSize]:
-    """Return the body made longer and shorter at either end, and thicker and thinner."""
+    """Return the body made longer and shorter at either end, and thicker and thinner.
+
+    Only one half is stretched, since a longer bolt has the same head.
+    """
     mesh, sizes = light_mesh(body), []
     axis = np.linalg.eigh(np.cov(mesh.sample_points(500).T))[1][:, 2]
     places = mesh.vertices @ axis
-    along = np.outer(places, axis)
-    for growth, length, width in (
-        (SIZE_STEP - 1, "longer", "thicker"),
-        (1 / SIZE_STEP - 1, "shorter", "thinner"),
-    ):
-        stretched, widened = (
-            replace(mesh, vertices=mesh.vertices + growth * part)
-            for part in (along, mesh.vertices - along)
-        )
-        first, second = (
-            Body(body.name, np.zeros(3), body.diameter, mesh=x) for x in (stretched, widened)
-        )
-        ends = (Pose(np.eye(3), -growth * end * axis) for end in (places.min(), places.max()))
-        sizes += [OtherSize(length, first, motion) for motion in ends]
-        sizes.append(OtherSize(width, second, Pose.identity()))
+    offsets = 2 * places - places.min() - places.max()
+    across = mesh.vertices - np.outer(places, axis)
+    moves = np.outer(offsets.clip(min=0), axis), np.outer(offsets.clip(max=0), axis), across
+    for scale, length, width in ((SIZE_STEP, *KINDS[::2]), (1 / SIZE_STEP, *KINDS[1::2])):
+        for kind, move in zip((length, length, width), moves, strict=True):
+            other = replace(mesh, vertices=mesh.vertices + (scale - 1) * move)
+            sizes.append(OtherSize(kind, Body(body.name, np.zeros(3), body.diameter, mesh=other)))
     return sizes
 
 
