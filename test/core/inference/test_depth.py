@@ -93,7 +93,7 @@ def test_depth_from_a_camera_beside_the_colour_one(meshed):
 
 @pytest.mark.parametrize(
     ("factor", "fault"),
-    [(1000, "units"), (0.001, "units"), (4, "units"), (0, "no readings")],
+    [(1000, "unit 0.001"), (0.001, "unit 1000"), (4, "unit 0.25"), (0, "no readings")],
 )
 def test_depth_that_cannot_be_right_changes_nothing(meshed, factor, fault):
     (without,), (found,) = (meshed.estimate(IMAGE, CAMERA, d) for d in (None, DEPTH * factor))
