@@ -37,7 +37,11 @@ class Projection:
 
     @classmethod
     def from_pose(cls, mesh: Mesh, pose: Pose, level: Level) -> Projection:
-        camera = level.camera
+        # Each other layout of these arrays would compile the kernels again.
+        camera, pose = (
+            level.camera,
+            Pose(pose.rotation.astype(float, "C"), pose.translation.astype(float)),
+        )
         normals, faces = mesh.face_normals, mesh.guessed_faces
         left, top, right, bottom = _bounds(
             mesh.vertices, pose.rotation, pose.translation, level.intrinsics, *camera.known_size

@@ -25,6 +25,7 @@ class RecognitionAction:
 
     def __init__(self, node: Any, ask: Callable[[float, Reply], None]) -> None:
         self._node, self._ask = node, ask
+        self._answers: dict[int, Future] = {}
         ActionServer(
             node,
             ObjectRecognition,
@@ -41,18 +42,20 @@ class RecognitionAction:
                 "Refusing a goal: filter_limits must be x_min, x_max, y_min, y_max, z_min, z_max"
             )
             return GoalResponse.REJECT
-        return GoalResponse.ACCEPT
-
-    async def _execute(self, handle: Any) -> Any:
+        # A client may trigger its camera as soon as it hears that the goal is accepted, which is
+        # before the goal is executed.
         executor = self._node.executor
-        future = Future(executor=executor)
+        future = self._answers[id(goal)] = Future(executor=executor)
 
         def reply(answer: Answer) -> None:
             future.set_result(answer)
             executor.wake()
 
         self._ask(time.monotonic(), reply)
-        answer = await future
+        return GoalResponse.ACCEPT
+
+    async def _execute(self, handle: Any) -> Any:
+        answer = await self._answers.pop(id(handle.request))
         frame, result = answer.frame, answer.result
         if result is None:
             handle.abort()
