@@ -11,7 +11,7 @@ from afpose_core.observation import Observation
 from afpose_core.solving.contours import Contours
 from afpose_core.solving.solver import Belief, fuse
 
-OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 224, 160, 12
+OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 320, 320, 12
 # The refiner's mask is read this many diameters inside the outline.
 INSET = 0.04
 
