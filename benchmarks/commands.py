@@ -36,8 +36,7 @@ def repeated(dataset: Dataset, count: int, root: Path) -> list[Path]:
     for name in ("gt.yml", "info.yml"):
         entries = yaml.load((source / name).read_text(), yaml.CSafeLoader)
         (scene / name).write_text(yaml.dump({n: entries[f.number] for n, f in enumerate(frames)}))
-    for split in ("train", "test"):
-        (scene / f"{split}.txt").write_text("\n".join(f"{number:04}" for number in range(count)))
+    (scene / "test.txt").write_text("\n".join(f"{number:04}" for number in range(count)))
     return sorted((scene / "rgb").iterdir())
 
 
@@ -83,7 +82,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("linemod", type=Path)
     parser.add_argument("--frames", type=int, nargs="+", default=[30, 3000])
-    parser.add_argument("--skip", nargs="*", default=[], help="commands to leave out")
+    parser.add_argument("--only", nargs="+", metavar="COMMAND", help="default: every command")
     arguments, cells = parser.parse_args(), {}
     manifest = SavedModel.load(arguments.model).manifest
     dataset = dataset_for_model(arguments.linemod, manifest, split="test")
@@ -91,7 +90,7 @@ def main() -> None:
     for count in arguments.frames:
         with TemporaryDirectory() as folder:
             for name, words in commands(arguments.model, dataset, count, Path(folder)).items():
-                if words[0] not in arguments.skip:
+                if words[0] in (arguments.only or words[:1]):
                     seconds, megabytes = measured(words, Path(folder, "log"))
                     cells.setdefault(name, []).append(f"{seconds:.1f} s, {megabytes:.0f} MB")
                     print(name, cells[name][-1], file=sys.stderr)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from scipy.stats import binomtest, bootstrap
+from scipy.special import ndtri
 
 from afpose_core.arrays import Array
 
@@ -13,8 +13,11 @@ MIN_VALUES = 5
 
 def share_interval(count: int, total: int) -> list[float]:
     """Return Wilson's interval, which stays wide when a few frames all agree."""
-    interval = binomtest(count, total).proportion_ci(method="wilson")
-    return [float(interval.low), float(interval.high)]
+    # SciPy has it too, but importing its statistics takes longer than writing a report.
+    z = float(ndtri(0.975))
+    middle, half = count + z**2 / 2, z * (count * (total - count) / total + z**2 / 4) ** 0.5
+    low, high = ((middle + side * half) / (total + z**2) for side in (-1, 1))
+    return [low if count else 0.0, high if count < total else 1.0]
 
 
 def bootstrap_interval(
@@ -24,6 +27,8 @@ def bootstrap_interval(
 
     It takes each series and an `axis`.
     """
+    from scipy.stats import bootstrap
+
     if len(series[0]) < MIN_VALUES:
         return None
     result = bootstrap(

@@ -1,27 +1,31 @@
 """Errors between an estimated and a true pose, in metres, radians and pixels."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
-from scipy.spatial import KDTree
 
 from afpose_core.arrays import Array
+from afpose_core.evaluation.nearest import nearest_distances
 from afpose_core.geometry import Camera, Pose, Symmetries
 from afpose_core.geometry.rotations import angle_between
 
 # BOP samples a continuous symmetry so that no vertex moves over 1% of the diameter in a step.
 BOP_SYMMETRY_STEPS = 315
+PROBES = 6
 WRONG_DIAMETERS, WRONG_ANGLE = 0.3, np.radians(20)
 
 
 def add(estimate: Pose, truth: Pose, points: Array) -> float:
     """The mean distance between each point's two places."""
-    return float(_distances(estimate.apply(points), truth.apply(points)).mean())
+    offsets = (estimate.rotation - truth.rotation) @ points.T
+    offsets += (estimate.translation - truth.translation)[:, None]
+    return float(np.sqrt(np.einsum("kp,kp->p", offsets, offsets)).mean())
 
 
 def add_s(estimate: Pose, truth: Pose, points: Array) -> float:
     """The mean distance from each true point to the nearest estimated one."""
-    # For points that lie off the surface, this tree is up to six times as fast as the default.
-    tree = KDTree(estimate.apply(points), 64, compact_nodes=False, balanced_tree=False)
-    return float(tree.query(truth.apply(points), workers=-1)[0].mean())
+    return float(nearest_distances(truth.apply(points), estimate.apply(points)).mean())
 
 
 def translation_error(estimate: Pose, truth: Pose) -> float:
@@ -54,29 +58,57 @@ def projection_error(estimate: Pose, truth: Pose, points: Array, camera: Camera)
     return float(_distances(first, second).mean())
 
 
-def mssd(estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries) -> float:
-    """BOP's maximum surface distance, under the symmetry that makes it least."""
-    placed = estimate.apply(points)
-    return min(
-        float(_distances(placed, t.apply(points)).max()) for t in _equivalents(truth, symmetries)
-    )
+def mssd(
+    estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries, *, limit: float = np.inf
+) -> float:
+    """BOP's maximum surface distance, under the symmetry that makes it least, or else `limit`."""
+    return _least_maximum(estimate, truth, points, symmetries, np.asarray, limit)
 
 
 def mspd(
-    estimate: Pose, truth: Pose, points: Array, symmetries: Symmetries, camera: Camera
+    estimate: Pose,
+    truth: Pose,
+    points: Array,
+    symmetries: Symmetries,
+    camera: Camera,
+    *,
+    limit: float = np.inf,
 ) -> float:
-    """BOP's maximum projection distance, under the symmetry that makes it least."""
-    pixels = camera.project(estimate.apply(points))
-    return min(
-        float(_distances(pixels, camera.project(one.apply(points))).max())
-        for one in _equivalents(truth, symmetries)
+    """BOP's maximum projection distance, under the symmetry that makes it least, or `limit`."""
+    return _least_maximum(estimate, truth, points, symmetries, camera.project, limit)
+
+
+def _least_maximum(
+    estimate: Pose,
+    truth: Pose,
+    points: Array,
+    symmetries: Symmetries,
+    seen: Callable[[Array], Array],
+    limit: float,
+) -> float:
+    """A few points give each symmetry a lower bound, which rules out nearly all of them."""
+    (rotations, translations), probes = (
+        _transforms(symmetries),
+        points[:: -(-len(points) // PROBES)],
     )
+    moved = (rotations.reshape(-1, 3) @ probes.T).reshape(len(rotations), 3, -1).transpose(0, 2, 1)
+    theirs = seen(truth.apply((moved + translations[:, None]).reshape(-1, 3)))
+    ours = np.tile(seen(estimate.apply(probes)), (len(rotations), 1))
+    bounds = _distances(ours, theirs).reshape(len(rotations), -1).max(axis=1)
+    if bounds.min() >= limit:
+        return limit
+    ours = seen(estimate.apply(points))
+    for index in np.argsort(bounds):
+        if bounds[index] >= limit:
+            break
+        equivalent = truth @ Pose(rotations[index], translations[index])
+        limit = min(limit, float(_distances(ours, seen(equivalent.apply(points))).max()))
+    return limit
 
 
-def _equivalents(pose: Pose, symmetries: Symmetries) -> list[Pose]:
-    return [
-        pose @ Pose(*pair) for pair in zip(*symmetries.transforms(BOP_SYMMETRY_STEPS), strict=True)
-    ]
+@lru_cache(maxsize=64)
+def _transforms(symmetries: Symmetries) -> tuple[Array, Array]:
+    return symmetries.transforms(BOP_SYMMETRY_STEPS)
 
 
 def _distances(first: Array, second: Array) -> Array:

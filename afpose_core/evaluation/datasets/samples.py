@@ -1,13 +1,15 @@
 """Which of a dataset's instances count, and the meshes that they are scored with."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
+from afpose_core.arrays import Array
 from afpose_core.datasets import Dataset, Frame, KnownObject
 from afpose_core.errors import DatasetError
 from afpose_core.evaluation.scoring import Sample, Truth
@@ -87,14 +89,17 @@ def dataset_samples(
     if depth and not any(frame.depth_path for frame in dataset.frames):
         raise DatasetError(f"the split {dataset.split!r} of {dataset.root} has no depth images")
     numbers: dict[int, int] = defaultdict(int)
-    for frame in dataset.frames:
-        if targets is None or (frame.scene, frame.number) in targets:
-            numbers[frame.scene] += 1
-            wanted = None if targets is None else targets[frame.scene, frame.number]
-            stamp = (numbers[frame.scene] - 1) * FRAME_NANOSECONDS
-            sample = frame_sample(dataset, frame, depth, wanted, stamp)
-            # Labels that leave some instances out can still say that a frame holds nothing.
-            yield replace(sample, is_complete=complete_truth or frame.is_background)
+    with ThreadPoolExecutor(1) as aside:
+        for frame in dataset.frames:
+            if targets is None or (frame.scene, frame.number) in targets:
+                numbers[frame.scene] += 1
+                wanted = None if targets is None else targets[frame.scene, frame.number]
+                stamp = (numbers[frame.scene] - 1) * FRAME_NANOSECONDS
+                # Depth is decoded once, while the image is.
+                read_depth = aside.submit(frame.read_depth).result
+                sample = frame_sample(dataset, frame, depth, wanted, stamp, read_depth)
+                # Labels that leave some instances out can still say that a frame holds nothing.
+                yield replace(sample, is_complete=complete_truth or frame.is_background)
 
 
 def frame_sample(
@@ -103,6 +108,7 @@ def frame_sample(
     depth: bool = False,
     wanted: dict[int, int] | None = None,
     stamp: int = 0,
+    read_depth: Callable[[], Array | None] | None = None,
 ) -> Sample:
     """An instance counts if it is among the `wanted` most visible, or else a tenth visible."""
     truths = []
@@ -117,7 +123,8 @@ def frame_sample(
         name = dataset.objects[one.object_id].name
         truths.append(Truth(name, one.pose, f"{frame.scene} {index}", one.visible_fraction, counts))
     name = frame.image_path.relative_to(dataset.root).as_posix()
-    observe = partial(_observe, frame, depth, stamp)
+    read_depth = read_depth or frame.read_depth
+    observe = partial(_observe, frame, read_depth if depth else lambda: None, stamp)
     return Sample(
         name,
         frame.scene,
@@ -126,11 +133,11 @@ def frame_sample(
         tuple(truths),
         observe,
         stamp,
-        read_depth=frame.read_depth,
+        read_depth=read_depth,
         is_stamp_recorded=False,
     )
 
 
-def _observe(frame: Frame, depth: bool, stamp: int) -> Observation:
-    metres = frame.read_depth() if depth else None
-    return Observation.from_image(frame.read_image(), frame.camera, stamp=stamp / 1e9, depth=metres)
+def _observe(frame: Frame, read_depth: Callable[[], Array | None], stamp: int) -> Observation:
+    image = frame.read_image()
+    return Observation.from_image(image, frame.camera, stamp=stamp / 1e9, depth=read_depth())

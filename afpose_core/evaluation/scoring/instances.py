@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.datasets import KnownObject
 from afpose_core.evaluation import metrics
+from afpose_core.evaluation.nearest import in_compact_blocks
 from afpose_core.evaluation.scoring.bop import MAX_VERTICES, extreme_points
 from afpose_core.evaluation.scoring.matching import MAX_DISTANCE, match
 from afpose_core.evaluation.scoring.samples import Sample, Truth
@@ -94,9 +96,10 @@ def score_sample(
             )
 
 
+@lru_cache(maxsize=64)
 def judged_points(known: KnownObject) -> Array:
     """Return the vertices that ADD and ADD-S are averaged over."""
-    return known.mesh.vertices[:: -(-len(known.mesh.vertices) // MAX_VERTICES)]
+    return in_compact_blocks(known.mesh.vertices[:: -(-len(known.mesh.vertices) // MAX_VERTICES)])
 
 
 def measure(

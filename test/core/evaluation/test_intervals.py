@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
-from afpose_core.evaluation.intervals import bootstrap_interval
+from afpose_core.evaluation.intervals import bootstrap_interval, share_interval
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 1), (0, 9), (3, 7), (40, 40), (990, 1000)])
+def test_a_shares_interval_is_scipys(count, total):
+    expected = binomtest(count, total).proportion_ci(method="wilson")
+    assert share_interval(count, total) == pytest.approx(list(expected))
 
 
 def test_a_bootstrap_interval_matches_the_binomial():
