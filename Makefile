@@ -28,7 +28,8 @@ demo: .venv/demo-ready
 	$(BIN)/afpose demo
 
 # The tests start many processes, and each would compile the libraries again without bytecode.
-test: lint
+test: .venv/test-ready
+	$(MAKE) --jobs=2 lint .venv/kernels-ready
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/test-ready
@@ -43,6 +44,11 @@ $(BIN)/python:
 
 .venv/demo-ready: setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet $(DEMO_PACKAGES)
+	$(BIN)/python -m afpose_ros.precompile
+	touch $@
+
+.venv/kernels-ready: .venv/test-ready
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m afpose_ros.precompile
 	touch $@
 
 .venv/test-ready: setup.py | $(BIN)/python

@@ -1,7 +1,9 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from afpose_core.datasets import load_dataset
@@ -14,11 +16,27 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """Lock a folder by its name. Parallel workers share it, so what it holds is made only once."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    @contextmanager
+    def locked(name):
+        with FileLock(root / f"{name}.lock"):
+            (root / name).mkdir(exist_ok=True)
+            yield root / name
+
+    return locked
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache(shared_folder):
     # Hugging Face's cache stays the user's, so that ImageNet weights are fetched only once.
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    with shared_folder("cache") as folder:
+        os.environ["XDG_CACHE_HOME"] = str(folder)
 
 
 @pytest.fixture(scope="session")

@@ -8,33 +8,48 @@ import sys
 import venv
 from importlib.metadata import version
 
+import numpy as np
 import PIL.Image
 import pytest
 
 from afpose_core.files.images import write_image
 from support import REPOSITORY
+from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, board_frame, view_of
 from support.typesupport import colcon
 
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+BUILT_ANEW = "self_alignment."
 
-@pytest.fixture
-def source(tmp_path):
+
+def copy_source(target, library):
+    """The build's `library` folder starts with most kernels, which take a minute to compile."""
     ignored = shutil.ignore_patterns(
         ".*", "build", "install", "log", "*.egg-info", "__pycache__", "*.partial"
     )
-    copy = shutil.copytree(REPOSITORY, tmp_path / "src" / "afpose", ignore=ignored)
+    copy = shutil.copytree(REPOSITORY, target, ignore=ignored)
     shutil.rmtree(copy / "models")
+    for path in REPOSITORY.glob("afpose_*/**/*.nb[ic]"):
+        if not path.name.startswith(BUILT_ANEW):
+            (kept := library / path.relative_to(REPOSITORY)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            shutil.copy(path, kept)
     return copy
 
 
-def test_the_demo_runs_from_an_installed_wheel(source, tmp_path):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
-    subprocess.run(
-        [*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")],
-        check=True,
-    )
-    shutil.rmtree(source)
+@pytest.fixture(scope="session")
+def wheel(shared_folder):
+    with shared_folder("wheel") as folder:
+        if not any(folder.glob("*.whl")):
+            source = copy_source(folder / "src", folder / "src" / "build" / "lib")
+            subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, source], check=True)
+            shutil.rmtree(source)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_demo_runs_from_an_installed_wheel(wheel, tmp_path):
+    subprocess.run([*PIP, "install", "--no-deps", "--target", tmp_path / "site", wheel], check=True)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     where = subprocess.check_output(
         [sys.executable, "-c", "import afpose_ros as a; print(a.__file__)"], **options
@@ -52,19 +67,10 @@ def test_the_demo_runs_from_an_installed_wheel(source, tmp_path):
     assert PIL.Image.open(tmp_path / "afpose_demo.gif").n_frames == 8
 
 
-def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(source, tmp_path):
+def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(wheel, tmp_path):
     venv.create(home := tmp_path / "venv")
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
-    install = (
-        "--python",
-        home / "bin" / "python",
-        "install",
-        "--no-compile",
-        *tmp_path.glob("*.whl"),
-    )
-    subprocess.run([*pip, *install], cwd=tmp_path, check=True)
-    shutil.rmtree(source)
+    install = "--python", home / "bin" / "python", "install", "--no-compile", wheel
+    subprocess.run([*PIP, *install], cwd=tmp_path, check=True)
     sizes = [(path.suffix, path.stat().st_size) for path in (home / "lib").rglob("*")]
     # Bytecode, which pip usually adds, is about as large as the source again.
     assert sum(size * (1 + (suffix == ".py")) for suffix, size in sizes) < 1000e6
@@ -72,10 +78,12 @@ def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(source
     def afpose(*words):
         command = [home / "bin" / "afpose", *words]
         environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
         return subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
 
+    kernels = set(home.rglob("*.nbc"))
     (model,) = home.glob("lib/*/site-packages/afpose_ros/demo/model")
     write_image(tmp_path / "photo.png", board_frame(truth := view_of(0)))
     camera = "--camera", f"{CAMERA.fx},{CAMERA.fy},{CAMERA.cx},{CAMERA.cy}"
@@ -83,6 +91,15 @@ def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(source
         "detections"
     ]
     assert found["position_m"] == pytest.approx(truth.translation, abs=0.01)
+    assert afpose("import-mesh", model / "mesh_0.ply", "--units", "m", "--out", "own").stdout
+    image, depth = photograph(eye(), [on_table(0, 0, 0)])
+    write_image(tmp_path / "table.png", image)
+    (tmp_path / "depth").mkdir()
+    np.save(tmp_path / "depth" / "table.npy", depth)
+    by_mesh = afpose("predict", "own", "table.png", *camera, "--depth", "depth", "--json")
+    assert len(json.loads(by_mesh.stdout)["detections"]) == 1
+    # Neither kind of model had to compile anything for its first pose.
+    assert set(home.rglob("*.nbc")) == kernels
     for extra, words in {
         "train": ("train", "--mesh", model / "mesh_0.ply", "--units", "m"),
         "saliency": ("explain", model, "photo.png"),
@@ -110,9 +127,11 @@ def test_a_node_lists_its_parameters(node):
     assert b'  model:=""' in printed or b'  out:=""' in printed
 
 
-def test_colcon_installs_nodes_that_use_this_python_and_puts_afpose_on_the_path(source, tmp_path):
+def test_colcon_installs_nodes_that_use_this_python_and_puts_afpose_on_the_path(tmp_path):
+    source = copy_source(tmp_path / "src" / "afpose", tmp_path / "build/afpose_ros/build/lib")
     install = colcon(tmp_path)
     package = install / "afpose_ros"
+    assert any(package.rglob(f"{BUILT_ANEW}*.nbc"))
     for name in ("pose_node", "inpaint_node", "evaluate_node"):
         assert sys.prefix in (package / "lib" / "afpose_ros" / name).read_text().splitlines()[0]
     for folder in ("launch", "config"):

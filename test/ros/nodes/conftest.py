@@ -6,7 +6,6 @@ from itertools import count
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
-from filelock import FileLock
 from geometry_msgs.msg import PoseStamped
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
@@ -25,13 +24,11 @@ def own_domain():
 
 
 @pytest.fixture(scope="session")
-def built_messages(tmp_path_factory):
+def built_messages(shared_folder):
     """The environment of a full ROS. Parallel workers share one build."""
     if find_spec("vision_msgs"):
         return {}
-    folder = tmp_path_factory.getbasetemp()
-    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "messages"
-    with FileLock(folder.with_suffix(".lock")):
+    with shared_folder("messages") as folder:
         return load_messages(build_messages(folder))
 
 
