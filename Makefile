@@ -28,9 +28,10 @@ demo: .venv/demo-ready
 	$(BIN)/afpose demo
 
 # The tests start many processes, and each would compile the libraries again without bytecode.
+# Each worker has one core, on which the other's idle BLAS threads would spin.
 test: .venv/test-ready
 	$(MAKE) --jobs=2 lint .venv/kernels-ready
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .

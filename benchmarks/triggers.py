@@ -1,20 +1,16 @@
 """Print the figures of poses on request, from the real node and a dataset's RGB-D frames."""
 
-import os
 import time
 from argparse import ArgumentParser
-from contextlib import closing
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 
 from afpose_core.datasets import load_dataset
 from afpose_core.files.tables import markdown_table
-from afpose_ros.harness.cell import Cell
-from afpose_ros.harness.peer import Peer, isolate, node_process
+from afpose_ros.harness.cell import Cell, running_cell
 
 MAX_LAG, MAX_PAUSE, IDLE_SECONDS, STREAM_RATE = 0.5, 1.0, 10, 30
 
@@ -82,16 +78,8 @@ def main() -> None:
     frames = frames[:: max(1, len(frames) // arguments.scenes)][: arguments.scenes]
     scenes = [(one.read_image(), one.read_depth(), one.camera) for one in frames]
     truths = [np.array([x.pose.translation for x in one.instances]) for one in frames]
-    isolate()
-    namespace = f"/requests_{os.getpid()}"
-    parameters = {"model": str(arguments.model.resolve()), "continuous": False}
-    with (
-        TemporaryDirectory() as folder,
-        closing(Peer(namespace)) as peer,
-        node_process("pose_node", namespace, parameters, Path(folder, "log")) as process,
-    ):
-        (cell := Cell(peer)).wait_until_ready()
-        figures = measure(cell, psutil.Process(process.pid), scenes, truths, arguments.triggers)
+    with running_cell(arguments.model) as (cell, node):
+        figures = measure(cell, node, scenes, truths, arguments.triggers)
     print(markdown_table(["Figure", "Value"], ((k, f"{v:.3g}") for k, v in figures.items())))
 
 

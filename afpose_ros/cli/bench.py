@@ -1,22 +1,43 @@
 """`afpose bench`."""
 
+import logging
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
+from afpose_core.datasets import Dataset
 from afpose_core.errors import SettingsError
 from afpose_core.evaluation.datasets.naming import dataset_for_model
 from afpose_core.evaluation.timing.benchmark import WIDE_SIZE, benchmark
+from afpose_core.evaluation.timing.mesh_benchmark import (
+    benchmark_meshes,
+    dataset_case,
+    rendered_cases,
+)
 from afpose_core.extras import require_extra
 from afpose_core.files.tables import markdown_table
 from afpose_core.models.storage import SavedModel
 from afpose_ros.cli import options
 from afpose_ros.demo.run import has_ros
 
+FRAMES, MESH_FRAMES = 60, 3
+
+logger = logging.getLogger(__name__)
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
-    options.add_dataset(parser)
+    parser.epilog = "With no DATASET, a model from import-mesh is timed on renders of its meshes."
+    options.add_dataset(parser, required=False)
     parser.add_argument(
-        "--frames", type=options.number(int, 1), default=60, help="default: %(default)s"
+        "--frames",
+        type=options.number(int, 1),
+        help=f"default: {FRAMES}, or {MESH_FRAMES} for a model from import-mesh",
+    )
+    parser.add_argument(
+        "--meshes",
+        type=options.number(int, 1),
+        default=8,
+        help="how many are sought in the renders' case of many meshes; default: %(default)s",
     )
     group = parser.add_argument_group("the node, on a 30 Hz stream")
     group.add_argument(
@@ -41,13 +62,18 @@ def run(arguments: Namespace) -> None:
     model, runtime = SavedModel.load(arguments.model), options.runtime(arguments)
     if arguments.saliency:
         require_extra("saliency", "--saliency")
-    model.manifest.require_detector("network to time")
-    dataset = dataset_for_model(
-        arguments.dataset, model.manifest, split=arguments.split, objects=arguments.objects
-    )
-    if arguments.stream is None:
+    by_mesh, dataset = model.manifest.detector is None, None
+    if arguments.dataset:
+        dataset = dataset_for_model(
+            arguments.dataset, model.manifest, split=arguments.split, objects=arguments.objects
+        )
+    if by_mesh and arguments.stream is None:
+        figures = _search_by_mesh(model, dataset, arguments)
+    elif dataset is None:
+        raise SettingsError("give a DATASET: a trained model and --stream are timed on its frames")
+    elif arguments.stream is None:
         require_extra("saliency", "the baseline")
-        figures = benchmark(model, dataset, runtime, frames=arguments.frames)
+        figures = benchmark(model, dataset, runtime, frames=arguments.frames or FRAMES)
     elif has_ros():
         from afpose_ros.harness.stream_benchmark import Scenario, benchmark_stream
 
@@ -55,7 +81,7 @@ def run(arguments: Namespace) -> None:
             arguments.stream,
             arguments.instances,
             WIDE_SIZE if arguments.wide else None,
-            depth=arguments.depth,
+            depth=arguments.depth or by_mesh,
             fixed_frame=arguments.fixed_frame,
             come_and_go=arguments.come_and_go,
             saliency=arguments.saliency,
@@ -71,3 +97,21 @@ def run(arguments: Namespace) -> None:
             for key, value in figures.items()
         )
         print(markdown_table(["Figure", "Value"], rows), end="")
+
+
+def _search_by_mesh(
+    model: SavedModel, dataset: Dataset | None, arguments: Namespace
+) -> dict[str, Any]:
+    runtime, frames = options.runtime(arguments), arguments.frames or MESH_FRAMES
+    if dataset:
+        cases = {"search": (asked := dataset_case(dataset, frames=frames))}
+    else:
+        cases = rendered_cases(model, frames=frames, meshes=arguments.meshes)
+        asked = cases["bin"]
+    figures = benchmark_meshes(model, runtime, cases)
+    if not has_ros():
+        logger.warning("~/locate was not timed: source ROS 2, or install afpose's `ros` extra")
+        return figures
+    from afpose_ros.harness.locate_benchmark import benchmark_locate
+
+    return figures | benchmark_locate(model, runtime, asked)

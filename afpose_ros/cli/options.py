@@ -61,8 +61,16 @@ def add_objects(parser: Any) -> None:
     JobParameters.add_options(parser, "object")
 
 
-def add_dataset(parser: ArgumentParser, *, split: str | None = "test") -> None:
-    parser.add_argument("dataset", type=Path, metavar="DATASET", help="Linemod_preprocessed or BOP")
+def add_dataset(
+    parser: ArgumentParser, *, split: str | None = "test", required: bool = True
+) -> None:
+    parser.add_argument(
+        "dataset",
+        type=Path,
+        nargs=None if required else "?",
+        metavar="DATASET",
+        help="Linemod_preprocessed or BOP",
+    )
     add_objects(parser)
     if split:
         parser.add_argument("--split", default=split, help="default: %(default)s")

@@ -1,17 +1,22 @@
 """Playing a robot cell: a triggered camera, and a client that asks the pose node for poses."""
 
 import json
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import psutil
 from sensor_msgs.msg import Image as ImageMessage
 from std_srvs.srv import Trigger
 
 from afpose_core.arrays import Array, Image
 from afpose_core.errors import AfposeError
 from afpose_core.geometry import Camera
-from afpose_ros.harness.peer import Peer, depth_message, header_message
+from afpose_ros.harness.peer import Peer, depth_message, header_message, isolate, node_process
 
 READY_SECONDS, ANSWER_SECONDS = 180, 60
 
@@ -52,3 +57,20 @@ class Cell:
         if not self._peer.spin_until(future.done, ANSWER_SECONDS):
             raise AfposeError("the pose node did not answer ~/locate")
         return future.result().success, json.loads(future.result().message)
+
+
+@contextmanager
+def running_cell(model: Path, **parameters: object) -> Iterator[tuple[Cell, psutil.Process]]:
+    """Start a pose node that estimates only when asked, and yield once it is ready."""
+    isolate()
+    namespace = f"/cell_{os.getpid()}"
+    parameters |= {"model": str(model.resolve()), "continuous": False}
+    with (
+        TemporaryDirectory() as folder,
+        closing(Peer(namespace)) as peer,
+        node_process("pose_node", namespace, parameters, log := Path(folder, "log")) as process,
+    ):
+        cell = Cell(peer)
+        peer.wait_for_node(process, log)
+        cell.wait_until_ready()
+        yield cell, psutil.Process(process.pid)

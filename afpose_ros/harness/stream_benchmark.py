@@ -116,7 +116,8 @@ def benchmark_stream(
         raise SettingsError(f"--depth needs a dataset with depth, and {dataset.root} has none")
     known, namespace = dataset.objects[frame.instances[0].object_id], f"/bench_{os.getpid()}"
     parameters = {"model": str(model.folder), "object": known.name, **asdict(runtime)}
-    parameters |= {"mesh": str(known.mesh_path), "units": "mm"}
+    if model.manifest.detector:
+        parameters |= {"mesh": str(known.mesh_path), "units": "mm"}
     parameters |= {"fixed_frame": FIXED_FRAME * scenario.fixed_frame}
     with TemporaryDirectory() as folder, closing(peers.Peer(namespace)) as peer:
         stream, log = (

@@ -1,7 +1,7 @@
 """Timing the paths from an image array to a final pose."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,8 +35,7 @@ def benchmark(
 
     Single frames give medians. A track gives its mean, since only some frames run a network.
     """
-    labelled = [frame for frame in dataset.frames if frame.instances]
-    chosen = labelled[:: max(1, len(labelled) // frames)][:frames]
+    chosen = spread_frames(dataset, frames)
     meshes = {known.name: known.mesh for known in dataset.objects.values()}
     estimator = PoseEstimator(model, runtime=runtime, meshes=meshes)
     bare = PoseEstimator(model, runtime=runtime, meshes=dict.fromkeys(meshes))
@@ -58,13 +57,10 @@ def benchmark(
         times["detect_720p"] += [_timed(estimator.estimate, x.image, x.camera) for x in wide]
         one, many = stills[0].swaying(), stills[0].with_copies(MANY).swaying()
         for name, (own, with_depth) in tracks.items():
-            tracker, stream = Tracker(own), many if name == "track_ten" else one
-            for index, still in enumerate([*stream[-SETTLING_FRAMES:], *stream]):
-                frame = still.image, still.camera, index / RATE, still.depth if with_depth else None
-                milliseconds = _timed(tracker.update, *frame)
-                if index >= SETTLING_FRAMES:
-                    times[name].append(milliseconds)
-                    held[name].append(sum(bool(track.seen_by) for track in tracker.tracks))
+            stream = many if name == "track_ten" else one
+            for milliseconds, count in timed_tracking(own, stream, with_depth=with_depth):
+                times[name].append(milliseconds)
+                held[name].append(count)
     figures: dict[str, Any] = {
         f"{name}_ms": float(np.mean(x) if name in tracks else np.median(x))
         for name, x in times.items()
@@ -79,6 +75,23 @@ def benchmark(
         "precision": "bfloat16" if runtime.uses_bfloat16(model) else "float32",
         "frames": len(chosen),
     }
+
+
+def spread_frames(dataset: Dataset, count: int) -> list[Frame]:
+    labelled = [frame for frame in dataset.frames if frame.instances]
+    return labelled[:: max(1, len(labelled) // count)][:count]
+
+
+def timed_tracking(
+    estimator: PoseEstimator, loop: Sequence[StagedFrame], *, with_depth: bool
+) -> Iterator[tuple[float, int]]:
+    """Yield the milliseconds that each frame of a loop takes, and how many instances it holds."""
+    tracker = Tracker(estimator)
+    for index, still in enumerate([*loop[-SETTLING_FRAMES:], *loop]):
+        frame = still.image, still.camera, index / RATE, still.depth if with_depth else None
+        milliseconds = _timed(tracker.update, *frame)
+        if index >= SETTLING_FRAMES:
+            yield milliseconds, sum(bool(track.seen_by) for track in tracker.tracks)
 
 
 def _timed(work: Callable[..., object], *arguments: object) -> float:
