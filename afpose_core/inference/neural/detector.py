@@ -21,7 +21,7 @@ from afpose_core.inference.neural.decoding import CentreDecoder, Decoder
 from afpose_core.inference.neural.views import covering_views, whole_field
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
-from afpose_core.networks.inputs import network_input
+from afpose_core.networks.inputs import network_input, shrink
 from afpose_core.networks.locator import MAX_SIDE, SIDE_STEP, Locator
 from afpose_core.observation import Observation
 
@@ -77,11 +77,15 @@ class Detector:
         return covering_views(camera, self.decoder.camera)
 
     def network_input(self, observation: Observation, view: View) -> Array:
-        size = self.decoder.architecture.input_size
-        if view.camera != observation.camera and isinstance(self.decoder, CentreDecoder):
+        image, camera = observation.image, observation.camera
+        if view.camera != camera and isinstance(self.decoder, CentreDecoder):
             # Warping to the full size first would cost as much as the network.
             view = replace(view, camera=self.decoder.reduced)
-        return network_input(observation.seen_by(view), size)
+            if 1 / 2 <= (ratio := view.camera.fx / camera.fx) < 2 / 3:
+                # Training shrinks frames like this, which is far quicker than the warp's filter.
+                width, height = (round(ratio * side) for side in camera.known_size)
+                image, camera = shrink(image, (width, height)), camera.resized((width, height))
+        return network_input(view.from_frame(image, camera), self.decoder.architecture.input_size)
 
     def propose(self, observation: Observation, min_score: float) -> list[Detection]:
         """Return rough detections, best first, from one pass over each part of the image."""
