@@ -28,6 +28,8 @@ MAX_RENDERED_SIDE = 4096
 CELL_PIXELS, STRAY_SHARE = 8, 0.01
 # Points within this many pixel widths behind the nearest one are of the same surface.
 SURFACE_THICKNESS = 6.0
+# The least share of a point that a pixel takes.
+FAINTEST = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +97,8 @@ def cloud_image(
         seen = one.inverse().apply(points[np.unique(chosen)].astype(float))
         plane = _image_plane(seen[_in_view(seen)])
         if len(plane) and cloud_cameras.find_pixel_grid(plane, _bounds(plane)):
-            return _rendered(cloud, valid, one, plane)
-    return _rendered(cloud, valid, viewpoint or viewpoints[0], None)
+            return _rendered(cloud, one, plane)
+    return _rendered(cloud, viewpoint or viewpoints[0], None)
 
 
 def _in_view(points: Array) -> Array:
@@ -134,28 +136,25 @@ def _organised(cloud: PointCloud, camera: Camera, cloud_from_camera: Pose) -> Cl
 
 
 def _rendered(
-    cloud: PointCloud, valid: Array, cloud_from_camera: Pose, on_grid: Array | None
+    cloud: PointCloud, cloud_from_camera: Pose, on_grid: Array | None
 ) -> CloudImage:
     """`on_grid` is a sample in the normalised image plane, if the points lie on a pixel grid."""
-    matrix = cloud_from_camera.inverse().as_matrix()[:3]
-    points = cv2.transform(cloud.points.reshape(-1, 1, 3).take(valid, axis=0), matrix)[:, 0]
-    if not (kept := _in_view(points)).all():
-        points, valid = points[kept], valid[kept]
+    matrix = cloud_from_camera.inverse().as_matrix()
+    every = np.require(cloud.points.reshape(-1, 3), np.float32, ("C", "W"))
+    points, kept, bounds = _projected(every, matrix)
     if len(points) < MIN_POINTS:
         raise ImageError(f"only {len(points)} of the cloud's points are in front of the camera")
-    plane = _image_plane(points)
-    bounds = _bounds(plane)
     camera = None if on_grid is None else cloud_cameras.find_pixel_grid(on_grid, bounds)
     if camera is None or max(camera.known_size) > MAX_RENDERED_SIDE:
-        camera = cloud_cameras.covering_camera(_focal_lengths(plane, bounds), bounds, np.zeros(2))
+        camera = cloud_cameras.covering_camera(_focal_lengths(points[:, :2], bounds), bounds, np.zeros(2))
     if camera is None:
         raise ImageError(f"the cloud's {len(points)} points are too sparse to show a surface")
     width, height = camera.known_size
-    colours = np.empty((len(valid), 0), np.uint8)
+    colours = np.empty((0, 0), np.uint8)
     if cloud.colours is not None:
-        colours = cloud.colours.reshape(-1, 3).take(valid, axis=0)
+        colours = np.require(cloud.colours.reshape(-1, 3), np.uint8, ("C", "W"))
     intrinsics = np.array([camera.fx, camera.fy, camera.cx, camera.cy])
-    metres, image = _splat(np.ascontiguousarray(points), colours, intrinsics, width, height)
+    metres, image = _splat(points, kept, colours, intrinsics, width, height)
     filled = None if cloud.colours is None else _filled(image, metres)
     return CloudImage(metres, filled, camera, cloud_from_camera)
 
@@ -166,8 +165,8 @@ def _focal_lengths(plane: Array, bounds: Array) -> Array:
     side = float(np.sqrt(extent.prod() / len(plane))) * CELL_PIXELS
     # The first cells are too large if the cloud covers little of its bounding box.
     for _ in range(6):
-        cells = ((plane - bounds[0]) / side).astype(np.int64)
-        counts = np.sort(np.unique(cells[:, 0] << 32 | cells[:, 1], return_counts=True)[1])
+        x, y = (((plane[:, axis] - bounds[0, axis]) / side).astype(np.int64) for axis in (0, 1))
+        counts = np.sort(np.unique(x << 32 | y, return_counts=True)[1])
         counts = counts[counts.cumsum() > STRAY_SHARE * len(plane)]
         focal = float(np.sqrt(np.percentile(counts, 35))) / side
         if counts.mean() < 2 * CELL_PIXELS**2 or focal * extent.max() > MAX_RENDERED_SIDE:
@@ -178,36 +177,57 @@ def _focal_lengths(plane: Array, bounds: Array) -> Array:
     return np.full(2, focal)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _projected(points: Array, matrix: Array) -> tuple[Array, Array, Array]:
+    """Return x/z, y/z and z of the points in view, their indices, and the first two's bounds."""
+    places, kept = np.empty((len(points), 3), np.float32), np.empty(len(points), np.uint32)
+    (a, b, c, d), (e, f, g, h), (i, j, k, m) = matrix[0], matrix[1], matrix[2]
+    count, left, top, right, bottom = 0, np.inf, np.inf, -np.inf, -np.inf
+    for index in range(len(points)):
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        depth = i * x + j * y + k * z + m
+        u = np.float32((a * x + b * y + c * z + d) / depth)
+        v = np.float32((e * x + f * y + g * z + h) / depth)
+        if 0 < depth < np.inf and abs(u) < WIDEST_VIEW and abs(v) < WIDEST_VIEW:
+            places[count, 0], places[count, 1], places[count, 2], kept[count] = u, v, depth, index
+            left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
+            count += 1
+    return places[:count], kept[:count], np.array([[left, top], [right, bottom]])
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _splat(
-    points: Array, colours: Array, intrinsics: Array, width: int, height: int
+    places: Array, kept: Array, colours: Array, intrinsics: Array, width: int, height: int
 ) -> tuple[Array, Array]:
     """Share each point among its four pixels, and average each pixel's nearest surface.
 
     A pixel that the nearest surface barely touches gets no reading, so outlines do not grow.
     """
     fx, fy, cx, cy = intrinsics
+    thickness = 1 + SURFACE_THICKNESS / fx
     nearest = np.full((height, width), np.inf, np.float32)
     # The weights of the nearest surface and of what is behind it, then weighted depth and colour.
     sums = np.zeros((height, width, 3 + colours.shape[1]), np.float32)
     for is_summing in (False, True):
-        for index in range(len(points)):
-            z = points[index, 2]
-            u, v = fx * points[index, 0] / z + cx, fy * points[index, 1] / z + cy
-            for row in range(max(int(v), 0), min(int(v) + 2, height)):
-                for column in range(max(int(u), 0), min(int(u) + 2, width)):
+        for index in range(len(places)):
+            u, v, z = fx * places[index, 0] + cx, fy * places[index, 1] + cy, places[index, 2]
+            # A point on a pixel's centre, as in a sensor's own cloud, touches no other pixel.
+            top, bottom = max(int(v + FAINTEST), 0), min(int(v - FAINTEST) + 2, height)
+            left, right = max(int(u + FAINTEST), 0), min(int(u - FAINTEST) + 2, width)
+            for row in range(np.uint32(top), np.uint32(max(top, bottom))):
+                for column in range(np.uint32(left), np.uint32(max(left, right))):
                     weight = (1 - abs(u - column)) * (1 - abs(v - row))
-                    if weight < 0.05:
+                    if weight < FAINTEST:
                         continue
                     if not is_summing:
                         nearest[row, column] = min(nearest[row, column], z)
-                    elif z > nearest[row, column] * (1 + SURFACE_THICKNESS / fx):
+                    elif z > nearest[row, column] * thickness:
                         sums[row, column, 1] += weight
                     else:
                         sums[row, column, 0] += weight
                         sums[row, column, 2] += weight * z
                         for channel in range(colours.shape[1]):
-                            sums[row, column, 3 + channel] += weight * colours[index, channel]
+                            sums[row, column, 3 + channel] += weight * colours[kept[index], channel]
     metres = np.zeros((height, width), np.float32)
     image = np.zeros((height, width, 3), np.uint8)
     for row in range(height):
