@@ -135,9 +135,7 @@ def _organised(cloud: PointCloud, camera: Camera, cloud_from_camera: Pose) -> Cl
     return CloudImage(metres, _filled(cloud.colours, metres), camera, cloud_from_camera)
 
 
-def _rendered(
-    cloud: PointCloud, cloud_from_camera: Pose, on_grid: Array | None
-) -> CloudImage:
+def _rendered(cloud: PointCloud, cloud_from_camera: Pose, on_grid: Array | None) -> CloudImage:
     """`on_grid` is a sample in the normalised image plane, if the points lie on a pixel grid."""
     matrix = cloud_from_camera.inverse().as_matrix()
     every = np.require(cloud.points.reshape(-1, 3), np.float32, ("C", "W"))
@@ -146,7 +144,9 @@ def _rendered(
         raise ImageError(f"only {len(points)} of the cloud's points are in front of the camera")
     camera = None if on_grid is None else cloud_cameras.find_pixel_grid(on_grid, bounds)
     if camera is None or max(camera.known_size) > MAX_RENDERED_SIDE:
-        camera = cloud_cameras.covering_camera(_focal_lengths(points[:, :2], bounds), bounds, np.zeros(2))
+        camera = cloud_cameras.covering_camera(
+            _focal_lengths(points[:, :2], bounds), bounds, np.zeros(2)
+        )
     if camera is None:
         raise ImageError(f"the cloud's {len(points)} points are too sparse to show a surface")
     width, height = camera.known_size
@@ -190,7 +190,8 @@ def _projected(points: Array, matrix: Array) -> tuple[Array, Array, Array]:
         v = np.float32((e * x + f * y + g * z + h) / depth)
         if 0 < depth < np.inf and abs(u) < WIDEST_VIEW and abs(v) < WIDEST_VIEW:
             places[count, 0], places[count, 1], places[count, 2], kept[count] = u, v, depth, index
-            left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
+            left, right = min(left, float(u)), max(right, float(u))
+            top, bottom = min(top, float(v)), max(bottom, float(v))
             count += 1
     return places[:count], kept[:count], np.array([[left, top], [right, bottom]])
 

@@ -7,12 +7,14 @@ from afpose_core.datasets import KnownObject
 from afpose_core.errors import SettingsError
 from afpose_core.extras import require_extra
 from afpose_core.files.documents import write_json
-from afpose_core.geometry import Camera
+from afpose_core.geometry import Camera, Mesh
 from afpose_core.models.manifest import Ambiguities, CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.storage import MANIFEST_NAME, SavedModel
-from afpose_core.render.simplify import with_small_texture
+from afpose_core.render.simplify import simplified, with_small_texture
 
 LINEMOD_CAMERA = Camera(572.4114, 573.57043, 325.2611, 242.04899, (640, 480))
+# Each start simplifies a model's mesh again, which takes half a minute for a million triangles.
+MAX_STORED_TRIANGLES = 100_000
 
 
 def import_weights(
@@ -50,7 +52,14 @@ def import_meshes(parts: Sequence[KnownObject], folder: Path) -> SavedModel:
             ObjectRecord.from_known(part).model_copy(update={"ambiguities": ambiguities})
         )
     manifest = Manifest(objects=tuple(records), training={"recipe": "none"})
-    return SavedModel.write(folder, manifest, {}, [with_small_texture(part.mesh) for part in parts])
+    return SavedModel.write(folder, manifest, {}, [_stored(part.mesh) for part in parts])
+
+
+def _stored(mesh: Mesh) -> Mesh:
+    """A textured mesh keeps its triangles, since simplifying it would blur its print."""
+    if mesh.texture is None:
+        return simplified(mesh, triangles=MAX_STORED_TRIANGLES)
+    return with_small_texture(mesh)
 
 
 def export_onnx(model: SavedModel, folder: Path) -> None:

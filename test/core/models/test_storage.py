@@ -6,12 +6,15 @@ import sys
 import cv2
 import numpy as np
 import pytest
+import trimesh
 
 from afpose_core import PoseEstimator
+from afpose_core.datasets import KnownObject
 from afpose_core.errors import AfposeError
+from afpose_core.geometry import Mesh
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.modalities.correspondences import calibrated
-from afpose_core.models.conversions import LINEMOD_CAMERA, import_weights
+from afpose_core.models.conversions import LINEMOD_CAMERA, import_meshes, import_weights
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 from afpose_core.observation import Observation
@@ -162,3 +165,12 @@ assert not {{"tensorflow", "keras", "openvino_telemetry"}} & set(sys.modules)
 assert not {{"socket.connect", "socket.getaddrinfo", "urllib.Request"}} & set(events)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_very_fine_mesh_is_stored_lighter_and_keeps_its_size(tmp_path):
+    ball = trimesh.creation.uv_sphere(0.05, count=(180, 180))
+    mesh = Mesh(np.array(ball.vertices), np.array(ball.faces))
+    part = KnownObject(1, "ball", mesh, tmp_path, mesh.diameter)
+    stored = import_meshes([part], tmp_path / "model").mesh("ball")
+    assert len(stored.faces) <= 100_000 < len(mesh.faces)
+    assert np.linalg.norm(stored.vertices, axis=1) == pytest.approx(0.05, abs=1e-5)
