@@ -43,7 +43,7 @@ $(BIN)/python:
 	$(or $(PYTHON),$(error $(NO_PYTHON). Install one, or name it with PYTHON=PATH)) -m venv $(VENV_OPTIONS) .venv
 	touch .venv/COLCON_IGNORE
 
-.venv/demo-ready: setup.py | $(BIN)/python
+.venv/demo-ready: setup.py requirements.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet $(DEMO_PACKAGES)
 	$(BIN)/python -m afpose_ros.precompile
 	touch $@
@@ -52,6 +52,6 @@ $(BIN)/python:
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m afpose_ros.precompile
 	touch $@
 
-.venv/test-ready: setup.py | $(BIN)/python
+.venv/test-ready: setup.py requirements.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile $(TEST_PACKAGES)
 	touch $@ .venv/demo-ready

@@ -146,7 +146,9 @@ def _measured(stream: _Stream, node: psutil.Process, seconds: float) -> dict[str
         stream.play(max(1, round(seconds * RATE / MEMORY_SAMPLES)))
         megabytes.append(node.memory_info().rss / 1e6)
     elapsed, busy = time.monotonic() - started, sum(node.cpu_times()[:2]) - busy
-    latencies = np.array(stream.latencies or [WARM_UP_SECONDS])
+    if not stream.latencies:
+        raise AfposeError(f"the node answered no frame in {elapsed:.1f} s: give a longer --stream")
+    latencies = np.array(stream.latencies)
     return {
         "seconds": elapsed,
         "frames_per_second": (stream.sent - sent) / elapsed,
