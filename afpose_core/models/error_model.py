@@ -20,6 +20,13 @@ DIRECTIONS = sphere_directions(160)
 GENERAL_SCORES = Path(__file__).with_name("general_scores.json")
 MESH_SCORES = Path(__file__).with_name("mesh_scores.json")
 
+# A pose is wrong if it is off by more than this, in diameters.
+WRONG_DIAMETERS = 0.3
+# A feature that has no penalty, but bounds the score: what the pose's own covariance allows.
+MAX_LOG_ODDS = "max_log_odds"
+# The `source` of errors that were measured against afpose's own labels.
+MODEL_LABELLED = "model-labelled frames"
+
 PER_AXIS_GROUP = Field(min_length=4, max_length=4)
 
 
@@ -36,7 +43,8 @@ class LogisticWeights(Record):
     def log_odds(self, features: Mapping[str, float]) -> float:
         if missing := self.penalties.keys() - features.keys():
             raise ModelError(f"the score needs features that are not measured: {sorted(missing)}")
-        return self.intercept - sum(features[name] * x for name, x in self.penalties.items())
+        penalty = sum(features[name] * x for name, x in self.penalties.items())
+        return min(self.intercept - penalty, features.get(MAX_LOG_ODDS, np.inf))
 
 
 class CovarianceModel(Record):

@@ -1,7 +1,7 @@
 """Covariances over a translation and a rotation, as in `Pose.retract`."""
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, log_ndtr
 
 from afpose_core.arrays import Array
 from afpose_core.geometry.rotations import rotation_towards
@@ -10,10 +10,19 @@ from afpose_core.geometry.rotations import rotation_towards
 ELLIPSOID_95 = float(chdtri(6, 0.05))
 # Along the ray to an object, these axes behave alike: sideways, depth, tilt, roll.
 AXIS_GROUPS = np.array([0, 0, 1, 2, 2, 3])
+# In radians: how far a camera's calibration, or its depth's registration, shifts every pose
+# sideways. That is about a pixel.
+CALIBRATION_ERROR = 0.002
 
 
 def mahalanobis_squared(error: Array, covariance: Array) -> float:
     return float(error @ np.linalg.solve(covariance, error))
+
+
+def log_odds_within(covariance: Array, radius: float) -> float:
+    """Return the log odds that a position's error is within a radius, if it lies along one line."""
+    log_beyond = np.log(2) + log_ndtr(-radius / np.sqrt(np.trace(covariance[:3, :3])))
+    return float(np.log(-np.expm1(log_beyond)) - log_beyond)
 
 
 def rotation_adjoint(rotation: Array) -> Array:
@@ -27,6 +36,11 @@ def along_the_ray(centre: Array, values: Array) -> Array:
     """Return the matrix that is diagonal along the ray to a centre, with a value for each group."""
     axes = rotation_adjoint(rotation_towards(centre))
     return np.asarray(axes * values[AXIS_GROUPS] @ axes.T)
+
+
+def calibration_covariance(centre: Array) -> Array:
+    sideways = CALIBRATION_ERROR * float(np.linalg.norm(centre))
+    return along_the_ray(centre, np.array([sideways**2, 0, 0, 0]))
 
 
 def covariance_at_offset(covariance: Array, offset: Array) -> Array:

@@ -1,19 +1,28 @@
-"""Evidence from the image's edges, for a network's pose that depth has not corrected."""
+"""Evidence from edges and shading, for a network's pose that depth has not corrected."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from afpose_core.arrays import Array
+from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.neural.refiner import Correspondences
 from afpose_core.inference.shape import render
+from afpose_core.models.error_model import MAX_LOG_ODDS, WRONG_DIAMETERS
 from afpose_core.observation import Observation
 from afpose_core.solving.contours import Contours
-from afpose_core.solving.solver import Belief, fuse
+from afpose_core.solving.covariances import along_the_ray, calibration_covariance, log_odds_within
+from afpose_core.solving.shading import Shading
+from afpose_core.solving.solver import Belief, fuse, solve
 
 OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 320, 320, 12
 # The refiner's mask is read this many diameters inside the outline.
 INSET = 0.04
+SHADING_PIXELS = 96
+# The share of the network's variance that the fit leaves: sideways, in depth, in tilt and in roll.
+REMAINING = np.array([0.3, 0.08, 0.4, 0.5])
 
 
 class ContourModality:
@@ -37,7 +46,30 @@ class ContourModality:
             "contour_unmatched": -float(np.log((agreement.sum() + 1) / len(points))),
             "mask_outside_silhouette": 1 - float(inside),
         }
-        # Edges and the network read the same pixels, and are misled together, by a shadow or by
-        # a neighbour. So contours move the pose, and never shrink its covariance.
-        updated = hypothesis.with_term("contours", Belief(belief.pose, prior.information), features)
+        if shading := _shading(observation, body, belief.pose, crop):
+            belief = solve([belief, shading.with_shared_error(contours.shared)], belief.pose)
+        final = _widened(belief, prior)
+        features[MAX_LOG_ODDS] = log_odds_within(final.covariance, WRONG_DIAMETERS * body.diameter)
+        updated = hypothesis.with_term("contours", final, features)
         return replace(updated, influence=belief.covariance @ prior.information)
+
+
+def _shading(
+    observation: Observation, body: Body, pose: Pose, crop: Correspondences
+) -> Shading | None:
+    rendering = render(body, pose, SHADING_PIXELS)
+    raster, view = rendering.raster, rendering.view
+    shown = raster.mask.copy()
+    shown[raster.mask] = crop.shows(raster.points(view.camera) @ view.camera_from_view.T) > 0.5
+    return Shading.from_rendering(rendering, observation.seen_by(view), shown)
+
+
+def _widened(fitted: Belief, prior: Belief) -> Belief:
+    """Edges and the network read the same pixels, and are misled together, by a shadow or by a
+    neighbour. So part of the network's error remains. What is left is so small that the
+    calibration's error matters too.
+    """
+    centre = fitted.pose.translation
+    kept, replaced = (along_the_ray(centre, np.sqrt(x)) for x in (REMAINING, 1 - REMAINING))
+    covariance = kept @ prior.covariance @ kept + replaced @ fitted.covariance @ replaced
+    return Belief.from_covariance(fitted.pose, covariance + calibration_covariance(centre))

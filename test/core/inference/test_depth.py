@@ -102,9 +102,11 @@ def test_depth_that_cannot_be_right_changes_nothing(meshed, factor, fault):
     assert np.array_equal(found.pose.as_matrix(), without.pose.as_matrix())
 
 
-def test_depth_narrows_the_covariance_along_the_ray(meshed):
-    (without,), (found,) = (meshed.estimate(IMAGE, CAMERA, depth) for depth in (None, DEPTH))
+def test_depth_narrows_the_covariance_along_the_ray(meshed, bare):
+    (outlined,), (found,) = (meshed.estimate(IMAGE, CAMERA, depth) for depth in (None, DEPTH))
+    (without,) = bare.estimate(IMAGE, CAMERA)
     assert ray_deviation(found) < 0.5 * ray_deviation(without)
+    assert ray_deviation(found) < ray_deviation(outlined) < ray_deviation(without)
 
 
 def test_the_covariance_shows_a_slide_along_a_flat_face():
