@@ -31,8 +31,6 @@ from afpose_core.tracking.frozen_depth import FROZEN, FrozenDepthMonitor
 
 WRITES = (*JOURNAL_FILES, "dataset")
 
-"""Decodes a frame, or gives `None` if it is bad."""
-
 logger = logging.getLogger(__name__)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from afpose_core.errors import NoDepthError
 from afpose_core.geometry import Camera, Pose
 from afpose_core.inference.estimator import Expected, PoseEstimator
+from afpose_core.inference.picking import Picking
 from afpose_core.inference.select import Placement
 from afpose_core.observation import Observation
 from afpose_core.solving.solver import Belief
@@ -144,6 +145,7 @@ class FrameSearcher:
                 expected=[Expected(body.name, body.uncentred(pose)) for pose in expected],
                 search=search,
                 min_score=min(WEAK_SCORE, threshold),
+                picking=Picking((body.name,)),
             )
         except NoDepthError:
             return []

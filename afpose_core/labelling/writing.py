@@ -15,7 +15,7 @@ from afpose_core.datasets.labels import parse_pose
 from afpose_core.drawing.figures import figure
 from afpose_core.drawing.overlay import ESTIMATE_COLOUR, draw_outline
 from afpose_core.errors import DatasetError
-from afpose_core.files.documents import write_json
+from afpose_core.files.documents import read_json, write_json
 from afpose_core.files.images import read_image, write_image
 from afpose_core.geometry import Camera, Mesh, Pose
 from afpose_core.labelling.deciding import MARKERS_REMAIN, explanation
@@ -26,8 +26,18 @@ from afpose_core.render.rasteriser import rasterise
 from afpose_core.render.simplify import simplified
 
 SHEET_FRAMES = 24
+SHEET_NAME, COUNTS_NAME = "contact_sheet.png", "labels.json"
 
 logger = logging.getLogger(__name__)
+
+
+def is_model_labelled(root: Path) -> bool:
+    """Tell whether a dataset is one that `LabelWriter` wrote."""
+    return (root / COUNTS_NAME).is_file()
+
+
+def left_out_reasons(root: Path) -> Counter[str]:
+    return Counter(read_json(root / COUNTS_NAME)["left_out"].values())
 
 
 class LabelWriter:
@@ -86,8 +96,8 @@ class LabelWriter:
         panels = [
             (f"{one['split']} {number}", self._outlined(number, one)) for number, one in shown
         ]
-        write_image(root / "contact_sheet.png", figure(panels, columns=4, width=640))
-        write_json(root / "labels.json", counts | {"left_out": left_out})
+        write_image(root / SHEET_NAME, figure(panels, columns=4, width=640))
+        write_json(root / COUNTS_NAME, counts | {"left_out": left_out})
         if len(kept) < len(records) / 2:
             logger.warning("Most frames are left out: %s", explanation(reasons))
         return counts

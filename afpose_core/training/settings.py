@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -12,13 +12,33 @@ from afpose_core.files.documents import Record, read_yaml, reading
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 # The defaults for fine-tuning a robust model on a dataset.
-FINE_TUNING = {
+FINE_TUNING: dict[str, Any] = {
     "minutes": 20,
     "refiner": {
         "optimisation": {"learning_rate": 1e-3, "backbone_learning_rate": 4e-3, "warmup_steps": 30}
     },
     "locator": {"optimisation": {"learning_rate": 2e-3}},
     "robust": {"detector_share": 0.15},
+}
+# The defaults for recordings. The run is short, so its images are easier than usual: the camera and
+# the light are known. Its networks start from trained ones, and need little warming up.
+FROM_RECORDINGS: dict[str, Any] = {
+    "minutes": 7,
+    "detector": {"augmentation": {"colour_strength": 0.45, "grey_probability": 0.03}},
+    "refiner": {"crop_pixels": 80, "optimisation": {"batch_size": 16, "warmup_steps": 30}},
+    "locator": {"optimisation": {"batch_size": 20, "warmup_steps": 20}},
+    "robust": {
+        "detector_share": 0.15,
+        "occlusion_probability": 0.25,
+        "heap_probability": 0.05,
+        "held_out_share": 0.12,
+        "hard_cases": 500,
+        "scenery_stock": 150,
+        "shows_progress": False,
+    },
+}
+FINE_TUNING_ON_RECORDINGS = FINE_TUNING | {
+    key: FROM_RECORDINGS[key] for key in ("minutes", "robust")
 }
 
 
@@ -108,6 +128,8 @@ class RobustSettings(Record):
     held_out_share: Annotated[float, Field(ge=0, le=0.5)] = 0.15
     hard_cases: Annotated[int, Field(ge=1, le=20_000)] = 1500
     scenery_stock: Annotated[int, Field(ge=2, le=5000)] = 600
+    shows_progress: bool = True
+    """Whether each network is scored on validation renders while it trains."""
 
 
 class Settings(Record):

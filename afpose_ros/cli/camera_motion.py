@@ -2,8 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
-from afpose_core.errors import BoardError
+from afpose_core.errors import BoardError, SettingsError
 from afpose_core.markers.boards.board_file import read_any_board
 from afpose_core.markers.boards.printed import PrintedBoard
 from afpose_ros.parameters.groups import FixedFrameParameters
@@ -19,7 +20,13 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_keep_markers(parser: Any) -> None:
+    parser.add_argument("--keep-markers", action="store_true", help="do not erase the board")
+
+
 def board(arguments: Namespace) -> PrintedBoard | None:
+    if vars(arguments).get("keep_markers") and not arguments.board:
+        raise SettingsError("--keep-markers goes with --board")
     found = read_any_board(arguments.board) if arguments.board else None
     if found is not None and not isinstance(found, PrintedBoard):
         raise BoardError(

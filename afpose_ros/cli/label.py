@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from afpose_core.errors import SettingsError
 from afpose_ros.cli import bag_options, camera_motion, options
 from afpose_ros.jobs.label import LabelJob, run_label
+from afpose_ros.parameters.groups import CameraParameters
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,18 +17,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_frame_choice(parser)
     options.add_json(parser)
     camera_motion.add_options(parser)
-    parser.add_argument("--keep-markers", action="store_true", help="do not erase the board")
+    camera_motion.add_keep_markers(parser)
     group = bag_options.add_camera_topics(parser)
     options.add_camera(group)
     options.add_rectified(group)
     bag_options.add_depth(group)
+    CameraParameters.add_options(group, "depth_unit", "depth_camera")
     options.add_runtime(parser)
 
 
 def run(arguments: Namespace) -> None:
     board = camera_motion.board(arguments)
-    if arguments.keep_markers and board is None:
-        raise SettingsError("--keep-markers goes with --board")
     job = LabelJob(
         bag=arguments.bag,
         out=arguments.out,

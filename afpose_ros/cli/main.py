@@ -18,7 +18,7 @@ USER_ERROR, INTERRUPTED = 2, 130
 COMMANDS = {
     "demo": "stream a rendered part through the pose node, and write an animation",
     "predict": "estimate poses in image files or a bag",
-    "train": "train a model from a dataset, or from meshes alone",
+    "train": "train a model from meshes, with or without recordings, or from a dataset",
     "scan": "make a mesh from a bag of an RGB-D camera that moves around an object",
     "import-mesh": "make a model that needs depth, and no training, from meshes",
     "import-weights": "make a model from an .h5 file of EfficientPose's authors",

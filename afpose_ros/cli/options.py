@@ -3,7 +3,7 @@
 import json
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -146,7 +146,8 @@ def add_budget(parser: ArgumentParser) -> None:
     budget.add_argument(
         "--minutes",
         type=number(float, 0.001),
-        help="train this long (default: 60, or 20 to go on from a model with a dataset)",
+        help="train this long (default: 60, or 20 to go on from a model with a dataset, or 7 "
+        "with recordings)",
     )
     budget.add_argument(
         "--steps",
@@ -157,10 +158,10 @@ def add_budget(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=number(int, 0, 2**31 - 1), default=0)
 
 
-def settings(arguments: Namespace) -> Settings:
+def settings(arguments: Namespace, defaults: Mapping[str, Any] | None = None) -> Settings:
     given = vars(arguments)
     goes_on = given.get("start_from") and given.get("dataset") and given.get("recipe") == "robust"
-    usual = Settings.model_validate(FINE_TUNING if goes_on else {})
+    usual = Settings.model_validate(defaults or (FINE_TUNING if goes_on else {}))
     loaded = Settings.from_file(arguments.config) if arguments.config else usual
     if arguments.minutes:
         return loaded.model_copy(update={"minutes": arguments.minutes, "steps": None})

@@ -1,28 +1,39 @@
 """`afpose train`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from afpose_core.datasets import load_dataset
+from afpose_core.datasets import KnownObject, load_dataset
 from afpose_core.errors import SettingsError
 from afpose_core.extras import require_extra
 from afpose_core.files.meshes import up_axis
 from afpose_core.files.outputs import check_output
+from afpose_core.geometry import Camera
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange
 from afpose_core.models.storage import SavedModel
 from afpose_core.training.recipes.distances import distance_range
+from afpose_core.training.settings import FINE_TUNING_ON_RECORDINGS, FROM_RECORDINGS
 from afpose_ros.cameras import read_calibration
-from afpose_ros.cli import options
+from afpose_ros.cli import bag_options, camera_motion, options
 from afpose_ros.cli.parts import FORMATS, add_names, describe_part, load_parts
+from afpose_ros.demo import MODEL as DEMO_MODEL
+from afpose_ros.parameters.groups import CameraParameters
 
 if TYPE_CHECKING:
     from afpose_core.training.recipes.run import TrainingJob
     from afpose_core.training.validation.renders import ValidationRenders
 
 MESH_OPTIONS = ("units", "camera", "name", "distance", "elevation", "roll", "up", "symmetry")
+VIEW_OPTIONS = ("distance", "elevation", "roll", "up")
+RECORDING_OPTIONS = (
+    *("every", "fixed_frame", "board", "keep_markers", "image_topic", "camera_info_topic"),
+    *("optical_frame", "rectified", "depth_topic", "depth_unit", "depth_camera"),
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -47,7 +58,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--no-mesh", action="store_true", help="keep the mesh out of the model's folder"
     )
     group = parser.add_argument_group(
-        "from meshes alone", "Give --name and --symmetry once for each mesh."
+        "from meshes", "Give --name and --symmetry once for each mesh."
     )
     group.add_argument(
         "--mesh",
@@ -76,9 +87,40 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--up", choices=UP_AXES, help="the mesh's axis that points up (default: z, or y for glTF)"
     )
     options.add_symmetry(group, "auto")
+    _add_recordings(parser)
+
+
+def _add_recordings(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "from meshes and recordings", "The camera and the views are those of the recordings."
+    )
+    group.add_argument(
+        "--recording",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="BAG",
+        help="bags that show the parts; they are labelled, and trained on",
+    )
+    group.add_argument(
+        "--every",
+        type=options.number(int, 1),
+        metavar="N",
+        help="label every Nth frame (default: about 200 frames of each bag)",
+    )
+    camera_motion.add_options(parser)
+    camera_motion.add_keep_markers(group)
+    group = bag_options.add_camera_topics(parser)
+    options.add_rectified(group)
+    bag_options.add_depth(group)
+    CameraParameters.add_options(group, "depth_unit", "depth_camera")
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.recording and not arguments.mesh:
+        raise SettingsError("--recording needs the part's --mesh; `afpose scan` can make one")
+    if not arguments.recording and (given := _given(arguments, RECORDING_OPTIONS)):
+        raise SettingsError(f"{given} goes with --recording")
     if bool(arguments.dataset) == bool(arguments.mesh):
         raise SettingsError("give either a dataset or --mesh")
     if arguments.recipe == "paper" and (arguments.mesh or arguments.backgrounds):
@@ -87,14 +129,32 @@ def run(arguments: Namespace) -> None:
         )
     require_extra("train", "training")
     check_output(arguments.out, overwrite=arguments.overwrite)
-    (_from_meshes if arguments.mesh else _from_dataset)(arguments)
+    if arguments.recording:
+        _from_recordings(arguments)
+    else:
+        (_from_meshes if arguments.mesh else _from_dataset)(arguments)
 
 
-def _job(arguments: Namespace) -> "TrainingJob":
-    settings = options.settings(arguments)
+def _given(arguments: Namespace, names: Sequence[str]) -> str | None:
+    """Return the first of some options that the command line has."""
+    values = ((name, getattr(arguments, name)) for name in names)
+    given = (name for name, x in values if x is not False and x not in (None, "", [], "auto"))
+    return next((f"--{name.replace('_', '-')}" for name in given), None)
+
+
+def _earlier(arguments: Namespace) -> SavedModel | None:
     earlier = SavedModel.load(arguments.start_from) if arguments.start_from else None
     if earlier:
         earlier.manifest.require_detector("weights to start from")
+    return earlier
+
+
+def _job(arguments: Namespace, defaults: Mapping[str, Any] | None = None) -> "TrainingJob":
+    settings, earlier = options.settings(arguments, defaults), _earlier(arguments)
+    if earlier and (refiner := earlier.manifest.refiner) and not arguments.config:
+        # The weights fit any size of crop, but have learnt the object at this one.
+        same_size = settings.refiner.model_copy(update={"crop_pixels": refiner.crop_pixels})
+        settings = settings.model_copy(update={"refiner": same_size})
     from afpose_core.training.recipes.run import TrainingJob
 
     return TrainingJob(
@@ -108,8 +168,8 @@ def _job(arguments: Namespace) -> "TrainingJob":
 
 
 def _from_dataset(arguments: Namespace) -> None:
-    if given := [name for name in MESH_OPTIONS if getattr(arguments, name) not in (None, [])]:
-        raise SettingsError(f"--{given[0]} is for training from --mesh; a dataset describes itself")
+    if given := _given(arguments, MESH_OPTIONS):
+        raise SettingsError(f"{given} is for training from --mesh; a dataset describes itself")
     dataset = load_dataset(arguments.dataset, split=arguments.split, objects=arguments.objects)
     job = _job(arguments)
     from afpose_core.training.recipes.paper import train_paper
@@ -125,15 +185,8 @@ def _from_meshes(arguments: Namespace) -> None:
     if not arguments.camera:
         raise SettingsError("training from a mesh needs --camera")
     camera, parts = read_calibration(arguments.camera).camera.as_pinhole(), []
-    low, high = np.radians(arguments.elevation or (-90, 90)).tolist()
-    roll = float(np.radians(180 if arguments.roll is None else arguments.roll))
     for part in load_parts(arguments):
-        views = ViewRange(
-            distance_range(part, camera, arguments.distance),
-            (low, high),
-            roll,
-            arguments.up or up_axis(part.mesh_path),
-        )
+        views = _views(arguments, part, camera)
         near, far = views.distance
         print(f"{describe_part(part)}, seen from {near:.2f} to {far:.2f} m", flush=True)
         parts.append((part, views))
@@ -141,6 +194,45 @@ def _from_meshes(arguments: Namespace) -> None:
     from afpose_core.training.recipes.from_mesh import train_from_meshes
 
     _report(*train_from_meshes(parts, camera, job, backgrounds=arguments.backgrounds))
+
+
+def _views(arguments: Namespace, part: KnownObject, camera: Camera) -> ViewRange:
+    low, high = np.radians(arguments.elevation or (-90, 90)).tolist()
+    return ViewRange(
+        distance_range(part, camera, arguments.distance),
+        (low, high),
+        float(np.radians(180 if arguments.roll is None else arguments.roll)),
+        arguments.up or up_axis(part.mesh_path),
+    )
+
+
+def _from_recordings(arguments: Namespace) -> None:
+    board, parts = camera_motion.board(arguments), load_parts(arguments)
+    print("\n".join(map(describe_part, parts)), flush=True)
+    if (earlier := _earlier(arguments)) and not earlier.manifest.refiner:
+        raise SettingsError(f"{earlier.folder} has no refiner to start from")
+    from afpose_ros.jobs.train import MeshStage, RecordingsJob, knows, train_from_recordings
+
+    sources, erase = bag_options.sources(arguments), not arguments.keep_markers
+    job = RecordingsJob(arguments.recording, sources, board, erase, arguments.every)
+    recordings, first = job.recordings(), None
+    if not all(one.has_depth for one in recordings) and not knows(earlier, parts):
+        print(
+            "With no depth, a model is trained from the mesh first, to find the part.", flush=True
+        )
+        views = [_views(arguments, part, recordings[0].camera) for part in parts]
+        first = MeshStage(views, _job(arguments).settings)
+    elif given := _given(arguments, VIEW_OPTIONS):
+        raise SettingsError(f"leave out {given}: the views are those of the recordings")
+    goes_on = first or knows(earlier, parts)
+    training = _job(arguments, FINE_TUNING_ON_RECORDINGS if goes_on else FROM_RECORDINGS)
+    if training.settings.refiner.start != "random":
+        training = replace(training, pretrained=SavedModel.load(DEMO_MODEL))
+    _report(
+        *train_from_recordings(
+            job, recordings, parts, training, backgrounds=arguments.backgrounds, from_meshes=first
+        )
+    )
 
 
 def _report(model: SavedModel, validation: "ValidationRenders") -> None:

@@ -1,5 +1,7 @@
 """Labelling a bag that has no true poses."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,26 +35,15 @@ class LabelJob:
 
 
 def run_label(job: LabelJob, estimator: PoseEstimator) -> dict[str, int]:
-    inputs, fixed_frame = [job.bag, estimator.model.folder], frame_name(job.sources.fixed_frame)
+    inputs = [job.bag, estimator.model.folder]
     check_output(job.out, overwrite=job.overwrite, inputs=inputs)
     known = _labelled_object(estimator, job.name)
-    with open_bag(job.bag) as bag:
-        playback = Playback(bag, [job.sources], frames=[fixed_frame])
-        playback.require_placed(fixed_frame)
-        has_depth = any(one.depth for one in playback.cameras.values())
-        if not has_depth and (estimator.needs_depth or not (fixed_frame or job.board)):
-            need = (
-                ""
-                if estimator.needs_depth
-                else ", or the camera's motion from --fixed-frame or --board"
-            )
-            raise bag.error(f"has no depth images, and this model's labels need depth{need}")
-        frames = BagObservations(playback, fixed_frame)
+    with opened_recording(job.bag, job.sources, job.board, estimator.needs_depth) as frames:
         labeller = Labeller(
             estimator,
             known,
             play=frames.play,
-            total=playback.total,
+            total=frames.playback.total,
             every=job.every,
             test_share=job.test_share,
             board=job.board,
@@ -72,6 +63,22 @@ def run_label(job: LabelJob, estimator: PoseEstimator) -> dict[str, int]:
             counts = labeller.run(folder)
             move_into_place(folder / "dataset", job.out, overwrite=job.overwrite)
     return counts
+
+
+@contextmanager
+def opened_recording(
+    path: Path, sources: Sources, board: PrintedBoard | None, needs_depth: bool = False
+) -> Iterator[BagObservations]:
+    """Open a bag, unless nothing in it could verify a label."""
+    fixed_frame = frame_name(sources.fixed_frame)
+    with open_bag(path) as bag:
+        playback = Playback(bag, [sources], frames=[fixed_frame])
+        playback.require_placed(fixed_frame)
+        frames = BagObservations(playback, fixed_frame)
+        if not frames.has_depth and (needs_depth or not (fixed_frame or board)):
+            motion = "" if needs_depth else ", or the camera's motion from --fixed-frame or --board"
+            raise bag.error(f"has no depth images, and this model's labels need depth{motion}")
+        yield frames
 
 
 def _labelled_object(estimator: PoseEstimator, name: str | None) -> KnownObject:

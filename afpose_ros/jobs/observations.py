@@ -22,6 +22,10 @@ class BagObservations:
     fixed_frame: str
     faults: set[str] = field(default_factory=set)
 
+    @property
+    def has_depth(self) -> bool:
+        return any(one.depth for one in self.playback.cameras.values())
+
     def play(self) -> Iterator[tuple[int, ReadFrame]]:
         for played in self.playback.frames():
             yield played.number, partial(self._read, played)

@@ -46,10 +46,14 @@ def detector_stage(
     objects: Mapping[int, KnownObject],
     source: ExampleSource,
     settings: DetectorSettings,
+    *,
+    gets_weights: bool,
 ) -> Stage:
+    """A network that `gets_weights` from another model needs no download of ImageNet's."""
     network = build_keras(architecture)
     if settings.start == "imagenet":
-        load_imagenet_efficientnet(network, architecture)
+        if not gets_weights:
+            load_imagenet_efficientnet(network, architecture)
         _freeze(network, settings)
     targets = DetectorTargets(architecture, camera, objects)
     size = fitted_size(camera.known_size, architecture.input_size)

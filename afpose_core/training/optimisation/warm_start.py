@@ -31,12 +31,30 @@ def start_from(model: SavedModel, name: str, network: keras.Model, objects: Sequ
     for key in weights.keys() & variables.keys():
         if size := PER_OBJECT.get(key.partition("/")[0]):
             weights[key] = _rearranged(weights[key], variables[key].numpy(), sources, size)
-    shapes = {key: tuple(variable.shape) for key, variable in variables.items()}
-    if shapes != {key: array.shape for key, array in weights.items()}:
+    if not _fit(weights, variables):
         raise SettingsError(
             f"cannot start from {model.folder}: its {name} has other settings or another number "
             "of objects"
         )
+    _assign(weights, variables)
+
+
+def start_from_other_object(model: SavedModel, name: str, network: keras.Model) -> None:
+    """Give every object the weights of a model's only one, if the layers have the same sizes."""
+    weights, variables = model.weights(name), named_variables(network)
+    for key in weights.keys() & variables.keys():
+        if size := PER_OBJECT.get(key.partition("/")[0]):
+            weights[key] = np.tile(weights[key], variables[key].shape[-1] // size)
+    if _fit(weights, variables):
+        _assign(weights, variables)
+
+
+def _fit(weights: Mapping[str, Array], variables: Mapping[str, keras.Variable]) -> bool:
+    shapes = {key: tuple(variable.shape) for key, variable in variables.items()}
+    return shapes == {key: array.shape for key, array in weights.items()}
+
+
+def _assign(weights: Mapping[str, Array], variables: Mapping[str, keras.Variable]) -> None:
     for key, variable in variables.items():
         variable.assign(weights[key])
 

@@ -31,9 +31,7 @@ def train_from_meshes(
     backgrounds: Path | None = None,
 ) -> tuple[SavedModel, ValidationRenders]:
     """Return the model, and renders to test it on. Parts of a model to start from are kept."""
-    names = [part.name for part, _ in parts]
-    if len(set(names)) < len(names):
-        raise SettingsError(f"each mesh needs its own --name, not: {', '.join(names)}")
+    check_names([part for part, _ in parts])
     if job.start_from:
         parts = with_earlier_parts(parts, job.start_from, camera.as_pinhole())
     paths, camera = photograph_paths(backgrounds) if backgrounds else [], camera.as_pinhole()
@@ -48,6 +46,12 @@ def train_from_meshes(
         subjects = [Subject(part, views) for part, views in parts]
         validation = train_stages(run, subjects, camera, read_photographs(paths), about)
     return SavedModel.load(job.out), validation
+
+
+def check_names(parts: Sequence[KnownObject]) -> None:
+    names = [part.name for part in parts]
+    if len(set(names)) < len(names):
+        raise SettingsError(f"each mesh needs its own --name, not: {', '.join(names)}")
 
 
 def with_earlier_parts(parts: Sequence[Part], earlier: SavedModel, camera: Camera) -> list[Part]:

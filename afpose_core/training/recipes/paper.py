@@ -23,7 +23,9 @@ def train_paper(dataset: Dataset, job: TrainingJob) -> SavedModel:
     data = {"recipe": "paper", "dataset": fingerprint(dataset.fingerprint(), fills)}
     with training_run(job, data, [dataset.root]) as run:
         source = WholeFrames(dataset, camera, settings.augmentation)
-        stage = detector_stage(architecture, camera, objects, source, settings)
+        stage = detector_stage(
+            architecture, camera, objects, source, settings, gets_weights=bool(job.start_from)
+        )
         if job.start_from:
             _freeze_statistics(stage.network)
         run.train([known.name for known in objects.values()], (stage, 1.0))

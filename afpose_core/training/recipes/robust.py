@@ -14,6 +14,7 @@ from afpose_core.files.fingerprints import fingerprint
 from afpose_core.files.images import read_image, write_image
 from afpose_core.geometry import Camera
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.labelling.writing import is_model_labelled
 from afpose_core.models.manifest import CameraRecord, Manifest, ObjectRecord
 from afpose_core.models.storage import SavedModel
 from afpose_core.networks.refiner import Refiner
@@ -29,10 +30,12 @@ from afpose_core.training.recipes.contact_sheet import contact_sheet
 from afpose_core.training.recipes.run import TrainingJob, TrainingRun, training_run
 from afpose_core.training.refiner.crops import Crops
 from afpose_core.training.refiner.stage import refiner_stage
+from afpose_core.training.settings import Settings
 from afpose_core.training.synthesis.scenes import Composer
 from afpose_core.training.synthesis.subjects import Subject, empty_scenes, subjects_from_dataset
 from afpose_core.training.validation.error_measuring import match_cases, measure_errors
 from afpose_core.training.validation.hard_cases import HardCases
+from afpose_core.training.validation.held_out import HELD_OUT_KEY, held_out_accuracy
 from afpose_core.training.validation.precision import survives_bfloat16
 from afpose_core.training.validation.renders import PRECISION, ValidationRenders
 
@@ -51,20 +54,32 @@ def train_robust(
     data = {"recipe": "robust", "dataset": dataset.fingerprint(), "backgrounds": fingerprint(paths)}
     with training_run(job, data, [dataset.root, *paths]) as run:
         training, held_out = hold_out(dataset, job.settings.robust.held_out_share)
-        roll = np.radians(job.settings.detector.augmentation.roll_deg)
-        subjects = subjects_from_dataset(training, roll=roll)
-        if job.settings.robust.real_share == 1:
-            # A model that has seen no render cannot be judged on renders.
-            subjects = [replace(one, renders=not one.cutouts) for one in subjects]
+        subjects = dataset_subjects(training, job.settings)
         photographs = [*empty_scenes(training), *read_photographs(paths)]
         about = {
             **dataset.description(),
             "held_out": len(held_out.frames),
             "backgrounds": len(paths),
         }
-        camera = dataset.usual_camera
-        validation = train_stages(run, subjects, camera, photographs, about, held_out.frames)
+        validation = train_stages(
+            run,
+            subjects,
+            dataset.usual_camera,
+            photographs,
+            about,
+            held_out,
+            is_model_labelled=is_model_labelled(dataset.root),
+        )
     return SavedModel.load(job.out), validation
+
+
+def dataset_subjects(training: Dataset, settings: Settings) -> list[Subject]:
+    roll = np.radians(settings.detector.augmentation.roll_deg)
+    subjects = subjects_from_dataset(training, roll=roll)
+    if settings.robust.real_share == 1:
+        # A model that has seen no render cannot be judged on renders.
+        return [replace(one, renders=not one.cutouts) for one in subjects]
+    return subjects
 
 
 def read_photographs(paths: Iterable[Path]) -> list[Image]:
@@ -87,7 +102,9 @@ def train_stages(
     camera: Camera,
     photographs: Sequence[Image],
     about: Mapping[str, object],
-    held_out: Sequence[Frame] = (),
+    held_out: Dataset | None = None,
+    *,
+    is_model_labelled: bool = False,
 ) -> ValidationRenders:
     """Train both networks, measure their errors and save them. Return renders to test them on."""
     robust = run.job.settings.robust
@@ -97,7 +114,23 @@ def train_stages(
     else:
         manifest = _trained(run, validation, [*stock_photographs(), *photographs], about)
     meshes = [subject.original.mesh for subject in subjects]
-    manifest = with_errors(run.save(manifest, meshes), validation, held_out, robust.hard_cases)
+    frames = held_out.frames if held_out else ()
+    manifest = with_errors(
+        run.save(manifest, meshes),
+        validation,
+        frames,
+        robust.hard_cases,
+        is_model_labelled=is_model_labelled,
+    )
+    training = {key: value for key, value in manifest.training.items() if key != HELD_OUT_KEY}
+    if held_out and frames:
+        earlier = run.job.start_from
+        training[HELD_OUT_KEY] = {
+            "model_labelled": is_model_labelled,
+            "before": held_out_accuracy(earlier, held_out) if earlier else {},
+            "after": held_out_accuracy(run.save(manifest, meshes), held_out),
+        }
+    manifest = manifest.model_copy(update={"training": training})
     samples = validation.samples(PRECISION_FRAMES, stream=PRECISION)
     renders = (sample.observe() for sample in samples if sample.observe)
     checked = survives_bfloat16(run.save(manifest, meshes), renders)
@@ -121,14 +154,15 @@ def _trained(
     sheet = contact_sheet(patches, crops, np.random.default_rng(run.job.seed))
     write_image(run.folder / SHEET_NAME, sheet)
     logger.info("Check the training images: %s", run.folder / SHEET_NAME)
+    validates = settings.robust.shows_progress
     refining = replace(
-        refiner_stage(crops),
-        validate=partial(validation.refiner_accuracy, refiner),
+        refiner_stage(crops, gets_weights=bool(run.start_from or run.job.pretrained)),
+        validate=partial(validation.refiner_accuracy, refiner) if validates else None,
         metric_name="of validation renders pass ADD, with the refiner started near the object",
     )
     locating = replace(
         locator_stage(patches),
-        validate=partial(validation.locator_accuracy, patches),
+        validate=partial(validation.locator_accuracy, patches) if validates else None,
         metric_name="of validation renders have the object as the detector's best proposal",
     )
     share, names = settings.robust.detector_share, [one.known.name for one in subjects]
@@ -146,7 +180,12 @@ def _trained(
 
 
 def with_errors(
-    model: SavedModel, validation: ValidationRenders, held_out: Sequence[Frame], count: int
+    model: SavedModel,
+    validation: ValidationRenders,
+    held_out: Sequence[Frame],
+    count: int,
+    *,
+    is_model_labelled: bool,
 ) -> Manifest:
     """Return a model's manifest with each object's errors, as `count` hard cases show them."""
     meshes = {name: known.mesh for name, known in validation.objects.items()}
@@ -156,7 +195,12 @@ def with_errors(
             HardCases(subject, validation, held_out).cases(count),
             estimator.refiners[record.name],
         )
-        errors = measure_errors(match_cases(refiner, cases, total=count), subject, refiner)
+        errors = measure_errors(
+            match_cases(refiner, cases, total=count),
+            subject,
+            refiner,
+            is_model_labelled=is_model_labelled,
+        )
         if errors is None:
             logger.warning(
                 "%s was found too rarely to measure its errors: train for longer", record.name

@@ -23,7 +23,7 @@ from afpose_core.render.simplify import simplified
 from afpose_core.training.optimisation.checkpoint import Progress
 from afpose_core.training.optimisation.logs import LOG_FILES
 from afpose_core.training.optimisation.loop import Budget, Stage, train_stage, training_device
-from afpose_core.training.optimisation.warm_start import start_from
+from afpose_core.training.optimisation.warm_start import start_from, start_from_other_object
 from afpose_core.training.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,11 @@ WORK_FILES = (*CHECKPOINTS, LOG_FILES, "training_images.png", "model")
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """What every recipe is told, apart from its data."""
+    """What every recipe is told, apart from its data.
+
+    With no model to `start_from`, the networks start from those of `pretrained`, a model of some
+    other object, wherever they have the same sizes.
+    """
 
     out: Path
     settings: Settings = field(default_factory=Settings)
@@ -50,11 +54,12 @@ class TrainingJob:
     include_meshes: bool = True
     overwrite: bool = False
     start_from: SavedModel | None = None
+    pretrained: SavedModel | None = None
 
 
 class TrainingRun:
     def __init__(self, job: TrainingJob, folder: Path) -> None:
-        self.job, self.folder = job, folder
+        self.job, self.folder, self.start_from = job, folder, job.start_from
         self._progress: dict[str, Progress] = {}
         self._weights: dict[str, dict[str, Array]] = {}
 
@@ -62,9 +67,11 @@ class TrainingRun:
         """Spend a share of the budget on each stage in turn, once all of them can start."""
         if self.job.settings.steps == 0:
             raise SettingsError("--steps 0 only measures a model's errors, in the robust recipe")
-        if self.job.start_from:
-            for stage, _ in plan:
-                start_from(self.job.start_from, stage.name, stage.network, objects)
+        for stage, _ in plan:
+            if self.start_from:
+                start_from(self.start_from, stage.name, stage.network, objects)
+            elif self.job.pretrained:
+                start_from_other_object(self.job.pretrained, stage.name, stage.network)
         minutes, steps = self.job.settings.minutes, self.job.settings.steps
         for stage, share in plan:
             budget = Budget(minutes * share, steps and max(1, round(steps * share)))
@@ -84,7 +91,7 @@ class TrainingRun:
         return earlier.manifest
 
     def summary(self) -> dict[str, Any]:
-        earlier = self.job.start_from
+        earlier = self.start_from or self.job.pretrained
         return {
             **({"started_from": earlier.manifest.training} if earlier else {}),
             "seed": self.job.seed,
@@ -104,11 +111,15 @@ class TrainingRun:
 
 @contextmanager
 def training_run(
-    job: TrainingJob, data: Mapping[str, object], inputs: Sequence[Path]
+    job: TrainingJob,
+    data: Mapping[str, object],
+    inputs: Sequence[Path],
+    *,
+    writes: Sequence[str] = (),
 ) -> Iterator[TrainingRun]:
     """Start a run, or resume an unfinished one that had the same settings and `data`.
 
-    With `overwrite`, it always starts again.
+    With `overwrite`, it always starts again. `writes` is what the caller adds to the run's folder.
     """
     settings = job.settings.model_dump(mode="json", exclude=ADJUSTABLE)
     earlier = job.start_from and fingerprint(job.start_from.folder)
@@ -119,7 +130,7 @@ def training_run(
         identity,
         overwrite=job.overwrite,
         inputs=inputs,
-        writes=WORK_FILES,
+        writes=(*WORK_FILES, *writes),
         restart=job.overwrite,
     ) as folder:
         keras.utils.set_random_seed(job.seed)

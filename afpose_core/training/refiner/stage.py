@@ -8,11 +8,13 @@ from afpose_core.training.refiner.crops import Crops
 from afpose_core.training.refiner.loss import RefinerLoss
 
 
-def refiner_stage(crops: Crops) -> Stage:
+def refiner_stage(crops: Crops, *, gets_weights: bool) -> Stage:
+    """A network that `gets_weights` from another model needs no download of ImageNet's."""
     settings = crops.settings.refiner
     network = build_keras(crops.refiner, policy=training_policy())
     if settings.start == "imagenet":
-        load_imagenet_resnet(network)
+        if not gets_weights:
+            load_imagenet_resnet(network)
         for layer in network.layers:
             layer.trainable = not layer.name.startswith(STEM_PREFIXES)
     objects = [subject.known for subject in crops.composer.subjects]

@@ -34,10 +34,15 @@ class RefinerResult(NamedTuple):
 
 
 def fit_covariance(
-    results: Sequence[RefinerResult], *, diameter: float, frames: int
+    results: Sequence[RefinerResult], *, diameter: float, frames: int, ratios: Sequence[float] = ()
 ) -> CovarianceModel:
-    """Measure the bias in distance and the covariance, on results from `frames` distinct frames."""
-    distance_scale = _distance_scale([one for one in results if one.natural] or results, frames)
+    """Measure the bias in distance and the covariance, on results from `frames` distinct frames.
+
+    `ratios` of the true distance to the refiner's, in further frames, add to what tells the bias.
+    """
+    unspoilt = [one for one in results if one.natural] or (() if ratios else results)
+    own = [distance_ratio(one.truth, one.belief.pose) for one in unspoilt]
+    distance_scale = _distance_scale(np.log([*own, *ratios]), min(frames, len(own)) + len(ratios))
     errors, covariances, units = [], [], []
     for belief, _, normalised_residual, truth, natural in results:
         centre = belief.pose.translation * distance_scale
@@ -121,14 +126,12 @@ def fit_weights(
     return LogisticWeights(needs=tuple(sorted(needs)), intercept=weights[0], penalties=penalties)
 
 
-def _distance_scale(results: Sequence[RefinerResult], frames: int) -> float:
-    ratios = np.log(
-        [
-            np.linalg.norm(o.truth.translation) / np.linalg.norm(o.belief.pose.translation)
-            for o in results
-        ]
-    )
-    bias, noise = np.median(ratios), 1.48 * np.median(np.abs(ratios - np.median(ratios)))
+def distance_ratio(truth: Pose, found: Pose) -> float:
+    return float(np.linalg.norm(truth.translation) / np.linalg.norm(found.translation))
+
+
+def _distance_scale(logs: Array, frames: int) -> float:
+    bias, noise = np.median(logs), 1.48 * np.median(np.abs(logs - np.median(logs)))
     # Shrink the bias towards zero if, with this few frames, it could be noise.
     return round(float(np.exp(bias * bias**2 / (bias**2 + noise**2 / frames + 1e-18))), 5)
 

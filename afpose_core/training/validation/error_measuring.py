@@ -20,17 +20,30 @@ from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.modalities.crop_features import DIRECTION_STEP, residual
 from afpose_core.inference.neural.refiner import BodyRefiner, Correspondences
 from afpose_core.inference.score import conditions
-from afpose_core.models.error_model import DIRECTIONS, ErrorModel, ViewpointTable, general_weights
+from afpose_core.models.error_model import (
+    DIRECTIONS,
+    MAX_LOG_ODDS,
+    MODEL_LABELLED,
+    ErrorModel,
+    ViewpointTable,
+    general_weights,
+)
+from afpose_core.observation import Observation
 from afpose_core.progress import progress_bar
 from afpose_core.solving.rendering import SPAN_DIAMETERS, Rendering
 from afpose_core.training.synthesis.subjects import Subject
-from afpose_core.training.validation.error_fitting import RefinerResult, fit_covariance, fit_weights
+from afpose_core.training.validation.error_fitting import (
+    RefinerResult,
+    distance_ratio,
+    fit_covariance,
+    fit_weights,
+)
 from afpose_core.training.validation.hard_cases import Case
 
 MIN_RESULTS, MIN_PHOTOGRAPHS = 20, 10
-VIEWPOINTS = 3000
-# These tell a photograph from a render far better than a wrong pose from a right one.
-UNFITTED = {"normalised_residual", "contour_residual"}
+VIEWPOINTS, BIAS_FRAMES = 3000, 120
+# The residuals tell a photograph from a render far better than a wrong pose from a right one.
+UNFITTED = {"normalised_residual", "contour_residual", MAX_LOG_ODDS}
 # Scores are fitted as if a render's pose were this many times as far off, as a photograph's is.
 RENDER_WIDENING = 1.5
 # Shares of the error at which a pose is wrong.
@@ -53,7 +66,9 @@ def match_cases(refiner: BodyRefiner, cases: Iterable[Case], *, total: int) -> M
     return matched
 
 
-def measure_errors(matched: Matched, subject: Subject, refiner: BodyRefiner) -> ErrorModel | None:
+def measure_errors(
+    matched: Matched, subject: Subject, refiner: BodyRefiner, *, is_model_labelled: bool = False
+) -> ErrorModel | None:
     """Return the covariance and the weights for a body with a mesh, unless it was rarely found."""
     body, points = refiner.body, judged_points(subject.known)
     # Most poses come from one crop, and its covariance also covers that of several.
@@ -80,10 +95,12 @@ def measure_errors(matched: Matched, subject: Subject, refiner: BodyRefiner) -> 
     ]
     frames = len(photographs) if real else len(results)
     errors = ErrorModel(
-        covariance=fit_covariance(results, diameter=body.diameter, frames=frames),
+        covariance=fit_covariance(
+            results, diameter=body.diameter, frames=frames, ratios=distance_ratios(subject, refiner)
+        ),
         viewpoints=measure_viewpoints(subject, body),
         frames=frames,
-        source="held-out frames" if real else "renders",
+        source=MODEL_LABELLED if is_model_labelled else "held-out frames" if real else "renders",
     )
     general = {frozenset(one.needs): one for one in general_weights()}
     scores = tuple(
@@ -92,6 +109,20 @@ def measure_errors(matched: Matched, subject: Subject, refiner: BodyRefiner) -> 
         if len(rows) >= MIN_RESULTS
     )
     return errors.model_copy(update={"scores": scores})
+
+
+def distance_ratios(subject: Subject, refiner: BodyRefiner) -> list[float]:
+    """Return the labelled distance over the refiner's, in some of the training frames.
+
+    Training shows those frames blurred and recoloured, so a briefly trained network is biased on
+    them as they are. The few frames that are held out cannot tell such a bias from noise.
+    """
+    ratios = []
+    for cutout in subject.cutouts[:: max(1, len(subject.cutouts) // BIAS_FRAMES)]:
+        seen, truth = Observation(cutout.image, cutout.camera), refiner.body.centred(cutout.pose)
+        if crop := refiner.follow(seen, truth.translation, truth.rotation):
+            ratios.append(distance_ratio(truth, crop.belief.pose))
+    return ratios
 
 
 def feature_rows(matched: Matched, refiner: BodyRefiner, errors: ErrorModel, points: Array) -> Rows:

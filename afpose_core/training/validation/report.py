@@ -1,4 +1,4 @@
-"""What a newly trained model makes of renders that it has not seen."""
+"""What a newly trained model makes of real frames and renders that it has not seen."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from afpose_core.evaluation.breakdown import breakdown
 from afpose_core.evaluation.evaluate import evaluate_samples
 from afpose_core.evaluation.metrics import WRONG_DIAMETERS
 from afpose_core.evaluation.reports.writing import summary_table
+from afpose_core.files.tables import figure_text, markdown_table
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
+from afpose_core.training.validation.held_out import FIGURES, HELD_OUT_KEY
 from afpose_core.training.validation.renders import ValidationRenders
 
 RENDERS_EACH, DIAGNOSIS_RENDERS = 100, 40
@@ -35,14 +37,25 @@ class TrainingReport:
         found = dict.fromkeys(validation.objects, 0.0)
         for row in evaluation.rows:
             found[row.known.name] += (row.distance < WRONG_DIAMETERS) / RENDERS_EACH
+        for name, real in model.manifest.training.get(HELD_OUT_KEY, {}).get("after", {}).items():
+            found[name] = max(found[name], real["add"] or 0)
         return cls(estimator, validation, evaluation.summary(), found)
 
     def text(self) -> str:
-        return (
+        training = self.estimator.model.manifest.training
+        renders = (
             "These figures are from synthetic renders, not from photographs. They have other light "
             "and backgrounds than training's, and half are partly hidden. Real images may score "
-            f"lower.\n\n{summary_table(self.summary)}"
+            f"lower or higher.\n\n{summary_table(self.summary)}"
         )
+        real = [_held_out_text(training[HELD_OUT_KEY])] if HELD_OUT_KEY in training else []
+        gaps = [
+            f"No recording shows {name} from: {'; '.join(views)}. Its front is the side in the "
+            "first labelled frame. Record any of these views that the robot will have.\n"
+            for name, views in training.get("missing_views", {}).items()
+            if views
+        ]
+        return "\n".join([*real, *gaps, renders])
 
     def require_finds(self) -> None:
         if lost := [name for name, share in self.found.items() if share < MIN_FOUND]:
@@ -66,3 +79,25 @@ class TrainingReport:
         if shares["handed over"] < 2 * MIN_FOUND:
             return "The detector misses it: narrow --distance, or raise robust.detector_share"
         return "Its poses are too unsure to publish: narrow the views, or train for longer"
+
+
+def _held_out_text(accuracy: dict[str, Any]) -> str:
+    rows = [
+        [
+            f"{name}, {when}" if name in accuracy["before"] else name,
+            *(figure_text(figures[key], digits) for key, (_, digits) in FIGURES.items()),
+        ]
+        for name in accuracy["after"]
+        for when in ("before", "after")
+        if (figures := accuracy[when].get(name))
+    ]
+    labels = (
+        "They are model-labelled, so an error that all the labels share does not show."
+        if accuracy["model_labelled"]
+        else "Their labels are the dataset's."
+    )
+    table = markdown_table(["Object", *(title for title, _ in FIGURES.values())], rows)
+    return (
+        "These figures are from real frames that this training kept from the networks, using "
+        f"colour and the mesh. {labels}\n\n{table}"
+    )

@@ -20,7 +20,7 @@ from support.synthetic import CAMERA, board_frame, view_of
 CAMERA_OPTION = "--camera", "150,150,79.5,59.5"
 JOINING_SETTINGS = """
 locator: {optimisation: {batch_size: 10}}
-refiner: {start: random, optimisation: {batch_size: 4}}
+refiner: {optimisation: {batch_size: 4}}
 robust: {scenery_stock: 4, hard_cases: 4}
 """
 
@@ -163,7 +163,8 @@ def test_a_plain_mesh_trains_with_its_symmetry_and_a_hopeless_model_is_kept(
     assert not (tmp_path / "model.partial").exists()
 
 
-def test_a_new_part_joins_a_model_that_knows_another(afpose, brick, tiny, tmp_path):
+def test_a_new_part_joins_a_model_that_knows_another(afpose, brick, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("afpose_core.networks.imagenet.download", pytest.fail)
     (tmp_path / "tiny.yaml").write_text(JOINING_SETTINGS)
     words = "train", "--mesh", brick, "--units", "mm", "--camera", "600,600,319.5,239.5", *tiny
     fault = afpose(*words, "--start-from", DEMO_MODEL, "--steps", 2, status=2)
@@ -184,6 +185,7 @@ def test_a_new_part_joins_a_model_that_knows_another(afpose, brick, tiny, tmp_pa
         (("--units", "mm"), "needs --camera"),
         (("--units", "mm", *CAMERA_OPTION, "--distance", "300,900"), "which is in metres"),
         (("--units", "mm", *CAMERA_OPTION, "--name", "a,b"), "once for each"),
+        (("--units", "mm", *CAMERA_OPTION, "--fixed-frame", "base"), "goes with --recording"),
     ],
 )
 def test_a_wrong_mesh_run_is_refused_before_it_starts(afpose, brick, tmp_path, options, fault):

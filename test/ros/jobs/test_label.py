@@ -16,14 +16,11 @@ from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Pose
 from afpose_core.labelling.search import FrameSearcher
 from afpose_core.render.rasteriser import rasterise
-from afpose_core.render.shading import shade
-from afpose_ros.bags import writing
 from afpose_ros.cli.main import main
-from afpose_ros.messages import SECOND
 from support import DEMO_MODEL, MESH_MODEL, PAPER_MODEL, boards
-from support.bags import tf_message, write_ros2
 from support.disks import full_disk
 from support.poses import assert_near, pose_of
+from support.recordings import BOARD_FILE, on_board, record
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
 
@@ -37,22 +34,6 @@ camera_matrix: {rows: 3, cols: 3, data: [600, 0, 319.5, 0, 600, 239.5, 0, 0, 1]}
 distortion_model: plumb_bob
 distortion_coefficients: {rows: 1, cols: 5, data: [0, 0, 0, 0, 0]}
 """
-BOARD_FILE = "{kind: grid, dictionary: 4X4_50, columns: 4, rows: 3, marker_mm: 48, gap_mm: 12}"
-
-
-def record(path, frames, *, depth, views=None, camera=CAMERA):
-    entries = []
-    for number, (image, metres) in enumerate(frames):
-        stamp = SECOND + number * SECOND // 10
-        header = writing.header_message(stamp)
-        messages = {"/camera/camera_info": writing.info_message(header, camera)}
-        messages["/camera/image_raw"] = writing.image_message(header, image)
-        if depth:
-            messages["/camera/depth/image_raw"] = writing.depth_message(header, metres)
-        if views:
-            messages["/tf"] = tf_message(stamp, "table", header.frame_id, views[number].inverse())
-        entries += [(topic, stamp, one) for topic, one in messages.items()]
-    return write_ros2(path, entries)
 
 
 def labelled(afpose, bag, *options, model=DEMO_MODEL):
@@ -123,17 +104,6 @@ def test_a_camera_that_stands_still_verifies_nothing_without_depth(afpose, pair,
     )
     assert "4 unverified" in error
     assert not (tmp_path / "x").exists()
-
-
-def on_board(view, place, *, slid=0.0):
-    """Photograph a part beside a printed board, which has `slid` along the table's x."""
-    picture = cv2.GaussianBlur(np.dstack([boards.grid()] * 3), (0, 0), 0.9)
-    table_from_picture = [[0.0005, 0, slid - 0.134], [0, -0.0005, 0.2], [0, 0, 0], [0, 0, 1]]
-    homography = CAMERA.as_matrix() @ view.as_matrix()[:3] @ table_from_picture
-    image = cv2.warpPerspective(picture, homography, CAMERA.size, borderValue=(90,) * 3)
-    raster = rasterise(PART.mesh, view @ place, CAMERA)
-    shade(PART.mesh, view @ place, raster, np.random.default_rng(5)).lay_over(image)
-    return image, None
 
 
 def test_a_printed_board_gives_the_motion_and_is_erased(afpose, tmp_path):

@@ -19,7 +19,8 @@ def test_a_last_stage_trains_a_network_that_acts_the_same_when_run(
         raise KeyboardInterrupt
 
     monkeypatch.setattr(TrainingRun, "train", first_stage)
-    settings = Settings(detector={"input_side": 64, "start": "random"})
+    monkeypatch.setattr("afpose_core.networks.imagenet.download", pytest.fail)
+    settings = Settings(detector={"input_side": 64})
     job = TrainingJob(tmp_path / "out", settings, start_from=SavedModel.load(PAPER_MODEL))
     with pytest.raises(KeyboardInterrupt):
         train_paper(load_dataset(board_dataset, split="train"), job)

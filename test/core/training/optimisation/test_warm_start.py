@@ -8,7 +8,7 @@ from afpose_core.networks.keras_graph import build_keras, get_weights
 from afpose_core.networks.locator import Locator
 from afpose_core.networks.refiner import Refiner
 from afpose_core.training.optimisation.loop import Stage
-from afpose_core.training.optimisation.warm_start import start_from
+from afpose_core.training.optimisation.warm_start import start_from, start_from_other_object
 from afpose_core.training.recipes.run import TrainingJob, TrainingRun
 from afpose_core.training.settings import Optimisation
 from support import DEMO_MODEL, PAPER_MODEL
@@ -52,3 +52,13 @@ def test_a_later_stage_that_does_not_fit_is_refused_before_any_training(tmp_path
         TrainingRun(TrainingJob(tmp_path, start_from=SavedModel.load(DEMO_MODEL)), tmp_path).train(
             ["bracket"], *plan
         )
+
+
+def test_every_object_starts_from_another_objects_weights_if_the_sizes_agree():
+    model, network = SavedModel.load(DEMO_MODEL), build_keras(Refiner(2, 80))
+    start_from_other_object(model, "refiner", network)
+    for own in np.split(get_weights(network)["decoder.predict/kernel"], 2, axis=-1):
+        assert np.array_equal(own, model.weights("refiner")["decoder.predict/kernel"])
+    before = get_weights(narrow := build_keras(Locator(1, (32, 32), 2)))
+    start_from_other_object(model, "detector", narrow)
+    assert all(np.array_equal(array, before[name]) for name, array in get_weights(narrow).items())

@@ -38,6 +38,16 @@ def test_a_covariance_removes_a_bias_and_holds_95_percent_of_easy_and_of_hard_er
         assert inside(model, half) == pytest.approx(0.95, abs=0.03)
 
 
+def test_training_frames_show_a_bias_that_a_few_held_out_ones_do_not():
+    ratios = np.linspace(0.97, 1.01, 150).tolist()
+    few = list(outcomes(range(20)))
+    assert fit_covariance(few, diameter=0.1, frames=20).distance_scale == pytest.approx(
+        1, abs=0.002
+    )
+    model = fit_covariance(few, diameter=0.1, frames=20, ratios=ratios)
+    assert model.distance_scale == pytest.approx(0.99, abs=0.003)
+
+
 def test_a_covariance_from_renders_is_twice_as_wide():
     real, rendered = (
         fit_covariance(list(outcomes(range(200), natural=natural)), diameter=0.1, frames=200)
