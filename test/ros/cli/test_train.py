@@ -104,7 +104,7 @@ CHANGES = {
 def test_training_on_other_inputs_is_not_resumed(
     afpose, board_dataset, tmp_path, monkeypatch, changed
 ):
-    def interrupted(run, *_):
+    def interrupted(run, *_, **__):
         (run.folder / "refiner.npz").touch()
         raise KeyboardInterrupt
 
