@@ -18,7 +18,7 @@ def why_not_found(
     estimator: PoseEstimator, name: str, frames: Iterable[tuple[int, ReadFrame]], total: int
 ) -> str:
     """Search evenly spaced frames. Return why none shows an object, or nothing once one does."""
-    step, failures = max(1, total // SAMPLED_FRAMES), list[Findings]()
+    step, failures = max(1, -(-total // SAMPLED_FRAMES)), list[Findings]()
     for number, read in frames:
         if number % step or (seen := read()) is None:
             continue
