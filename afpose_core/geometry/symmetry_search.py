@@ -15,7 +15,11 @@ from afpose_core.arrays import Array
 from afpose_core.geometry.mesh import Mesh
 from afpose_core.geometry.mesh_accuracy import MeshAccuracy
 from afpose_core.geometry.pose import Pose
-from afpose_core.geometry.rotations import angle_between, rotation_from_axis_angle
+from afpose_core.geometry.rotations import (
+    angle_between,
+    axis_angle_from_rotation,
+    rotation_from_axis_angle,
+)
 from afpose_core.geometry.self_alignment import PROBES, SampledSurface
 from afpose_core.geometry.symmetry import Symmetries
 from afpose_core.geometry.symmetry_groups import (
@@ -72,18 +76,27 @@ def near_symmetries(
     the shape's own by default. Those that fit best and differ most from the rest come first.
     """
     search = _search(mesh)
-    equivalents = (find_symmetries(mesh) if symmetries is None else symmetries).transforms(72)[0]
-    poses = [search.as_pose(motion) for motion in search.motions]
+    symmetries = find_symmetries(mesh) if symmetries is None else symmetries
+    equivalents = symmetries.transforms(72)[0]
+    # A screw looks the same halfway between two symmetries of its socket, where no alignment stops.
+    halves = [_half_of(one, mesh.surface_centre) for one in symmetries.discrete]
+    poses = [*map(search.as_pose, search.motions), *halves]
+    overlaps = np.append(search.overlaps, [search.overlap(search.as_motion(x)) for x in halves])
     rotations, chosen = np.array([pose.rotation for pose in poses]), list[Pose]()
     apart, latest = np.full(len(poses), np.pi / 2), np.eye(3)
     while len(chosen) < limit:
         apart = np.minimum(apart, rotation_angles(rotations, latest @ equivalents).min(axis=1))
-        allowed = (apart >= DISTINCT_ANGLE) & (search.overlaps >= min_overlap)
+        allowed = (apart >= DISTINCT_ANGLE) & (overlaps >= min_overlap)
         if not allowed.any():
             break
-        chosen.append(poses[np.where(allowed, search.overlaps + 0.2 * apart, 0).argmax()])
+        chosen.append(poses[np.where(allowed, overlaps + 0.2 * apart, 0).argmax()])
         latest = chosen[-1].rotation
     return chosen
+
+
+def _half_of(motion: Pose, centre: Array) -> Pose:
+    rotation = rotation_from_axis_angle(axis_angle_from_rotation(motion.rotation) / 2)
+    return Pose(rotation, centre - rotation @ centre)
 
 
 def enclosing_group(

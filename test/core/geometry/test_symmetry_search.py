@@ -14,6 +14,7 @@ from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.rotations import angle_between
 from afpose_core.geometry.symmetry_search import find_symmetries, near_symmetries
+from afpose_core.synthetic.solids import revolved
 
 SEEDS = range(2)
 
@@ -182,3 +183,20 @@ def test_a_mug_is_nearly_symmetric_in_steps_about_its_axis():
 
 def test_true_symmetries_are_not_near_symmetries():
     assert near_symmetries(placed(box((9, 6, 3)), np.random.default_rng(0))) == []
+
+
+def test_a_socket_screw_is_nearly_symmetric_halfway_between_its_symmetries():
+    profile = [
+        (0, -4),
+        (0.6, -4),
+        (0.6, 0),
+        (1, 0),
+        (1, 1.2),
+        (0.5, 1.2, 6),
+        (0.5, 0.4, 6),
+        (0, 0.4),
+    ]
+    mesh = revolved(profile)
+    assert len(find_symmetries(mesh).discrete) == 5
+    angles = [np.degrees(angle_between(x.rotation, np.eye(3))) for x in near_symmetries(mesh)]
+    assert [angle % 60 for angle in angles] == pytest.approx([30], abs=3)
