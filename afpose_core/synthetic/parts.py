@@ -10,10 +10,12 @@ from scipy.spatial.transform import Rotation
 from afpose_core.geometry import Mesh, Pose, Symmetries
 from afpose_core.geometry.symmetry_text import parse_symmetries
 from afpose_core.synthetic.families import FAMILIES, Variant
-from afpose_core.synthetic.patterns import printed
+from afpose_core.synthetic.patterns import printed, recoloured
 from afpose_core.synthetic.solids import transformed
 
 PACKAGES = ("carton", "can", "cup")
+# The standard deviation of a scan's size along each axis, as a share.
+SCAN_SIZE_ERROR = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class PartRecipe:
 
     The user's mesh may lack the real part's print or its small feature, and may be off by
     `mesh_error` diameters. `has_arbitrary_frame` gives it a random origin and random axes.
+    A mesh that `is_scan` has roughly the part's colours, and a size that is a little off.
     """
 
     family: str
@@ -43,6 +46,7 @@ class PartRecipe:
     mesh_lacks_feature: bool = False
     mesh_error: float = 0.0
     has_arbitrary_frame: bool = False
+    is_scan: bool = False
 
     @classmethod
     def random(cls, rng: np.random.Generator, family: str, size: float) -> PartRecipe:
@@ -60,6 +64,11 @@ class PartRecipe:
             mesh_error=rng.uniform(0.002, 0.008) * (rng.random() < 0.35),
             has_arbitrary_frame=rng.random() < 0.25,
         )
+
+    def scanned(self) -> PartRecipe:
+        """Return the part with a scan for its mesh. Half of all parts then have print."""
+        is_printed = self.is_printed or self.seed % 2 == 0
+        return replace(self, is_scan=True, is_printed=is_printed, mesh_lacks_feature=False)
 
     def near_copy(self, rng: np.random.Generator, *, by_feature: bool) -> PartRecipe:
         """Return a part that differs in its small feature, or else in length by 12 to 25%."""
@@ -81,7 +90,11 @@ class PartRecipe:
         mesh = real
         if self.mesh_lacks_feature:
             mesh, words = member(replace(self.variant, has_feature=False))
-        if self.is_printed:
+        if self.is_scan:
+            real = printed(real, rng, is_plain=not self.is_printed)
+            mesh, words = recoloured(real, rng), () if self.is_printed else words
+            real = replace(real, vertices=real.vertices * rng.normal(1, SCAN_SIZE_ERROR, 3))
+        elif self.is_printed:
             real = printed(real, rng)
             if not (self.mesh_lacks_print or self.mesh_lacks_feature):
                 mesh, words = real, ()

@@ -20,8 +20,11 @@ def with_texture(mesh: Mesh, texture: Texture) -> Mesh:
     return replace(mesh, colours=texture.sample(texture.coordinates), texture=texture)
 
 
-def printed(mesh: Mesh, rng: Generator) -> Mesh:
-    """Return a mesh with print all over. Each of the six ways that a face can look has its own."""
+def printed(mesh: Mesh, rng: Generator, *, is_plain: bool = False) -> Mesh:
+    """Return a mesh with print all over, or a plain colour.
+
+    Each of the six ways that a face can look has its own print.
+    """
     corners = mesh.vertices[mesh.faces]
     axes = np.abs(mesh.face_normals).argmax(axis=1)
     backs = np.take_along_axis(mesh.face_normals, axes[:, None], 1)[:, 0] < 0
@@ -31,9 +34,21 @@ def printed(mesh: Mesh, rng: Generator) -> Mesh:
     ground = random_colours(rng, 1)[0]
     picture = flat_clutter(rng, PRINT_PIXELS, shapes=int(rng.integers(150, 700)))
     is_inked = smooth_noise(rng, (PRINT_PIXELS, PRINT_PIXELS), 12) > rng.uniform(-1, 0.1)
-    picture[~is_inked] = ground
+    picture[~is_inked | is_plain] = ground
     separate = Mesh(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3))
     return with_texture(separate, Texture(picture, coordinates.reshape(-1, 2)))
+
+
+def recoloured(mesh: Mesh, rng: Generator) -> Mesh:
+    """Return a textured mesh as another camera would have scanned it, under other lamps."""
+    assert mesh.texture is not None
+    picture = cv2.GaussianBlur(mesh.texture.image / np.float32(255), (0, 0), rng.uniform(0.3, 1.2))
+    grey = picture.mean(axis=2, keepdims=True)
+    picture = (grey + rng.uniform(0.6, 1.2) * (picture - grey)).clip(0) ** rng.uniform(0.7, 1.3)
+    picture *= np.exp(rng.normal(0, 0.12, 3))
+    picture *= 1 + rng.uniform(0, 0.15) * smooth_noise(rng, grey.shape[1::-1], 24)[..., None]
+    image = (255 * picture).clip(0, 255).astype(np.uint8)
+    return with_texture(mesh, Texture(image, mesh.texture.coordinates))
 
 
 def surface_picture(rng: Generator) -> Image:

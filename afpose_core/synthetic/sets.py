@@ -89,8 +89,10 @@ class Workcell:
     strangers: tuple[Item, ...]
 
     @classmethod
-    def random(cls, rng: Generator, rig: Rig, family: str, *, has_bin: bool) -> Workcell:
-        """The first part is of `family`."""
+    def random(
+        cls, rng: Generator, rig: Rig, family: str, *, has_bin: bool, has_scans: bool = False
+    ) -> Workcell:
+        """The first part is of `family`. With `has_scans`, the meshes are scans in colour."""
         across = float(np.exp(rng.uniform(*np.log(PART_SIZES[rig.depth.kind]))))
         pixels = (
             rng.uniform(*(75, 170) if has_bin else (80, 230)) * rig.camera.known_size[0] / VGA[0]
@@ -98,6 +100,8 @@ class Workcell:
         distance = min(rig.camera.fx * across / pixels, rig.depth.farthest)
         distance = max(distance, rig.depth.nearest + across)
         recipes, unknown = _recipes(rng, family, across, has_bin)
+        if has_scans:
+            recipes, unknown = ([one.scanned() for one in x] for x in (recipes, unknown))
         parts, shared = tuple(recipe.build() for recipe in recipes), Material.random(rng)
         sameness = rng.choice([0.2, 1.0])
 
@@ -146,13 +150,21 @@ class Workcell:
         return Material(own.colour, 0.4 * own.gloss, 0.3 * own.metal)
 
 
-def write_set(folder: Path, seed: int, *, frames: int = 3, size: Size = VGA) -> Workcell:
-    """Write the split `test`, with complete truth, and `world.json`, which names the sensor."""
+def write_set(
+    folder: Path, seed: int, *, frames: int = 3, size: Size = VGA, has_scans: bool = False
+) -> Workcell:
+    """Write the split `test`, with complete truth, and `world.json`, which names the sensor.
+
+    With `has_scans`, the set is of packages and other things on a table, with meshes in colour.
+    """
     rng = np.random.default_rng(seed)
     # Consecutive seeds go through every family, in a bin and on a table.
     rounds, family = divmod(seed, len(FAMILIES))
     has_bin = (rounds + family) % 2 == 0
-    cell = Workcell.random(rng, Rig.random(rng, size), list(FAMILIES)[family], has_bin=has_bin)
+    name = PACKAGES[seed % len(PACKAGES)] if has_scans else list(FAMILIES)[family]
+    cell = Workcell.random(
+        rng, Rig.random(rng, size), name, has_bin=has_bin and not has_scans, has_scans=has_scans
+    )
     known = [
         KnownObject(
             index + 1,

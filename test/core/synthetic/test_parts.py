@@ -82,3 +82,13 @@ def test_print_ends_a_symmetry_only_if_the_mesh_has_it():
     assert plain.symmetries
     assert plain.mesh.texture is None
     assert plain.real.texture is not None
+
+
+@pytest.mark.parametrize(("seed", "has_print"), [(2, True), (3, False)])
+def test_a_scan_has_roughly_the_size_and_the_colours_of_its_part(seed, has_print):
+    part = PartRecipe("carton", seed, 0.1).scanned().build()
+    sizes = np.ptp(part.mesh.bounds, axis=0) / np.ptp(part.real.bounds, axis=0)
+    assert 0.001 < np.abs(sizes - 1).max() < 0.08
+    assert 1 < np.abs(part.mesh.texture.image - part.real.texture.image.astype(int)).mean() < 60
+    assert np.ptp(part.real.texture.image, axis=(0, 1)).any() == has_print
+    assert bool(part.symmetries) != has_print
