@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,7 +22,7 @@ from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.rivals import is_same, shortfalls
-from afpose_core.inference.score import contest_conditions
+from afpose_core.inference.score import conditions, contest_conditions
 from afpose_core.inference.select import Placement, is_excluded
 from afpose_core.inference.shape import compared
 from afpose_core.inference.sizes import other_sizes
@@ -41,6 +42,17 @@ RESIZED_POSES = 3
 
 
 type Features = dict[str, float]
+
+
+class Described(NamedTuple):
+    """A fitted pose's `conditions`, which choose the weights that score it, and its features."""
+
+    conditions: frozenset[str]
+    features: Features
+
+    @classmethod
+    def from_hypothesis(cls, hypothesis: Hypothesis) -> Described:
+        return cls(conditions(hypothesis), hypothesis.features)
 
 
 @dataclass
@@ -113,7 +125,10 @@ class Source:
         distances, angles = self.errors(frame, hypothesis.body.name, pose).T
         nearest = distances[angles < WRONG_ANGLE].min(initial=np.inf)
         may_be_unlabelled = not self.is_complete and 0.4 < distances.min(initial=np.inf) < np.inf
-        return True if nearest < RIGHT else None if nearest < WRONG or may_be_unlabelled else False
+        # A can's label may be turned about its axis, away from the print that the image shows.
+        may_be_mislabelled = not self.is_generated and not hypothesis.features["print_unconfirmed"]
+        is_open = may_be_unlabelled or (may_be_mislabelled and distances.min(initial=1) < 0.5)
+        return True if nearest < RIGHT else None if nearest < WRONG or is_open else False
 
     def looks_like_an_instance(self, frame: Frame, hypothesis: Hypothesis) -> bool:
         own = hypothesis.agreement.depth
@@ -135,15 +150,15 @@ class Source:
 
 @dataclass
 class Examples:
-    """The features of `right` poses, and of `wrong` ones that no right one would displace.
+    """The `right` poses, and the `wrong` ones that no right one would displace.
 
     Each of `pairs` has the conditions of a contest, a right pose's shortfalls against a wrong one
-    of the same place, and the features of both.
+    of the same place, and both poses.
     """
 
-    right: list[Features] = field(default_factory=list)
-    wrong: list[Features] = field(default_factory=list)
-    pairs: list[tuple[frozenset[str], Features, Features, Features]] = field(default_factory=list)
+    right: list[Described] = field(default_factory=list)
+    wrong: list[Described] = field(default_factory=list)
+    pairs: list[tuple[frozenset[str], Features, Described, Described]] = field(default_factory=list)
 
 
 def collect(source: Source, absent: Source | None = None) -> Examples:
@@ -169,7 +184,11 @@ def collect(source: Source, absent: Source | None = None) -> Examples:
                 copies = (pipeline.fit(observation, size.in_place_of(one)) for size in sizes)
                 rivals += [copy for copy in copies if not copy.reason]
             examples.pairs += [
-                (contest_conditions(one), shortfalls(one, x), one.features, x.features)
+                (
+                    contest_conditions(one),
+                    shortfalls(one, x),
+                    *map(Described.from_hypothesis, (one, x)),
+                )
                 for x in rivals
             ]
         wrong = [
@@ -178,8 +197,8 @@ def collect(source: Source, absent: Source | None = None) -> Examples:
             if not is_excluded(x, placed) and not source.looks_like_an_instance(frame, x)
         ]
         wrong += fitted_proposals(absent.estimator, observation, Counter()) if absent else []
-        examples.right += [one.features for one in right]
-        examples.wrong += [one.features for one in one_for_each_place(wrong)]
+        examples.right += map(Described.from_hypothesis, right)
+        examples.wrong += map(Described.from_hypothesis, one_for_each_place(wrong))
     return examples
 
 

@@ -9,9 +9,10 @@ is measured with weights that were fitted without it. `--write` stores those fit
 import json
 from argparse import ArgumentParser
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +27,12 @@ from afpose_core.inference.score import Scorer, conditions, score_shortfall
 from afpose_core.models.error_model import MESH_SCORES, LogisticWeights
 from afpose_core.synthetic.sets import write_set
 from afpose_core.training.validation.error_fitting import fit_weights
-from mesh_examples import Examples, Features, Source, collect
+from mesh_examples import Described, Examples, Source, collect
 
 # The seeds of the generated sets that are fitted to, and of those that are only measured.
-FITTED_SEEDS, UNSEEN_SEEDS = range(40), range(1000, 1010)
+FITTED_SEEDS, UNSEEN_SEEDS = range(60), range(1000, 1014)
+# These have scans in colour for their meshes.
+SCAN_SEEDS = {*range(40, 60), *range(1010, 1014)}
 SETS = {
     "ycbv": {},
     "plates": {},
@@ -45,14 +48,19 @@ ABSENT_MESHES = {"plates": "004", "cups": "007", "linemod": "013"}
 UNDETECTABLE = 0.015
 # Poses down to this score are calibrated, if rivals leave them this share of it.
 LOW_SCORE, UNRIVALLED = 0.15, 0.85
+# The means of the priors that are not zero. Most right poses of a printed mesh match its print, and
+# under one wrong pose in a hundred does. Few examples are in enough doubt to teach that weight.
+USUAL_INTERCEPT, PRINT_LOG_ODDS = 20.0, 4.0
 # The standard deviations of the weights' priors. Most contests are clear, and so need more room.
 SLACK, RIVAL_SLACK = 3.0, 8.0
+# The same for the weights of blurred depth or of sharp depth, about those that serve both.
+SHARPNESS_SLACK = 1.0
 # A free part is this much in view.
 FREE = 0.9
 IMAGE_FEATURES = {
-    *("outline_off_image_edges", "outline_off_exact_edges", "outline_of_other_size", "open_side"),
     *("off_all_edges_on_one_side", "off_image_edges_on_one_side", "unmarked_leak_on_one_side"),
-    *("free_to_slide", "free_to_slide_in_image", "inner_edges_unconfirmed", "steps_unconfirmed"),
+    *("outline_of_other_size", "free_to_slide_in_image", "steps_unconfirmed"),
+    "smooth_and_off_image_edges",
     *("depth_beside_image", "print_unconfirmed", "print_contradicted", "hue_unconfirmed"),
 }
 
@@ -63,28 +71,41 @@ def fit(examples: Mapping[str, Examples], *, without: str = "") -> list[Logistic
         for name, one in examples.items()
         for _ in range((name != without) * (REAL_WEIGHT if name in REAL_CAMERAS else 1))
     ]
-    poses = [(features, True) for one in kept for features in one.right]
-    poses += [(features, False) for one in kept for features in one.wrong]
-    names = set.intersection(*(set(features) for features, _ in poses))
-    in_colour = _fitted(poses, names, "colour", "depth_proposal")
-    pairs = defaultdict(list)
+    poses = [(pose, True) for one in kept for pose in one.right]
+    poses += [(pose, False) for one in kept for pose in one.wrong]
+    names = set.intersection(*(set(pose.features) for pose, _ in poses))
+    weights = [
+        *_by_sharpness(poses, names, "colour", "depth_proposal"),
+        *_by_sharpness(poses, names - IMAGE_FEATURES, "depth_proposal"),
+    ]
+    scorer, pairs = Scorer(weights), defaultdict(list)
     for needs, shortfalls, *both in (pair for one in kept for pair in one.pairs):
-        own = shortfalls | {"score": score_shortfall(*map(in_colour.log_odds, both))}
+        log_odds = (scorer.weights_for(x.conditions).log_odds(x.features) for x in both)
+        own = shortfalls | {"score": score_shortfall(*log_odds)}
         pairs[needs] += [(own, True), ({name: -value for name, value in own.items()}, False)]
-    return [
-        in_colour,
-        _fitted(poses, names - IMAGE_FEATURES, "depth_proposal"),
-        *(_fitted(pairs[needs], pairs[needs][0][0], *needs) for needs in sorted(pairs, key=len)),
+    return weights + [
+        fit_weights(pairs[needs], None, needs=needs, slack=RIVAL_SLACK)
+        for needs in sorted(pairs, key=len)
     ]
 
 
-def _fitted(
-    rows: list[tuple[Features, bool]], names: Collection[str], *needs: str
-) -> LogisticWeights:
-    rows = [({name: features[name] for name in names}, is_right) for features, is_right in rows]
-    if "rival" in needs:
-        return fit_weights(rows, None, needs=needs, slack=RIVAL_SLACK)
-    return fit_weights(rows, None, needs=needs, slack=SLACK, undetectable=UNDETECTABLE)
+def _by_sharpness(
+    poses: list[tuple[Described, bool]], names: Collection[str], *needs: str
+) -> Iterator[LogisticWeights]:
+    """Fit to all poses, and from there to those in blurred depth and those in sharp depth."""
+    rows = [({name: pose.features[name] for name in names}, is_right) for pose, is_right in poses]
+    penalties = {"print_unconfirmed": PRINT_LOG_ODDS}
+    prior = LogisticWeights(intercept=USUAL_INTERCEPT, penalties=penalties)
+    pooled = fit_weights(rows, prior, slack=SLACK, undetectable=UNDETECTABLE)
+    for further in (set(), {"sharp_depth"}):
+        is_own = (pose.conditions & {"sharp_depth"} == further for pose, _ in poses)
+        yield fit_weights(
+            list(compress(rows, is_own)),
+            pooled,
+            needs={*needs, *further},
+            slack=SHARPNESS_SLACK,
+            undetectable=UNDETECTABLE,
+        )
 
 
 def selection_gains(
@@ -104,8 +125,13 @@ def selection_gains(
                     own = scorer.weights_for(conditions(one))
                     log_odds, is_right = own.log_odds(one.features), source.is_right(frame, one)
                     if is_right is not None and one.score > UNRIVALLED * expit(log_odds):
-                        outcomes[own.needs].append((log_odds, is_right))
+                        outcomes[_kind(own)].append((log_odds, is_right))
     return {needs: _likeliest_gain(*np.transpose(rows)) for needs, rows in outcomes.items()}
+
+
+def _kind(weights: LogisticWeights) -> tuple[str, ...]:
+    """Blurred and sharp depth share one gain, since each has too few wrong poses to fit its own."""
+    return tuple(one for one in weights.needs if one != "sharp_depth")
 
 
 def _likeliest_gain(log_odds: Array, is_right: Array) -> float:
@@ -118,7 +144,7 @@ def raised(
     weights: list[LogisticWeights], gains: Mapping[tuple[str, ...], float]
 ) -> list[LogisticWeights]:
     return [
-        one.model_copy(update={"intercept": round(one.intercept + gains.get(one.needs, 0), 3)})
+        one.model_copy(update={"intercept": round(one.intercept + gains.get(_kind(one), 0), 3)})
         for one in weights
     ]
 
@@ -157,7 +183,7 @@ def _seeking(estimator: PoseEstimator, name: str) -> PoseEstimator:
 def generated(work: Path, seed: int) -> Source:
     if not (folder := work / "sets" / f"{seed:03}").exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        write_set(folder, seed)
+        write_set(folder, seed, has_scans=seed in SCAN_SEEDS)
     return Source.load(folder, work / "models", is_generated=True)
 
 

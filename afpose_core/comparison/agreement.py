@@ -27,6 +27,8 @@ COARSE_SPAN = 70
 FATTENING = 1.2
 # How far a frame's edge may be from the mesh's, in pixels or, if that is more, in diameters.
 DEPTH_REACH, IMAGE_REACH = (4.0, 0.03), (1.6, 0.016)
+# The same for a soft edge, in pixels of half the resolution.
+SOFT_REACH = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +126,13 @@ class Agreement:
     @cached_property
     def on_image_edges(self) -> Array:
         return support(*self.lines, self.depth.in_pixels(*IMAGE_REACH))
+
+    @cached_property
+    def on_soft_image_edges(self) -> Array:
+        """The same at half the resolution, where a blurred edge or a noisy one stands out."""
+        frame, level = self.depth.frame, self.depth.projection.level
+        coarse = frame.level(2 * round(frame.finest.camera.fx / level.camera.fx))
+        return support(*across(self.edges, coarse, in_depth=False), SOFT_REACH)
 
     @property
     def offset(self) -> Array:

@@ -5,13 +5,18 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.comparison.agreement import Agreement, DepthAgreement
-from afpose_core.comparison.pixels import HIDDEN, NO_READING, NOT_MESH, SEEN_THROUGH
+from afpose_core.comparison.pixels import HIDDEN, NO_READING, NOT_MESH, SEEN_THROUGH, SMOOTHED
 from afpose_core.comparison.projection import OUTLINE, window_of
 
 # An edge is one pose's own if the other has none within this many pixels.
 EDGE_DISTANCE = 2
 # A difference counts little below this many pixels and this share of the surface, or of edges.
 FEW_PIXELS, FEW_SHARE, FEW_EDGE_PIXELS = 10, 0.003, 6
+# An edge that the frame lacks cancels this share of one that it has, since a pose with very many
+# edges meets some of the frame's by chance.
+MISSING_EDGE_COST = 0.2
+# A reading that blurred depth would give counts for this much of one on the surface.
+SMOOTHED_FIT = 0.5
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -29,9 +34,9 @@ def differences(first: Agreement, second: Agreement) -> dict[str, float]:
         return window_of(values, corner - one.projection.corner, shape)
 
     tolerance = min(one.tolerance for one in both)
-    gaps = cv2.absdiff(*(placed(one, one.projection.depth) for one in both))
+    apart = cv2.absdiff(*(placed(one, one.projection.depth) for one in both))
     # Slivers along the edges come from the fits' own error.
-    differ = cv2.morphologyEx((gaps > tolerance / 2).view(np.uint8), cv2.MORPH_OPEN, SQUARE) > 0
+    differ = cv2.morphologyEx((apart > tolerance / 2).view(np.uint8), cv2.MORPH_OPEN, SQUARE) > 0
     judged, sums = np.zeros(differ.sum(), bool), []
     for one in both:
         states, residuals, on_scenery = (
@@ -39,7 +44,8 @@ def differences(first: Agreement, second: Agreement) -> dict[str, float]:
             for image in (one.pixels.states, one.pixels.residuals, one.pixels.on_scenery)
         )
         is_read = (states != NOT_MESH) & (states < NO_READING)
-        fits = (is_read & ~on_scenery) / (1 + np.square(np.square(1.5 * residuals / tolerance)))
+        fits = 1 / (1 + np.square(np.square(1.5 * residuals / tolerance)))
+        fits = (is_read & ~on_scenery) * np.maximum(fits, SMOOTHED_FIT * (states == SMOOTHED))
         judged |= is_read & (states != HIDDEN)
         sums.append((-fits.sum(), (states == SEEN_THROUGH).sum()))
     unexplained, through = np.subtract(sums[0], sums[1])
@@ -58,14 +64,18 @@ def differences(first: Agreement, second: Agreement) -> dict[str, float]:
 
 
 def _own_edges(one: Agreement, other: Agreement, corner: Array, shape: tuple[int, ...]) -> Array:
-    """Count the edges that only `one` has: confirmed, as a negative number, and not confirmed."""
+    """Count the edges that only `one` has: their net cost, and those that the frame lacks.
+
+    The latter are counted for the outline, and for the rest.
+    """
     taken, edges = np.zeros(shape, np.uint8), one.depth.beside.edges
     taken[_pixels(other, other.depth.projection.edges.points, corner)] = 1
     near = cv2.dilate(taken, SQUARE, iterations=EDGE_DISTANCE)
     own = near[_pixels(one, edges.points, corner)] == 0
     seen = (one.on_image_edges if one.depth.frame.has_colour else one.depth.on_depth_edges)[own]
     outline = edges.kinds[own] == OUTLINE
-    return np.array([-seen.sum(), (1 - seen)[outline].sum(), (1 - seen)[~outline].sum()])
+    cost = MISSING_EDGE_COST * (1 - seen).sum() - seen.sum()
+    return np.array([cost, (1 - seen)[outline].sum(), (1 - seen)[~outline].sum()])
 
 
 def _pixels(one: Agreement, points: Array, corner: Array) -> tuple[Array, Array]:

@@ -7,21 +7,18 @@ import numpy as np
 
 from afpose_core.arrays import Array, inverted
 from afpose_core.comparison.agreement import Agreement, DepthAgreement
-from afpose_core.comparison.edges import median_offset, support
-from afpose_core.comparison.pixels import CONFIRMED, HIDDEN, NEAR, SEEN_THROUGH, SMOOTHED
+from afpose_core.comparison.edges import median_offset
+from afpose_core.comparison.pixels import CONFIRMED, NEAR, SEEN_THROUGH, SMOOTHED
 from afpose_core.comparison.projection import OUTLINE, STEP, Edges
+from afpose_core.comparison.support import resting, sunken
 
 # The outline is judged side by side, in this many overlapping ranges of direction.
 SIDES = 16
-# A plane supports the object if it shows beside this share of the outline.
-SUPPORT_SHARE = 0.15
 # In diameters: a reading this far past the tolerance is clearly of another surface.
 CLEARLY_APART = 0.04
-# An edge within this many pixels is exactly in place.
-EXACT_REACH = 0.8
 # Real cameras get this share of an object's readings wrong.
 STRAY_SHARE = 0.01
-_AXES = np.array([part(np.arange(SIDES) * 2 * np.pi / SIDES) for part in (np.cos, np.sin)])
+_AXES = np.array([part(np.arange(SIDES // 2) * 2 * np.pi / SIDES) for part in (np.cos, np.sin)])
 
 
 def surface_features(agreement: DepthAgreement) -> dict[str, float]:
@@ -31,7 +28,6 @@ def surface_features(agreement: DepthAgreement) -> dict[str, float]:
     total, on = counts.sum() + 1, counts[CONFIRMED] + 1
     unhidden = on + counts[SMOOTHED] + counts[NEAR] + counts[SEEN_THROUGH]
     through = pixels.residuals[pixels.states == SEEN_THROUGH]
-    in_front = -pixels.residuals[pixels.states == HIDDEN]
     apart = tolerance + CLEARLY_APART * diameter
     residual = float(np.abs(pixels.residuals[confirmed]).sum() / on)
     relief = _relief(agreement.readings(300), diameter)
@@ -40,7 +36,6 @@ def surface_features(agreement: DepthAgreement) -> dict[str, float]:
         "near_misses": counts[NEAR] / unhidden,
         "seen_through": _beyond_strays(len(through) / unhidden),
         "seen_far_through": _beyond_strays((through > apart).sum() / unhidden),
-        "embedded": _beyond_strays((in_front < apart).sum() / total),
         "hidden_with_no_step": _beyond_strays(pixels.flush / total),
         "residual_to_noise": np.log1p(residual / agreement.noise),
         "residual_to_size": np.log1p(residual / diameter / 0.004),
@@ -57,14 +52,13 @@ def outline_features(agreement: DepthAgreement, hull: Array) -> dict[str, float]
     count = outline.sum() + 1
     leaks = beside.continues * (1 - on_steps)
     features = {
-        "outline_hidden": -np.log(
-            count / ((agreement.projection.edges.kinds == OUTLINE).sum() + 1)
-        ),
         "outline_off_depth_edges": 1 - on_steps[outline].sum() / count,
         "no_drop_on_one_side": _worst_side(beside.edges, 1 - np.maximum(on_steps, beside.drops)),
         "leak_on_one_side": _worst_side(beside.edges, leaks),
+        "smooth_across_one_side": _smooth_side(agreement),
         "plain_outline": np.log1p(16 * np.pi * agreement.pixels.counts.sum() / count**2),
-        "sunken": _sunken(agreement, hull),
+        "sunken": np.log1p((sunken(agreement, hull) / 0.06) ** 2),
+        "not_resting": 1 - resting(agreement, hull),
         "free_to_slide_in_depth": _freedom(agreement, np.maximum(on_steps, beside.drops)),
     }
     return {name: float(value) for name, value in features.items()}
@@ -76,10 +70,10 @@ def image_features(agreement: Agreement, *, is_moving: bool) -> dict[str, float]
     While the camera `is_moving`, the image may lie far from the depth.
     """
     depth, edges = agreement.depth, agreement.edges
-    outline, inner, steps = edges.kinds == OUTLINE, edges.kinds > OUTLINE, edges.kinds == STEP
-    count, missing = outline.sum() + 1, 1 - agreement.on_image_edges
-    unseen = missing * (1 - np.maximum(depth.on_depth_edges, depth.beside.drops))
-    leaks = depth.beside.continues * missing
+    outline, steps = edges.kinds == OUTLINE, edges.kinds == STEP
+    off_steps = 1 - np.maximum(depth.on_depth_edges, depth.beside.drops)
+    unmarked = 1 - agreement.on_image_edges
+    missing = unmarked * (1 - agreement.on_soft_image_edges)
     # Either camera alone may make things look fatter or thinner, but seldom both.
     growths = [median_offset(*(one[outline] for one in x)) for x in (agreement.lines, depth.lines)]
     growth = max(min(growths), -max(growths), 0)
@@ -87,22 +81,18 @@ def image_features(agreement: Agreement, *, is_moving: bool) -> dict[str, float]
     if not is_moving:
         usual = depth.frame.image_offset * depth.projection.level.camera.fx
         misalignment = min(np.square(agreement.offset - x).sum() for x in (0, usual))
-    exact = support(*agreement.lines, EXACT_REACH)
     # Growth counts from a fifth of a pixel, but less for an object that spans very many.
     other_size = min(max(growth - 0.2, 0), 1.5, 60 * growth * depth.pixel_size / depth.diameter)
+    missing_side = _worst_side(edges, missing)
     features = {
-        "outline_off_image_edges": (missing[outline].sum() + 1) / count,
-        "outline_off_exact_edges": 1 - exact[outline].sum() / count,
-        "off_all_edges_on_one_side": _worst_side(edges, unseen),
-        "off_image_edges_on_one_side": _worst_side(edges, missing),
-        "unmarked_leak_on_one_side": _worst_side(edges, leaks),
-        "inner_edges_unconfirmed": (missing[inner].sum() + count / 10) / (inner.sum() + count / 5),
-        "steps_unconfirmed": unseen[steps].sum() / (steps.sum() + count / 5),
+        "off_all_edges_on_one_side": _worst_side(edges, missing * off_steps),
+        "off_image_edges_on_one_side": missing_side,
+        "smooth_and_off_image_edges": _smooth_side(depth) * missing_side,
+        "unmarked_leak_on_one_side": _worst_side(edges, depth.beside.continues * unmarked),
+        "steps_unconfirmed": (unmarked * off_steps) @ steps / (steps.sum() + outline.sum() / 5 + 1),
         "outline_of_other_size": other_size,
         "depth_beside_image": np.log1p(misalignment / 9),
-        "free_to_slide": _freedom(depth, 1 - unseen),
         "free_to_slide_in_image": _freedom(depth, 1 - missing),
-        "open_side": _open_side(depth, 1 - unseen),
     }
     return {name: float(value) for name, value in features.items()}
 
@@ -125,31 +115,22 @@ def _worst_side(edges: Edges, values: Array) -> float:
     return float((sums / (counts + 4 + 0.01 * len(sides))).max())
 
 
+def _smooth_side(agreement: DepthAgreement) -> float:
+    """Return how far one side of the outline crosses a smooth surface, as on a larger object."""
+    beside = agreement.beside
+    return _worst_side(beside.edges, beside.is_smooth * (1 - agreement.on_depth_edges))
+
+
 def _freedom(agreement: DepthAgreement, confirmed: Array) -> float:
     """Return how little the confirmed outline holds the mesh in place, in its loosest direction.
 
     A rail matches a part of a longer rail everywhere, except at its ends.
     """
-    held, whole = _by_side(agreement, confirmed).reshape(2, 2, -1).sum(axis=1)
-    return float(-np.log(((held + 0.05 * whole) / (1.05 * whole + 1)).min()))
-
-
-def _open_side(agreement: DepthAgreement, confirmed: Array) -> float:
-    """Return the largest share of one side of the outline that is hidden or not confirmed."""
-    held, whole = _by_side(agreement, confirmed)
-    return float(1 - (held / (whole + 1)).min())
-
-
-def _by_side(agreement: DepthAgreement, confirmed: Array) -> Array:
-    """Return how much outline faces each way (2, SIDES): that which is confirmed, and all."""
-    parts = (agreement.beside.edges, confirmed), (agreement.projection.edges, 1.0)
-    return np.array(
-        [
-            (weights * (edges.kinds == OUTLINE))
-            @ np.square(np.square((edges.outward @ _AXES).clip(0)))
-            for edges, weights in parts
-        ]
+    held, whole = (
+        (weights * (edges.kinds == OUTLINE)) @ np.square(np.square(edges.outward @ _AXES))
+        for edges, weights in ((agreement.beside.edges, confirmed), (agreement.projection.edges, 1))
     )
+    return float(-np.log(((held + 0.05 * whole) / (1.05 * whole + 1)).min()))
 
 
 def _relief(points: Array, diameter: float) -> float:
@@ -158,18 +139,3 @@ def _relief(points: Array, diameter: float) -> float:
     design = np.array([np.ones_like(x), x, y, x * x, x * y, y * y])
     surface = inverted(design @ design.T + 1e-9 * np.eye(6)) @ (design @ z) @ design
     return float(np.abs(z - surface).sum() / (len(z) + 1) + 1e-4) * diameter
-
-
-def _sunken(agreement: DepthAgreement, hull: Array) -> float:
-    """Return how deep the mesh reaches into a large plane that shows behind it."""
-    beside, tolerance, deepest = agreement.beside, agreement.tolerance, 0.0
-    outline = beside.edges.kinds == OUTLINE
-    readings, drops = beside.readings[outline], beside.drops[outline]
-    for plane in agreement.scenery:
-        length = np.linalg.norm(plane)
-        behind = (np.abs(readings @ plane - 1) < tolerance * length) & (drops > 0.2)
-        if behind.sum() > SUPPORT_SHARE * len(readings):
-            pose = agreement.projection.pose
-            reach = (hull @ (plane @ pose.rotation)).max() + plane @ pose.translation - 1
-            deepest = max(deepest, reach / length - tolerance)
-    return float(np.log1p((deepest / agreement.diameter / 0.06) ** 2))

@@ -80,6 +80,7 @@ class DenseFrame:
     def __init__(self, image: Image, camera: Camera, depth: Array) -> None:
         self.finest = Level(camera, image, depth.astype(np.float32, copy=False))
         self._levels = {1: self.finest}
+        self._whole: DenseFrame | None = None
 
     @classmethod
     def from_observation(cls, observation: Observation) -> DenseFrame:
@@ -96,9 +97,13 @@ class DenseFrame:
         _ = self.planes, self.has_colour
         frame, reach = copy(self), radius / max(centre[2] - radius / 2, 1e-3) + FOCUS_MARGIN
         focus = centre[:2] / centre[2] + reach * np.array([[-1], [1]])
-        frame.finest = replace(self.finest, focus=focus)
+        frame.finest, frame._whole = replace(self.finest, focus=focus), self
         frame._levels = {1: frame.finest}
         return frame
+
+    def prepare(self) -> None:
+        """Work out now what every fit needs, so that an idle thread can do it."""
+        _ = self.planes, self.image_offset, self.finest.depth_edges, self.finest.image_edges
 
     def level_for(self, distance: float, diameter: float, span: float = MAX_SPAN) -> Level:
         pixels = diameter * self.finest.camera.fx / max(distance, diameter / 2)
@@ -106,13 +111,13 @@ class DenseFrame:
 
     def level(self, stride: int) -> Level:
         camera = self.finest.camera
-        if stride not in self._levels:
+        if stride not in self._levels and self._whole:
+            self._levels[stride] = replace(self._whole.level(stride), focus=self.finest.focus)
+        elif stride not in self._levels:
             width, height = camera.known_size
             small = camera.resized((max(1, width // stride), max(1, height // stride)))
             image = cv2.resize(self.finest.image, small.known_size, interpolation=cv2.INTER_AREA)
-            self._levels[stride] = Level(
-                small, image, resized_depth(self.finest.depth, small), self.finest.focus
-            )
+            self._levels[stride] = Level(small, image, resized_depth(self.finest.depth, small))
         return self._levels[stride]
 
     @cached_property

@@ -16,6 +16,8 @@ from afpose_core.comparison.projection import Projection, ray_of, window_of
 NOT_MESH, CONFIRMED, SMOOTHED, NEAR, HIDDEN, SEEN_THROUGH, NO_READING, OUT_OF_VIEW = range(8)
 # Stereo cameras round off small relief, over up to this many radians either way.
 MAX_BLUR = 0.012
+# In diameters: they blend a thin part with what is up to this far behind the centre.
+MAX_BEHIND = 1.2
 # Depth is sharp if a window has this many steps for each pixel of its width and height. Its edges
 # may still be this many pixels from where they belong.
 MIN_SHARP_STEPS, SHARP_SLACK = 0.7, 2
@@ -53,7 +55,7 @@ class PixelAgreement:
         farthest = cv2.dilate(depth, square)
         if not is_sharp:
             middle = float(drawn.pose.translation[2])
-            behind = farthest.clip(middle - diameter / 2, middle + diameter / 2)
+            behind = farthest.clip(middle - diameter / 2, middle + MAX_BEHIND * diameter)
             blurred = cv2.blur(np.where(drawn.depth > 0, drawn.depth, behind), (side, side))
         mesh, readings = (drawn.depth, blurred, drawn.normals), (depth, nearest, farthest)
         place = drawn.corner, level.intrinsics, level.depth.shape

@@ -102,13 +102,15 @@ class Edges:
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _bounds(
-    vertices: Array, turn: Array, shift: Array, intrinsics: Array, width: int, height: int
+    vertices: Array, rotation: Array, translation: Array, intrinsics: Array, width: int, height: int
 ) -> tuple[int, int, int, int]:
     left = top = np.inf
     right = bottom = -np.inf
     for index in range(len(vertices)):
-        x, y, z = rotated(turn, vertices[index, 0], vertices[index, 1], vertices[index, 2])
-        u, v = pixel_of(intrinsics, x + shift[0], y + shift[1], max(z + shift[2], 1e-6))
+        x, y, z = rotated(rotation, vertices[index, 0], vertices[index, 1], vertices[index, 2])
+        u, v = pixel_of(
+            intrinsics, x + translation[0], y + translation[1], max(z + translation[2], 1e-6)
+        )
         left, right, top, bottom = min(left, u), max(right, u), min(top, v), max(bottom, v)
     spare = MAX_OVERHANG * max(width, height)
     left, top = min(max(left, -spare), width), min(max(top, -spare), height)
@@ -122,7 +124,7 @@ def _normals(
     faces: Array,
     face_normals: Array,
     guessed: Array,
-    turn: Array,
+    rotation: Array,
     corner: Array,
     intrinsics: Array,
 ) -> Array:
@@ -138,7 +140,7 @@ def _normals(
                 depth[row, column] = 0
             elif not guessed[face]:
                 x, y, z = rotated(
-                    turn, face_normals[face, 0], face_normals[face, 1], face_normals[face, 2]
+                    rotation, face_normals[face, 0], face_normals[face, 1], face_normals[face, 2]
                 )
                 u, v = ray_of(intrinsics, column + corner[0], row + corner[1])
                 scale = (1 if x * u + y * v + z < 0 else -1) / np.sqrt(x * x + y * y + z * z)
@@ -225,21 +227,21 @@ def _between(
         return OUTLINE
     if not normals[r, c, 2]:
         return 0
-    gap, size = depth[r, c] - z, z / focal
-    if abs(gap) > 1.5 * size:
+    step, size = depth[r, c] - z, z / focal
+    if abs(step) > 1.5 * size:
         slopes = 1 / max(abs(normals[row, column, 2]), 0.1) + 1 / max(abs(normals[r, c, 2]), 0.1)
-        if abs(gap) > size * slopes * max(abs(down), abs(right)):
-            return STEP if gap > 0 else 0
+        if abs(step) > size * slopes * max(abs(down), abs(right)):
+            return STEP if step > 0 else 0
     cosine = normals[row, column, 0] * normals[r, c, 0] + normals[row, column, 1] * normals[r, c, 1]
     return CREASE if cosine + normals[row, column, 2] * normals[r, c, 2] < CREASE_COSINE else 0
 
 
 @numba.njit(cache=True, nogil=True, inline="always")  # type: ignore[untyped-decorator]
-def rotated(turn: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
+def rotated(rotation: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
-        turn[0, 0] * x + turn[0, 1] * y + turn[0, 2] * z,
-        turn[1, 0] * x + turn[1, 1] * y + turn[1, 2] * z,
-        turn[2, 0] * x + turn[2, 1] * y + turn[2, 2] * z,
+        rotation[0, 0] * x + rotation[0, 1] * y + rotation[0, 2] * z,
+        rotation[1, 0] * x + rotation[1, 1] * y + rotation[1, 2] * z,
+        rotation[2, 0] * x + rotation[2, 1] * y + rotation[2, 2] * z,
     )
 
 

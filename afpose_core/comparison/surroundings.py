@@ -10,18 +10,23 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.comparison.projection import Edges, Projection, pixel_of, ray_of
 
+# Depth that is steeper than this is a blurred step, however straight it runs.
+MAX_SLOPE = 3.0
+
 
 @dataclass(frozen=True, eq=False)
 class DepthBeside:
     """The `edges` that nothing hides, and from 0 to 1 what the depth does just beyond each.
 
-    `continues` says that the surface goes on, and `drops` that it falls away. `readings` (n, 3)
-    are the points there.
+    `continues` says that the mesh's surface goes on, and `drops` that it falls away. `is_smooth`
+    says that the readings run straight across the edge, whatever the mesh's slope. `readings`
+    (n, 3) are the points beyond.
     """
 
     edges: Edges
     continues: Array
     drops: Array
+    is_smooth: Array
     readings: Array
 
     @classmethod
@@ -48,8 +53,8 @@ def _beside(
     corner: Array,
     tolerance: float,
     diameter: float,
-) -> tuple[Array, Array, Array, Array]:
-    shown, (continues, drops) = np.zeros(len(points), np.bool_), np.zeros((2, len(points)))
+) -> tuple[Array, Array, Array, Array, Array]:
+    shown, (continues, drops, smooth) = np.zeros(len(points), np.bool_), np.zeros((3, len(points)))
     readings, (height, width) = np.zeros((len(points), 3)), depth.shape
     for index in range(len(points)):
         z, inner_z = points[index, 2], inner[index, 2]
@@ -72,10 +77,23 @@ def _beside(
             (x, y), reading = ray_of(intrinsics, column, row), depth[row, column]
             readings[index, 0], readings[index, 1] = x * reading, y * reading
             readings[index, 2] = reading
-            gap = (nx * x + ny * y + nz) * reading - offset if nz < -0.5 else reading - inner_z
-            continues[index] += 0.5 / (1 + (gap / tolerance) ** 4)
+            residual = (nx * x + ny * y + nz) * reading - offset if nz < -0.5 else reading - inner_z
+            continues[index] += 0.5 / (1 + (residual / tolerance) ** 4)
             drops[index] += 0.5 * min(max((reading - z) / (2 * tolerance), 0), 1)
         # A drop is the object's only if something is there to drop from.
         if here and nearest[int(v) - corner[1], int(u) - corner[0]] > z + 2 * tolerance:
             drops[index] = 0
-    return shown, continues, drops, readings
+        step = 3 + 0.035 * span
+        right, down = step * outward[index, 0], step * outward[index, 1]
+        inside, outside = _reading(depth, u - right, v - down), _reading(depth, u + right, v + down)
+        if min(inside, here, outside) > 0:
+            bend = (inside + outside - 2 * here) / tolerance
+            slope = (outside - inside) / (2 * step * z / intrinsics[0])
+            smooth[index] = 1 / ((1 + bend**4) * (1 + (slope / MAX_SLOPE) ** 4))
+    return shown, continues, drops, smooth, readings
+
+
+@numba.njit(cache=True, nogil=True, inline="always")  # type: ignore[untyped-decorator]
+def _reading(depth: Array, u: float, v: float) -> float:
+    row, column = min(max(int(v), 0), len(depth) - 1), min(max(int(u), 0), depth.shape[1] - 1)
+    return float(depth[row, column])

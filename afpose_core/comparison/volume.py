@@ -21,6 +21,7 @@ MARGIN = 0.02
 class Solid:
     """Which cells of a grid over `bounds` are `solid`, and the centres (n, 3) of some of those.
 
+    The grid has a further layer of empty cells all around.
     It is carved from views, so the mesh need not be closed. Thin walls have no solid cells.
     """
 
@@ -43,11 +44,11 @@ class Solid:
         solid = np.zeros(len(cells), bool)
         solid[left] = True
         chosen = np.random.default_rng(0).permutation(left)[:POINTS]
-        return cls(bounds, solid.reshape((CELLS,) * 3), centres[chosen])
+        return cls(bounds, np.pad(solid.reshape((CELLS,) * 3), 1), centres[chosen])
 
     def share_inside(self, other: Solid, other_from_own: Pose) -> float:
         """Return the share of this volume that lies within another."""
         low, high = other.bounds
-        cells = np.floor((other_from_own.apply(self.points) - low) / (high - low) * CELLS)
-        cells = cells[((cells >= 0) & (cells < CELLS)).all(axis=1)].astype(int)
-        return float(other.solid[tuple(cells.T)].sum() / max(len(self.points), 20))
+        cells = (other_from_own.apply(self.points) - low) * (CELLS / (high - low)) + 1
+        inside = other.solid[*np.minimum(np.maximum(cells, 0), CELLS + 1).astype(int).T]
+        return int(np.count_nonzero(inside)) / max(len(self.points), 20)

@@ -1,5 +1,6 @@
 """The poses of a body that may be taken for each other, and what to say when two are."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +34,10 @@ class SimilarPoses:
         centre, motions = self.body.centre, self._ambiguities.near_symmetries.as_symmetries()
         return [Pose(one.rotation, one.apply(centre) - centre) for one in motions.discrete]
 
+    def fill_the_same_space(self, first: Pose, second: Pose) -> bool:
+        """Tell whether only the print could tell two centred poses apart, if anything."""
+        return self._unprinted.is_same_pose(first, second)
+
     def reason(self, best: Hypothesis, rival: Hypothesis) -> str:
         """Say why a pose of this body is withheld, and what would settle it."""
         body = self.body
@@ -55,6 +60,10 @@ class SimilarPoses:
     @cached_property
     def _ambiguities(self) -> Ambiguities:
         return self._stored or Ambiguities.from_mesh(self._mesh, self.body.symmetries)
+
+    @cached_property
+    def _unprinted(self) -> Body:
+        return replace(self.body, symmetries=self.shape_symmetries or self.body.symmetries)
 
     def _is_near(self, first: Pose, second: Pose) -> bool:
         equivalent = self.body.nearest_equivalent(first, second)

@@ -19,10 +19,7 @@ from afpose_core.steps import Steps
 CLEAR_MARGIN = 7.0
 # Each pose's own features that are compared, where both have them. They tell what is too fine for
 # a comparison of pixels: the print, and a part that is a little thicker.
-COMPARED_FEATURES = (
-    "print_differs",
-    *("outline_off_exact_edges", "outline_of_other_size", "residual_to_noise"),
-)
+COMPARED_FEATURES = "print_differs", "outline_of_other_size", "residual_to_noise"
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,9 @@ class Contest:
     ) -> Steps[Hypothesis]:
         """Add the proposals that are new and come close to the `entrants`, and return the best."""
         for proposal in proposals:
-            if any(is_same(proposal, one) for one in entrants):
+            # A fit has already compared the poses that differ in their print alone.
+            same = self.similar[proposal.body.name].fill_the_same_space
+            if any(one.body is proposal.body and same(proposal.pose, one.pose) for one in entrants):
                 continue
             yield
             if self._margin(best, proposal) > CLEAR_MARGIN:

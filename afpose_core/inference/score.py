@@ -32,13 +32,14 @@ def conditions(hypothesis: Hypothesis) -> frozenset[str]:
         met.add("depth_proposal")
     if hypothesis.agreement and hypothesis.agreement.depth.frame.has_colour:
         met.add("colour")
+    if hypothesis.agreement and hypothesis.agreement.depth.pixels.is_sharp:
+        met.add("sharp_depth")
     return frozenset(met)
 
 
 def contest_conditions(hypothesis: Hypothesis) -> frozenset[str]:
     """Blurred depth fills small holes and rounds off pins, so edges count for more there."""
-    is_sharp = hypothesis.agreement is not None and hypothesis.agreement.depth.pixels.is_sharp
-    return frozenset(("rival", "sharp_depth") if is_sharp else ("rival",))
+    return conditions(hypothesis) & {"sharp_depth"} | {"rival"}
 
 
 class Scorer:

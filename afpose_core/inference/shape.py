@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import wraps
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from afpose_core.arrays import Array
 from afpose_core.comparison.agreement import DepthAgreement
 from afpose_core.comparison.frame import DenseFrame, Level
@@ -58,6 +60,12 @@ def light_mesh(body: Body) -> Mesh:
 def surface_points(body: Body) -> Array:
     """Return points (n, 3) all over the body, about its centre."""
     return light_mesh(body).sample_points(SURFACE_POINTS)
+
+
+@once_for_each_body
+def principal_axes(body: Body) -> Array:
+    """Return the axes of the body's surface as columns (3, 3), the shortest first."""
+    return np.asarray(np.linalg.eigh(np.cov(light_mesh(body).sample_points(1000).T))[1])
 
 
 @once_for_each_body

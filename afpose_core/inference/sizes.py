@@ -1,6 +1,5 @@
 """Telling a part from one of another length or thickness, which the model does not know."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,12 +8,18 @@ from scipy.special import logit
 
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
-from afpose_core.inference.shape import light_mesh, once_for_each_body
+from afpose_core.inference.shape import light_mesh, once_for_each_body, principal_axes
 from afpose_core.steps import Steps
 
 # The next size of a part is about this many times as long or as thick.
 SIZE_STEP = 1.18
-KINDS = "longer", "shorter", "thicker", "thinner"
+# For each kind of other size: its scale, and whether that is along the part or across it.
+KINDS = {
+    "longer": (SIZE_STEP, True),
+    "shorter": (1 / SIZE_STEP, True),
+    "thicker": (SIZE_STEP, False),
+    "thinner": (1 / SIZE_STEP, False),
+}
 # This many of a body's instances are compared with every other size.
 SUSPECTS = 3
 # Another size must win by these log odds, since it is so much less likely to be there.
@@ -34,7 +39,12 @@ class OtherSize:
     body: Body
 
     def in_place_of(self, hypothesis: Hypothesis) -> Hypothesis:
-        return Hypothesis.from_depth_pose(self.body, hypothesis.pose)
+        """A thicker copy lies further back, so that its front is still on the depth readings."""
+        (scale, is_along), pose = KINDS[self.kind], hypothesis.pose
+        if not is_along and hypothesis.readings is not None:
+            front = hypothesis.readings[:, 2].mean() / pose.translation[2]
+            pose = replace(pose, translation=pose.translation * (front + scale * (1 - front)))
+        return Hypothesis.from_depth_pose(self.body, pose)
 
 
 @once_for_each_body
@@ -43,14 +53,13 @@ def other_sizes(body: Body) -> list[OtherSize]:
 
     Only one half is stretched, since a longer bolt has the same head.
     """
-    mesh, sizes = light_mesh(body), []
-    axis = np.linalg.eigh(np.cov(mesh.sample_points(500).T))[1][:, 2]
+    mesh, axis, sizes = light_mesh(body), principal_axes(body)[:, 2], []
     places = mesh.vertices @ axis
     offsets = 2 * places - places.min() - places.max()
     across = mesh.vertices - np.outer(places, axis)
-    moves = np.outer(offsets.clip(min=0), axis), np.outer(offsets.clip(max=0), axis), across
-    for scale, length, width in ((SIZE_STEP, *KINDS[::2]), (1 / SIZE_STEP, *KINDS[1::2])):
-        for kind, move in zip((length, length, width), moves, strict=True):
+    ends = np.outer(offsets.clip(min=0), axis), np.outer(offsets.clip(max=0), axis)
+    for kind, (scale, is_along) in KINDS.items():
+        for move in ends if is_along else [across]:
             other = replace(mesh, vertices=mesh.vertices + (scale - 1) * move)
             sizes.append(OtherSize(kind, Body(body.name, np.zeros(3), body.diameter, mesh=other)))
     return sizes
@@ -64,24 +73,27 @@ def wrong_sizes(
     `margin` gives the log odds of an instance against a proposal. If most are of another
     size, so may the rest be, whose telling end is hidden: each must then show that it is not.
     """
-    suspects = sorted((one for one in instances if _signs(one) > MIN_SIGNS), key=_signs)[-SUSPECTS:]
-    totals: defaultdict[str, float] = defaultdict(float)
+    instances = sorted(instances, key=_signs, reverse=True)
+    suspects = [one for one in instances[:SUSPECTS] if _signs(one) > MIN_SIGNS]
+    margins: dict[str, list[float]] = {kind: [] for kind in KINDS}
     for one in suspects:
         for kind in KINDS:
-            totals[kind] += min((yield from _margin_over(one, kind, margin, hastily=True)), 0)
+            margins[kind].append((yield from _margin_over(one, kind, margin, hastily=True)))
+    # One instance may be clearly of another size, or all may be, though each shows it only faintly.
+    totals = {kind: min(sum(x), MIN_MARGIN + min(x, default=0)) for kind, x in margins.items()}
     kind = min(KINDS, key=totals.__getitem__)
-    if totals[kind] > -MIN_MARGIN:
+    if totals[kind] >= 0:
         return {}
-    margins = {}
+    fitted = {}
     for one in instances:
-        margins[one] = yield from _margin_over(one, kind, margin, hastily=False)
-    all_differ = np.clip(list(margins.values()), -MIN_MARGIN, MIN_MARGIN).sum() < -2 * MIN_MARGIN
+        fitted[one] = yield from _margin_over(one, kind, margin, hastily=False)
+    all_differ = np.clip(list(fitted.values()), -MIN_MARGIN, MIN_MARGIN).sum() < -2 * MIN_MARGIN
     needed = logit(min_score) + MIN_MARGIN if all_differ else -MIN_MARGIN
     reason = (
         f"a {kind} part of this shape fits there better: check the part number, or import that "
         "part's mesh too"
     )
-    return {one: reason for one, log_odds in margins.items() if log_odds < needed}
+    return {one: reason for one, log_odds in fitted.items() if log_odds < needed}
 
 
 def _margin_over(instance: Hypothesis, kind: str, margin: Margin, *, hastily: bool) -> Steps[float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -67,11 +68,15 @@ class Rendering:
 
     def ranges(self, points: Array) -> Array:
         """Return how far from the camera the mesh is, in line with each point (n, 3), or NaN."""
-        in_view = points @ self.view.camera_from_view
-        pixels = self.view.camera.project(in_view)
-        columns, rows = np.nan_to_num(pixels + 0.5).clip(0, len(self.raster.mask) - 1).astype(int).T
-        depths = np.where(self.raster.mask[rows, columns], self.raster.depth[rows, columns], np.nan)
-        return np.asarray(depths * np.linalg.norm(in_view, axis=1) / in_view[:, 2])
+        camera, (x, y, z) = self.view.camera, self.view.camera_from_view.T @ points.T
+        tangents = np.array([x, y]) / np.fmax(z, 1e-9)
+        pixels = np.fmin(np.fmax(tangents * camera.fx + (camera.cx + 0.5), 0), 2 * camera.cx)
+        depths = self._depths[*pixels[::-1].astype(int)]
+        return np.asarray(depths * np.sqrt(1 + tangents[0] ** 2 + tangents[1] ** 2))
+
+    @cached_property
+    def _depths(self) -> Array:
+        return np.where(self.raster.mask, self.raster.depth, np.nan)
 
     def _points(self, pixels: Array, depths: Array) -> Array:
         camera = self.view.camera

@@ -1,7 +1,6 @@
 """The meshes and the pixels that a search by mesh can leave out, when not everything is wanted."""
 
 from collections.abc import Collection
-from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from afpose_core.arrays import Array, Mask
 from afpose_core.comparison.frame import Level
 from afpose_core.geometry.body import Body
 from afpose_core.inference.picking import Picking
-from afpose_core.inference.shape import light_mesh
+from afpose_core.inference.shape import light_mesh, once_for_each_body, principal_axes
 from afpose_core.matching.pyramid import filled_depth, resized_depth
 
 # Two parts could be taken for each other if two of their three extents agree within this factor.
@@ -45,9 +44,8 @@ def _are_similar(first: Body, second: Body) -> bool:
     return bool((np.maximum(ratios, 1 / ratios) < SIMILAR_EXTENTS).sum() >= 2)
 
 
-@lru_cache(maxsize=256)
+@once_for_each_body
 def _extents(body: Body) -> Array:
     """Return a mesh's sizes along its principal axes, the smallest first."""
-    points = light_mesh(body).sample_points(1000)
-    axes = np.linalg.eigh(np.cov(points.T))[1]
-    return np.sort(np.ptp(points @ axes, axis=0)).clip(0.01 * body.diameter)
+    places = light_mesh(body).vertices @ principal_axes(body)
+    return np.sort(np.ptp(places, axis=0)).clip(0.01 * body.diameter)

@@ -60,17 +60,18 @@ class TemplateProposer:
         frame = DenseFrame.from_observation(observation)
         level, candidates = frame.finest, Candidates(frame, selection)
         smallest = min(body.diameter for body in bodies)
-        pyramid = yield from _pauses(
-            FramePyramid.from_pinhole(level.image, level.camera, level.depth, smallest=smallest)
-        )
         with ThreadPoolExecutor(self._threads) as threads:
-            pool = threads if self._threads > 1 else None
+            if pool := threads if self._threads > 1 else None:
+                pool.submit(frame.prepare)
+            pyramid = yield from _pauses(
+                FramePyramid.from_pinhole(level.image, level.camera, level.depth, smallest=smallest)
+            )
+            beyond = {x: pixels_out_of_reach(frame.level(2), x, selection.picking) for x in bodies}
             searches = {x: TemplateSearch(pyramid, self.templates[x], pool=pool) for x in bodies}
             while bodies:
                 for body in bodies:
-                    beyond = pixels_out_of_reach(frame.level(2), body, selection.picking)
                     steps = searches[body].best_poses(
-                        explained=candidates.explained() | beyond, count=POSES_PER_MESH
+                        explained=candidates.explained() | beyond[body], count=POSES_PER_MESH
                     )
                     candidates.add(body, (yield from _pauses(steps)))
                 placed = len(selection.placed)

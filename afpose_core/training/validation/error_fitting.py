@@ -121,7 +121,9 @@ def fit_weights(
         return value, pull + np.concatenate([-slopes.sum(axis=0), slopes.sum(axis=1) @ design])
 
     bounds = [(None, None)] * levels + [(0, None)] * len(names)
-    weights = minimize(cost, usual, jac=True, method="L-BFGS-B", bounds=bounds).x.round(3)
+    # From a start that trusts every pose, all wrong ones pass for undetectable, and teach nothing.
+    start = np.zeros_like(usual) if undetectable else usual
+    weights = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x.round(3)
     penalties = {name: each for name, each in zip(names, weights[levels:], strict=True) if each}
     return LogisticWeights(needs=tuple(sorted(needs)), intercept=weights[0], penalties=penalties)
 

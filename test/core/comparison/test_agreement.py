@@ -88,3 +88,23 @@ def test_the_shared_volume_of_two_cubes(offset, expected):
     volume = Solid.from_mesh(mesh, mesh.diameter)
     shared = volume.share_inside(volume, Pose(np.eye(3), np.array([offset, 0, 0])))
     assert shared == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("tilt", "lift", "expected"), [(0, 0, 0), (1.5, 0.002, 0), (0, 0.025, 1), (12, 0.006, 1)]
+)
+def test_a_mesh_rests_only_if_it_lies_flat_on_the_table(scene, tilt, lift, expected):
+    frame, hull = DenseFrame(scene[0], CAMERA, scene[1]), light_mesh(BODY).hull
+    pose = BODY.centred(eye() @ pose_of((0, tilt, 0), (0, 0, lift)))
+    features = outline_features(compared(frame, BODY, pose), hull)
+    assert features["not_resting"] == pytest.approx(expected, abs=0.1)
+
+
+def test_the_outline_of_a_mesh_inside_a_larger_thing_crosses_smooth_depth(scene):
+    image, depth = scene
+    hull = light_mesh(BODY).hull
+    alone, inside = (
+        outline_features(compared(DenseFrame(image, CAMERA, one), BODY, TRUTH), hull)
+        for one in (depth, np.full_like(depth, TRUTH.translation[2]))
+    )
+    assert inside["smooth_across_one_side"] > 0.8 > 2 * alone["smooth_across_one_side"]
