@@ -108,14 +108,17 @@ class Benchmark:
             self._count("mesh", "mesh_unit", subject, estimator, subject.scene(), *right)
 
     def look_alike_poses(self, trials: int) -> None:
-        """Seek symmetric shapes without their print, and with no symmetry declared."""
+        """Take the symmetry from symmetric shapes that are found without their print."""
         plain = (
             x
             for x in self._found("mesh", "ycbv")
             if find_symmetries(x.part.mesh, with_colours=False)
+            and self.estimator(x.source, x.part, is_plain=True).detect(x.scene().observation())
         )
         for subject in islice(plain, trials):
-            estimator = self.estimator(subject.source, subject.part, is_plain=True)
+            estimator = self.estimator(
+                subject.source, subject.part, is_plain=True, no_symmetry=True
+            )
             self._count(
                 "mesh", "look_alike_poses", subject, estimator, subject.scene(), Cause.AMBIGUOUS
             )
@@ -179,14 +182,22 @@ class Benchmark:
         return _trained(TRAINED[subject.frame.number % 2])
 
     def _estimator(
-        self, source: str, part: KnownObject, scale: float = 1, *, is_plain: bool = False
+        self,
+        source: str,
+        part: KnownObject,
+        scale: float = 1,
+        *,
+        is_plain: bool = False,
+        no_symmetry: bool = False,
     ) -> PoseEstimator:
-        folder = self.work / f"{source}_{part.id}_{scale:g}{'_plain' * is_plain}"
+        folder = (
+            self.work / f"{source}_{part.id}_{scale:g}{'_grey' * is_plain}{'_none' * no_symmetry}"
+        )
         if not folder.exists():
             mesh, symmetries = replace(part.mesh, vertices=part.mesh.vertices * scale), Symmetries()
             if is_plain:
                 mesh = replace(mesh, colours=None, texture=None)
-            else:
+            if not no_symmetry:
                 symmetries = find_symmetries(mesh, with_colours=True)
             self.work.mkdir(parents=True, exist_ok=True)
             own = replace(part, mesh=mesh, diameter=part.diameter * scale, symmetries=symmetries)

@@ -61,7 +61,7 @@ class PoseEstimator:
             name: sized.get(name) or Body(name, np.zeros(3), UNKNOWN_DIAMETER)
             for name in model.manifest.names
         }
-        self.pipeline, self._detector = build(
+        self.pipeline, self._trials, self._detector = build(
             model, self.bodies, runtime or Runtime(), contours=contours
         )
 
@@ -153,7 +153,7 @@ class PoseEstimator:
         if search:
             yield from self.pipeline.search(observation, selection, slowly=slowly)
             yield from withhold_if_misaligned(observation, selection)
-        return Findings(Inquiry(observation, selection, self.pipeline, self.bodies, self._detector))
+        return Findings(Inquiry(observation, selection, self.pipeline, self.bodies, self._trials))
 
     def check(self, observation: Observation) -> None:
         """Refuse a frame that no proposer can use."""
@@ -190,7 +190,7 @@ class PoseEstimator:
 
     @property
     def needs_depth(self) -> bool:
-        return all(one.needs_depth for one in self.pipeline.proposers)
+        return self.pipeline.needs_depth
 
     @property
     def search_is_slow(self) -> bool:

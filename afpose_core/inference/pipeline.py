@@ -82,6 +82,10 @@ class Pipeline:
                     yield from self._judge(observation, lead, group[1:], selection)
         yield from self._check_sizes(observation, selection)
 
+    @property
+    def needs_depth(self) -> bool:
+        return all(one.needs_depth for one in self.proposers)
+
     def proposers_for(self, observation: Observation) -> list[Proposer]:
         has_depth = observation.depth is not None
         return [one for one in self.proposers if has_depth or not one.needs_depth]

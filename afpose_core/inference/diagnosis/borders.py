@@ -16,9 +16,9 @@ from afpose_core.steps import Steps
 MARGIN = 0.1
 # In diameters: how far from the border a part is sought, and how near it the centre must be.
 BAND, NEAR = 0.5, 0.25
-EFFORT, POSES, FITS = 0.25, 100, 2
+EFFORT, POSES, FITS = 0.4, 100, 4
 # A part is cut off if this share of it is outside, and the rest scores these log odds.
-MIN_SHARE, MIN_LOG_ODDS = 0.2, -0.5
+MIN_SHARE, MIN_LOG_ODDS = 0.2, -1.0
 
 
 def part_at_the_border(inquiry: Inquiry) -> Steps[Diagnosis | None]:

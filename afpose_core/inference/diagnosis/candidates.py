@@ -13,11 +13,9 @@ from afpose_core.comparison import pixels
 from afpose_core.comparison.agreement import Agreement
 from afpose_core.comparison.projection import OUTLINE
 from afpose_core.inference.diagnosis.causes import CUT_OFF_CURE, NO_READINGS_CURE, Cause, Diagnosis
-from afpose_core.inference.diagnosis.inquiry import Inquiry
+from afpose_core.inference.diagnosis.inquiry import MIN_SPAN, Inquiry
 from afpose_core.inference.hypothesis import Hypothesis
 
-# An object that spans fewer pixels than this is seldom found.
-MIN_SPAN = 40
 # Below the first score a candidate is a chance match, which needs no cure. Above the second, the
 # minimum is what withholds it, unless it has a fault of this severity.
 CHANCE_SCORE, GOOD_SCORE, SEVERE = 0.02, 0.9, 2.0

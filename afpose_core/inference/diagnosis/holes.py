@@ -1,4 +1,4 @@
-"""Holes in depth where the image shows a mesh's outline, as a black or shiny part leaves them."""
+"""Holes in depth that have a mesh's outline, as a black or shiny part leaves them."""
 
 from collections.abc import Iterator
 
@@ -22,20 +22,20 @@ from afpose_core.steps import Steps
 MIN_PIXELS, MAX_HOLES, STARTS = 700, 6, 5
 # A hole is cut where it is narrower than this share of its greatest width.
 NECK = 0.55
-# How much a hole must overlap a silhouette: if the image can confirm it, and if there is no image.
-MIN_OVERLAP, SURE_OVERLAP = 0.7, 0.88
+# How much a hole must overlap a silhouette, and at what overlap it needs little from the image.
+MIN_OVERLAP, SURE_OVERLAP = 0.7, 0.85
 # An outline is fitted to the image once at each of these sizes, in pixels across.
 SPANS = 50, 50, 100, 100, 130
 # How far a start may be off: sideways in diameters, as a share of the distance, in tilt and roll.
 DEVIATIONS = np.array([0.1, 0.15, 0.25, 0.25])
 OUTLINE_POINTS, REACH = 120, 1.6
-# The image shows a mesh if it has edges along this share of the outline.
-MIN_SUPPORT = 0.47
+# Along what share of the outline the image must have edges, at each of those overlaps.
+MIN_SUPPORT, FAINT_SUPPORT = 0.5, 0.32
 
 
 def part_without_readings(inquiry: Inquiry) -> Steps[Diagnosis | None]:
     frame = DenseFrame.from_observation(inquiry.observation)
-    level, overlap = frame.finest, MIN_OVERLAP if frame.has_colour else SURE_OVERLAP
+    level = frame.finest
     for hole in _holes(level.depth):
         yield
         around = level.depth[cv2.dilate(hole.view(np.uint8), np.ones((9, 9), np.uint8)) > hole]
@@ -44,14 +44,15 @@ def part_without_readings(inquiry: Inquiry) -> Steps[Diagnosis | None]:
         # What an object rests on is as near as the object, and the rest is behind it.
         distance = float(np.quantile(around, 0.2))
         for body in inquiry.wanted:
-            known = silhouettes(body)
-            for start in known.poses(
-                hole, level.camera, distance, count=STARTS, min_overlap=overlap
-            ):
+            starts = silhouettes(body).poses(
+                hole, level.camera, distance, count=STARTS, min_overlap=MIN_OVERLAP
+            )
+            for start, overlap in starts:
                 yield
-                is_shown = (
-                    not frame.has_colour or _outline_support(frame, body, start) > MIN_SUPPORT
-                )
+                is_shown = overlap > SURE_OVERLAP
+                if frame.has_colour:
+                    needed = FAINT_SUPPORT if is_shown else MIN_SUPPORT
+                    is_shown = _outline_support(frame, body, start) > needed
                 if is_shown and inquiry.is_in_region(start.translation):
                     return _diagnosis(body, level.camera.project(start.translation))
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,26 +10,32 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.geometry.body import Body
+from afpose_core.inference.diagnosis.causes import Diagnosis
 from afpose_core.inference.hypothesis import Hypothesis
-from afpose_core.inference.neural.detector import Detector
 from afpose_core.inference.pipeline import Pipeline
 from afpose_core.inference.proposers.templates import TemplateProposer
 from afpose_core.inference.select import Selection
 from afpose_core.matching import Templates
 from afpose_core.observation import Observation
+from afpose_core.steps import Steps
 
 DEPTH_SAMPLES = 2000
+# An object that spans fewer pixels than this is seldom found.
+MIN_SPAN = 40
+
+type Trials = Callable[[Inquiry], Steps[Diagnosis | None]]
+"""Searches the frame again with one thing changed at a time, and names the fault that it finds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Inquiry:
-    """What a model made of an `observation`. A model from `import-mesh` has no `detector`."""
+    """What a model made of an `observation`, and the `trials` that suit that model."""
 
     observation: Observation
     selection: Selection
     pipeline: Pipeline
     bodies: Mapping[str, Body]
-    detector: Detector | None
+    trials: Trials
 
     @cached_property
     def wanted(self) -> list[Body]:
@@ -43,6 +49,12 @@ class Inquiry:
         step = max(1, round((depth.metres.size / DEPTH_SAMPLES) ** 0.5))
         sample = depth.metres[::step, ::step]
         return np.asarray(sample[(sample > 0) & (sample < np.inf)], float)
+
+    @cached_property
+    def is_too_far(self) -> bool:
+        """Whether even the largest body would be too small, at the nearer of the readings."""
+        near = float(np.quantile(self.readings, 0.2))
+        return all(self.span(body, near) < MIN_SPAN for body in self.wanted)
 
     def span(self, body: Body, distance: float) -> float:
         """Return how many pixels a body's diameter spans at a distance."""

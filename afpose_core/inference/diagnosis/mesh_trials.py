@@ -16,26 +16,45 @@ from afpose_core.inference.diagnosis.rescaling import (
 )
 from afpose_core.steps import Steps
 
+# A scene often has a similar object that differs in size by up to this factor. So it takes these
+# log odds to blame the unit for one.
+MAX_SIMILAR_FACTOR, CONFIRMED_IF_SIMILAR = 3.0, 5.0
+
 
 def set_up_fault(inquiry: Inquiry) -> Steps[Diagnosis | None]:
-    """Return the first fault that a trial confirms. The weakest evidence comes last."""
+    """Return the first fault that a trial confirms."""
     trials = yield from ScaleTrials.from_inquiry(inquiry)
+    if any(one.runner_up for one in inquiry.selection.withheld):
+        return (yield from _slight_fault(inquiry, trials))
     scaled = yield from trials.other_unit()
-    if scaled and max(scaled.depth, 1 / scaled.depth) > units.MAX_FOCAL_ERROR:
+    if scaled and scaled.factor > MAX_SIMILAR_FACTOR:
         return _unit_fault(inquiry, scaled)
-    if apart := (yield from misalignment(inquiry.observation)):
+    apart = None if inquiry.is_too_far else (yield from misalignment(inquiry.observation))
+    if apart and not apart.is_clear:
         corrected = replace(inquiry.observation, depth=apart.corrected)
-        if apart.is_clear:
-            # The rim of a hole can pass for steps in depth, in a scene that has no others.
-            return (yield from part_without_readings(inquiry)) or apart.diagnosis
         if (yield from _shows_a_part(replace(inquiry, observation=corrected))):
             return apart.diagnosis
+    # A hole or a narrow view can pass for a misalignment, and another object for a wrong scale.
+    if fault := (yield from _partly_seen(inquiry)):
+        return fault
+    if apart and apart.is_probable:
+        return apart.diagnosis
     # Only a part's relief tells a small factor in depth from one in the focal length.
     zoomed = yield from trials.other_focal_length()
-    if scaled and not (zoomed and zoomed.log_odds > scaled.log_odds):
+    if scaled and scaled.log_odds > (zoomed.log_odds if zoomed else CONFIRMED_IF_SIMILAR):
         return _unit_fault(inquiry, scaled)
-    if zoomed:
-        return _focal_length_fault(inquiry, zoomed)
+    return _focal_length_fault(inquiry, zoomed) if zoomed else None
+
+
+def _slight_fault(inquiry: Inquiry, trials: ScaleTrials) -> Steps[Diagnosis | None]:
+    """Test for the faults with which a part is still found, but not told from its flip."""
+    if (apart := (yield from misalignment(inquiry.observation))) and apart.is_probable:
+        return apart.diagnosis
+    zoomed = yield from trials.other_focal_length()
+    return _focal_length_fault(inquiry, zoomed) if zoomed else None
+
+
+def _partly_seen(inquiry: Inquiry) -> Steps[Diagnosis | None]:
     return (yield from part_at_the_border(inquiry)) or (yield from part_without_readings(inquiry))
 
 

@@ -52,7 +52,12 @@ def _depth_fault(inquiry: Inquiry, depth: DepthImage, seen: Hypothesis) -> Steps
     observation = inquiry.observation
     if apart := (yield from misalignment(observation)):
         corrected = replace(observation, depth=apart.corrected)
-        if apart.is_clear or (yield from _found(inquiry, corrected)):
+        is_whole = colour_score(inquiry, seen) > CONFIRMED
+        if (
+            apart.is_clear
+            or (apart.is_probable and is_whole)
+            or (yield from _found(inquiry, corrected))
+        ):
             return apart.diagnosis
     distance, ratio = float(seen.crops[0].belief.pose.translation[2]), _distance_ratio(depth, seen)
     return (yield from _scale_fault(inquiry, depth, seen.body, distance, ratio))

@@ -30,6 +30,8 @@ REACH, SLACK = (36, 16), 2
 # A better alignment is worth a trial if it matches this many times as well as none. It needs no
 # trial if it matches the second multiple, and stands this many standard deviations above chance.
 LIKELY_GAIN, CLEAR_GAIN, CLEAR_MATCH = 1.5, 2.0, 16.0
+# In clutter no alignment stands out that far. One is still probable at this gain and this match.
+PROBABLE_GAIN, PROBABLE_MATCH = 2.5, 10.0
 # Poses are suspect if the image has under this share of their edges.
 FEW_EDGES = 0.45
 
@@ -41,6 +43,7 @@ class Misalignment:
     corrected: DepthImage
     pixels: float
     is_clear: bool
+    is_probable: bool
 
     @property
     def diagnosis(self) -> Diagnosis:
@@ -97,9 +100,9 @@ def misalignment(observation: Observation) -> Steps[Misalignment | None]:
     )
     baseline = np.array([best.parallax * edges.distance / edges.focal, 0, 0])
     corrected = DepthImage(frame.finest.depth, own, Pose(np.eye(3), baseline))
-    return Misalignment(
-        corrected, moved * scale, best.match > max(CLEAR_GAIN * as_given, CLEAR_MATCH)
-    )
+    is_clear = best.match > max(CLEAR_GAIN * as_given, CLEAR_MATCH)
+    is_probable = is_clear or best.match > max(PROBABLE_GAIN * as_given, PROBABLE_MATCH)
+    return Misalignment(corrected, moved * scale, is_clear, is_probable)
 
 
 @dataclass(frozen=True, order=True)

@@ -27,7 +27,7 @@ RUNG = 1.15
 FOCAL_FACTORS = RUNG ** np.array([1, -1, 2, -2, 3, -3, 4, -4])
 FINE_FACTORS = 1.025 ** np.arange(-4, 5)
 # A focal length that is off by less than this factor does not cost a pose.
-MIN_FOCAL_ERROR = 1.06
+MIN_FOCAL_ERROR = 1.08
 # Of a template's score: the least that is worth fitting, and what ends the trials.
 MIN_MATCH, CLEAR_MATCH = 0.03, 0.7
 MAX_FITS, MAX_UNIT_TRIALS = 3, 4
@@ -51,11 +51,19 @@ class ScaledMatch:
     depth: float = 1.0
     log_odds: float = -math.inf
 
+    @property
+    def factor(self) -> float:
+        """How many times larger or smaller than its mesh the object looks in the frame as given."""
+        return max(self.focal / self.depth, self.depth / self.focal)
+
     def rescaled(self, focal: float, depth: float) -> ScaledMatch:
         """Return the match at the same pixels, with both multiplied further."""
         centre = self.pose.translation * depth / (focal, focal, 1)
         pose = Pose(self.pose.rotation, centre)
         return replace(self, pose=pose, focal=self.focal * focal, depth=self.depth * depth)
+
+
+type Rescale = Callable[[ScaledMatch, float], ScaledMatch]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,21 +88,27 @@ class ScaleTrials:
         best = yield from self.confirmed(matches, needed)
         if not is_in_doubt or (best and best.log_odds > CONFIRMED):
             return best
+        matches = yield from self.matches([(1.0, 1 / usual[0])], 1.0)
+        best = (yield from self.confirmed(matches, best.log_odds if best else needed)) or best
+        if best and best.log_odds > CONFIRMED:
+            return best
         others = sorted(usual[0] * RUNG ** np.arange(-16, 17), key=self._plausibility)[:-16:-1]
         matches = yield from self.matches([(1.0, 1 / one) for one in others], 2 * EFFORT)
         matches = yield from self._sharpened(matches, lambda x, factor: x.rescaled(1, factor))
-        return (
-            yield from self.confirmed(matches, max(0, best.log_odds + 1) if best else 0)
-        ) or best
+        other = yield from self.confirmed(matches, max(0, best.log_odds + 1) if best else 0)
+        if other is None:
+            return best
+        return (yield from self._refined(other, lambda x, factor: x.rescaled(1, factor)))
 
     def other_focal_length(self) -> Steps[ScaledMatch | None]:
         matches = yield from self.matches([(one, 1.0) for one in FOCAL_FACTORS], EFFORT)
         matches = yield from self._sharpened(matches, lambda x, factor: x.rescaled(factor, 1))
-        other = [x for x in matches if max(x.focal, 1 / x.focal) > MIN_FOCAL_ERROR]
+        other = [x for x in matches if x.factor > MIN_FOCAL_ERROR]
         if (best := (yield from self.confirmed(other, CONFIRMED))) is None:
             return None
-        nearby = [best.rescaled(factor, 1) for factor in FINE_FACTORS[2:-2].tolist()]
-        best = (yield from self.confirmed(nearby, best.log_odds)) or best
+        best = yield from self._refined(best, lambda x, factor: x.rescaled(factor, 1))
+        if best.factor <= MIN_FOCAL_ERROR:
+            return None
         as_given = best.rescaled(1 / best.focal, 1)
         return None if (yield from self.confirmed([as_given], best.log_odds - 1)) else best
 
@@ -131,8 +145,13 @@ class ScaleTrials:
                 best, log_odds = replace(one, log_odds=own), own
         return best
 
+    def _refined(self, match: ScaledMatch, rescaled: Rescale) -> Steps[ScaledMatch]:
+        """Fit a confirmed match at the scales nearby, and return the best."""
+        nearby = [rescaled(match, factor) for factor in FINE_FACTORS[1:-1].tolist()]
+        return (yield from self.confirmed(nearby, match.log_odds)) or match
+
     def _sharpened(
-        self, matches: Iterable[ScaledMatch], rescaled: Callable[[ScaledMatch, float], ScaledMatch]
+        self, matches: Iterable[ScaledMatch], rescaled: Rescale
     ) -> Steps[list[ScaledMatch]]:
         """Move each match to the scale nearby that suits it best."""
         sharpened = []

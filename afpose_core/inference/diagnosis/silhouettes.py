@@ -21,8 +21,8 @@ MIN_AREA = 0.4
 # Shapes are compared on a polar grid, out to this multiple of the root of their area.
 ROLLS, RINGS, RADIUS = 36, 16, 1.3
 CELL_AREAS = np.tile(np.arange(RINGS) + 0.5, ROLLS)
-# A view may be a silhouette's if their areas agree within this factor.
-AREA_FACTOR = 1.9
+# How many times the given distance a body may be away. It is seldom far behind its surroundings.
+NEAREST, FARTHEST = 0.72, 1.22
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +37,21 @@ class Silhouettes:
 
     def poses(
         self, mask: Mask, camera: Camera, distance: float, *, count: int, min_overlap: float
-    ) -> list[Pose]:
-        """Return the best `count` centred poses that cover a mask from about a distance."""
+    ) -> list[tuple[Pose, float]]:
+        """Return the best centred poses that cover a mask from about a distance, and how well."""
         centroid, area, shape = _described(mask)
         distances = self.diameter * camera.fx * np.sqrt(self.areas / area)
         rolled = np.array([np.roll(shape, RINGS * roll) for roll in range(ROLLS)]) * CELL_AREAS
         shared = self.shapes @ rolled.T
         overlaps = shared / ((self.shapes @ CELL_AREAS)[:, None] + rolled[0].sum() - shared)
-        overlaps[2 * np.abs(np.log(distances / distance)) > np.log(AREA_FACTOR)] = 0
+        overlaps[(distances < NEAREST * distance) | (distances > FARTHEST * distance)] = 0
         best, ray, poses = overlaps.max(axis=1), camera.unproject(centroid), []
         for view in np.argsort(-best)[: min(count, (best > min_overlap).sum())]:
             roll = -2 * np.pi * overlaps[view].argmax() / ROLLS
             axes = rotation_towards(ray) @ rotation_about_z(roll)
             beside = axes[:, :2] @ self.centroids[view] * self.diameter
-            poses.append(Pose(axes @ self.rotations[view], ray / ray[2] * distances[view] - beside))
+            pose = Pose(axes @ self.rotations[view], ray / ray[2] * distances[view] - beside)
+            poses.append((pose, float(best[view])))
         return poses
 
 

@@ -31,14 +31,14 @@ def tiles(frame: Observation, training: Camera, *, zoom: float, degrees: float) 
     """Cover a frame, so that things look `zoom` times as near. Too wide a frame gives none."""
     scale, size = zoom * training.fx / frame.camera.fx, np.array(training.known_size)
     middle = (np.array(frame.camera.known_size) - 1) / 2
-    turn = cv2.getRotationMatrix2D((0, 0), degrees, scale)[:, :2]
-    spare = np.maximum(np.abs(turn) @ (2 * middle) - size, 0)
+    linear = cv2.getRotationMatrix2D((0, 0), degrees, scale)[:, :2]
+    spare = np.maximum(np.abs(linear) @ (2 * middle) - size, 0)
     counts = np.ceil(spare / size / (1 - OVERLAP) - 0.05).astype(int) + 1
     if counts.prod() > MAX_TILES:
         return
     image = cv2.GaussianBlur(frame.image, (0, 0), 0.4 / scale) if scale < 0.5 else frame.image
     reach = spare / 2 * (counts > 1)
     for place in product(*map(np.linspace, -reach, reach, counts)):
-        move = np.column_stack([turn, size / 2 - place - turn @ middle])
+        move = np.column_stack([linear, size / 2 - place - linear @ middle])
         seen = Observation(cv2.warpAffine(image, move, training.known_size), training)
         yield Tile(seen, cv2.invertAffineTransform(move), scale)

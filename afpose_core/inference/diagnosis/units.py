@@ -16,7 +16,10 @@ from afpose_core.inference.diagnosis.causes import Cause, Diagnosis
 
 # A factor is how many times too large depth is for the mesh. Depth's usual ones are powers of ten,
 # the inch, and the fractions of a millimetre that some cameras and datasets count in.
-DEPTH_FACTORS = (1e4, 1000, 100, 25.4, 10, 8, 5, 4, 2, 0.5, 0.25, 0.2, 0.1, 1 / 25.4, 0.01, 0.001)
+DEPTH_FACTORS = (
+    *(1e4, 1000, 100, 32, 25.4, 10, 8, 5, 4, 2),
+    *(0.5, 0.25, 0.2, 0.1, 1 / 25.4, 0.01, 0.001),
+)
 # For each of a mesh's factors, the `--units` that was given, and the right one.
 MESH_FACTORS = {
     round(METRES_PER_UNIT[right] / METRES_PER_UNIT[given], 9): (given, right)

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from afpose_core.inference.diagnosis import mesh_trials, network_trials
 from afpose_core.inference.diagnosis.candidates import (
     GOOD_SCORE,
-    MIN_SPAN,
     SEVERE,
     faults,
     rejection,
@@ -14,6 +12,7 @@ from afpose_core.inference.diagnosis.candidates import (
 from afpose_core.inference.diagnosis.causes import Cause, Diagnosis
 from afpose_core.inference.diagnosis.inquiry import Inquiry
 from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.select import DUPLICATE
 from afpose_core.steps import Steps
 
 # A candidate that scores this much is likelier the object than a chance resemblance.
@@ -37,14 +36,12 @@ CHECK_UNITS = "or check --depth-unit and the mesh's --units"
 def set_up_fault(inquiry: Inquiry) -> Steps[Diagnosis | None]:
     """Run the trials that the frame leaves open. They cost about as much as a few searches."""
     selection = inquiry.selection
-    is_found = selection.unwanted or any(one.score >= GOOD_SCORE for one in selection.rejected)
-    if is_found or _settled(inquiry):
+    scores = (one.score for one in selection.rejected if one.reason != DUPLICATE)
+    is_found = selection.unwanted or max(scores, default=0) >= GOOD_SCORE
+    # A part that fits only roughly, as with a wrong focal length, looks no better than its flip.
+    if is_found or ((settled := _settled(inquiry)) and settled.cause is not Cause.AMBIGUOUS):
         return None
-    if inquiry.detector is None:
-        return (yield from mesh_trials.set_up_fault(inquiry))
-    if inquiry.pipeline.refiners:
-        return (yield from network_trials.set_up_fault(inquiry, inquiry.detector))
-    return None
+    return (yield from inquiry.trials(inquiry))
 
 
 def without_trials(inquiry: Inquiry) -> Diagnosis:
@@ -61,7 +58,7 @@ def _settled(inquiry: Inquiry) -> Diagnosis | None:
                 return _about(one, Diagnosis(Cause.AMBIGUOUS, one.reason))
             sentence = f"{unseen.problem} ({unseen.cure}), and {one.reason}"
             return _about(one, Diagnosis(unseen.cause, sentence))
-    if inquiry.detector is None and len(inquiry.readings) < MIN_READINGS:
+    if inquiry.pipeline.needs_depth and len(inquiry.readings) < MIN_READINGS:
         return Diagnosis(Cause.NO_READINGS, EMPTY_DEPTH)
     return None
 
@@ -91,7 +88,9 @@ def _absent(inquiry: Inquiry) -> Diagnosis:
         return Diagnosis(Cause.UNWANTED, EMPTY_REGION)
     names = [body.name for body in inquiry.wanted]
     sought = " or ".join(names) if len(names) <= MAX_NAMES else "any of the model's parts"
-    cure = "that the mesh is of it" if inquiry.detector is None else "seen as it was in training"
+    cure = (
+        "that the mesh is of it" if inquiry.pipeline.needs_depth else "seen as it was in training"
+    )
     where = "in the region" if region else "in view"
     sentence = f"nothing {where} looks like {sought}: check that it is there, uncovered, and {cure}"
     return Diagnosis(Cause.ABSENT, sentence)
@@ -99,11 +98,12 @@ def _absent(inquiry: Inquiry) -> Diagnosis:
 
 def _out_of_range(inquiry: Inquiry) -> Diagnosis | None:
     """Tell whether no mesh could be found at the distances that the depth has."""
-    if inquiry.detector is not None:
+    if not inquiry.pipeline.needs_depth:
         return None
-    near, usual, far = np.quantile(inquiry.readings, (0.2, 0.5, 0.9)).tolist()
+    usual, far = np.quantile(inquiry.readings, (0.5, 0.9)).tolist()
     by_size = sorted(inquiry.wanted, key=lambda body: body.diameter)
-    if inquiry.span(body := by_size[-1], near) < MIN_SPAN:
+    if inquiry.is_too_far:
+        body = by_size[-1]
         return Diagnosis(
             Cause.TOO_SMALL,
             f"depth puts the scene {usual:.3g} m away, where {body.name} would span only "
