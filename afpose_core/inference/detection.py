@@ -72,9 +72,9 @@ class Detection:
 
     def seen_from(self, frame_from_camera: Pose) -> Detection:
         """Return the same detection in another frame."""
-        turn, pose = rotation_adjoint(frame_from_camera.rotation), frame_from_camera @ self.pose
+        adjoint, pose = rotation_adjoint(frame_from_camera.rotation), frame_from_camera @ self.pose
         covariance, influence = (
-            None if one is None else turn @ one @ turn.T
+            None if one is None else adjoint @ one @ adjoint.T
             for one in (self.covariance, self.influence)
         )
         return replace(self, pose=pose, covariance=covariance, influence=influence)

@@ -11,7 +11,7 @@ from afpose_core.matching.templates import Templates
 REACH, TIGHT, LOOSE = 0.04, 0.005, 0.02
 # The surroundings are read this many diameters outside the outline, or pixels if that is more.
 BESIDE, MIN_BESIDE_PIXELS = 0.045, 2.5
-SIDES = np.array([(np.cos(turn), np.sin(turn)) for turn in np.arange(8) * np.pi / 4], np.float32)
+SIDES = np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(8) * np.pi / 4], np.float32)
 
 
 def agreement(

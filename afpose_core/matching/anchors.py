@@ -19,7 +19,7 @@ MAX_HOLE, NEIGHBOUR, PLANE_TOLERANCE = 0.2, 0.12, 0.025
 # The mean strength, from 0 to 1, of the edges around an anchor that lies on a large plane.
 MIN_ENCLOSURE = 0.3
 MAX_SLANT = np.radians(70)
-COMPASS = np.array([(np.cos(turn), np.sin(turn)) for turn in np.arange(16) * np.pi / 8])
+COMPASS = np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(16) * np.pi / 8])
 
 
 @dataclass(frozen=True, eq=False)

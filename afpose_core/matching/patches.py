@@ -81,8 +81,8 @@ class PatchTemplates:
             place = (place - (anchors[:, :1] + 1j * anchors[:, 1:2])) / (CELL * diameter)
             # Take the first points that are in the patch, and repeat them if they are too few.
             outside = np.abs(place) > RADIUS - 0.5
-            turns = np.arange(POINTS) % np.maximum((~outside).sum(axis=1, keepdims=True), 1)
-            first = np.take_along_axis(np.argsort(outside, axis=1, kind="stable"), turns, axis=1)
+            ranks = np.arange(POINTS) % np.maximum((~outside).sum(axis=1, keepdims=True), 1)
+            first = np.take_along_axis(np.argsort(outside, axis=1, kind="stable"), ranks, axis=1)
             places.append(np.take_along_axis(place * ~outside, first, axis=1))
             kept.append(np.take_along_axis(points, first[..., None], axis=1))
         heights = 128.5 + (kept[0][..., 2] - anchors[:, 2:3]) / (HEIGHT_UNIT * diameter)

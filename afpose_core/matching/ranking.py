@@ -10,7 +10,7 @@ from afpose_core.matching.residuals import rotated
 from afpose_core.matching.templates import Templates
 
 # Poses closer than this, in diameters and in radians, are the same.
-SAME_PLACE, SAME_TURN = 0.07, np.radians(12)
+SAME_PLACE, SAME_ANGLE = 0.07, np.radians(12)
 # A pose claims the pixels whose depth is within this many diameters of its surface.
 CLAIM = 0.04
 CLAIM_POINTS, CLAIM_PIXELS = 32, 32.0
@@ -173,6 +173,6 @@ def _differ(poses: Array, one: int, other: int, symmetries: Array, same_place: f
             for j in range(3):
                 for k in range(3):
                     trace += poses[other, i, k] * symmetries[symmetry, k, j] * poses[one, i, j]
-        if trace > 1 + 2 * np.cos(SAME_TURN):
+        if trace > 1 + 2 * np.cos(SAME_ANGLE):
             return False
     return True

@@ -189,13 +189,13 @@ def _compare_outline(
             matches[5, index, point], matches[6, index, point] = 1, depth_edge
             matches[7, index, point] = image_edge if ALIGNMENT[angle] else -image_edge
             matches[8, index, point], matches[9, index, point] = match, clutter / (2 * taps + 1)
-            shift = (depth_tap - MAX_TAPS) * depth_edge + (image_tap - MAX_TAPS) * image_edge
-            shift /= depth_edge + image_edge + 1e-9
+            offset = (depth_tap - MAX_TAPS) * depth_edge + (image_tap - MAX_TAPS) * image_edge
+            offset /= depth_edge + image_edge + 1e-9
             # The edges lie at the centres of their pixels.
-            shift += ((int(u) + 0.5 - u) * nx + (int(v) + 0.5 - v) * ny) / length
+            offset += ((int(u) + 0.5 - u) * nx + (int(v) + 0.5 - v) * ny) / length
             weight = OUTLINE_WEIGHT * max(depth_edge, image_edge)
             arm, normal = (ax / diameter, ay / diameter, az / diameter), (nx, ny, -nx * x - ny * y)
-            _write(equations, index, count + point, arm, normal, shift * stride, weight)
+            _write(equations, index, count + point, arm, normal, offset * stride, weight)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]

@@ -59,9 +59,11 @@ class Templates:
         mesh = simplified(
             Mesh(body.mesh.vertices - body.centre, body.mesh.faces), triangles=TRIANGLES
         )
-        turns, shifts = body.symmetries.transforms(SYMMETRY_STEPS)
-        symmetries = np.dstack([turns, shifts + turns @ body.centre - body.centre])
-        views = [_view(mesh, body.diameter, one) for one in _distinct_directions(turns)]
+        equivalents, translations = body.symmetries.transforms(SYMMETRY_STEPS)
+        symmetries = np.dstack(
+            [equivalents, translations + equivalents @ body.centre - body.centre]
+        )
+        views = [_view(mesh, body.diameter, one) for one in _distinct_directions(equivalents)]
         shown = [view for view in views if view is not None]
         if not shown:
             raise ModelError(f"the mesh of {body.name} is too thin to be seen from any side")
@@ -73,8 +75,8 @@ class Templates:
         )
         for points in (surface, outline):
             points[:] = (points.reshape(len(points), -1, 3) @ rotations).reshape(points.shape)
-        directions = np.einsum("sij,vj->vsi", turns, -rotations[:, 2]).reshape(-1, 3)
-        view_of, symmetry_of = np.divmod(np.arange(len(directions)), len(turns))
+        directions = np.einsum("sij,vj->vsi", equivalents, -rotations[:, 2]).reshape(-1, 3)
+        view_of, symmetry_of = np.divmod(np.arange(len(directions)), len(equivalents))
         return cls(
             body.diameter,
             surface,
@@ -164,12 +166,12 @@ def _spread(points: Array, weights: Array, count: int) -> Array:
     """Pick points (n, 2) in turn, each the farthest from those before, times its weight."""
     chosen, squares = np.zeros(count, np.int64), np.full(len(points), 1e30)
     x = y = 1e6
-    for turn in range(count):
+    for rank in range(count):
         best = -1.0
         for index in range(len(points)):
             square = min(squares[index], (points[index, 0] - x) ** 2 + (points[index, 1] - y) ** 2)
             squares[index] = square
             if square * weights[index] ** 2 > best:
-                best, chosen[turn] = square * weights[index] ** 2, index
-        x, y = points[chosen[turn], 0], points[chosen[turn], 1]
+                best, chosen[rank] = square * weights[index] ** 2, index
+        x, y = points[chosen[rank], 0], points[chosen[rank], 1]
     return chosen

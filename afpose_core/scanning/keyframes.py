@@ -39,8 +39,8 @@ class PosedFrame:
         inside = camera.contains(pixels, margin=-0.01)
         columns, rows = np.where(inside[:, None], pixels + 0.5, 0).astype(int).T
         readings = self.map.depth[rows, columns]
-        gaps = np.where(inside & (readings > 0), readings - own[:, 2], np.nan)
-        return rows * camera.known_size[0] + columns, gaps
+        residuals = np.where(inside & (readings > 0), readings - own[:, 2], np.nan)
+        return rows * camera.known_size[0] + columns, residuals
 
 
 def transformed(frames: list[PosedFrame], new_from_old: Pose) -> list[PosedFrame]:

@@ -39,9 +39,11 @@ def scan_picture(scan: Scan, number: int, seen: Observation) -> Image:
     views = [
         (
             name,
-            _rendered(scan.mesh, looking_at(scan.mesh, front + np.radians(turn), np.radians(up))),
+            _rendered(
+                scan.mesh, looking_at(scan.mesh, front + np.radians(azimuth), np.radians(up))
+            ),
         )
-        for name, (turn, up) in VIEWS.items()
+        for name, (azimuth, up) in VIEWS.items()
     ]
     frames = (f"Frame {number}", image), (f"{size} mm", close if close.size else image)
     return figure([*views[:3], frames[0], *views[3:], frames[1]], columns=4, width=400)

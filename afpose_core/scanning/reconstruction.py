@@ -96,11 +96,12 @@ def _fitting(frames: list[PosedFrame], volume: Volume, segment: Segment) -> list
     table = volume.points(np.argwhere(volume.confirmed[::3, ::3, 1:2]) * 3) * (1, 1, 0)
     on_table, shown, through = np.zeros((3, len(frames)))
     for index, frame in enumerate(frames):
-        gaps = frame.compare(table)[1]
-        on_table[index] = (np.abs(gaps) < tolerance).sum() / max(np.isfinite(gaps).sum(), 1)
-        pixels, gaps = frame.compare(surface)
-        clear = gaps + (frame.map.clearance() - frame.map.depth).ravel()[pixels]
-        shown[index] = len(np.unique(pixels[gaps > -tolerance]))
+        residuals = frame.compare(table)[1]
+        is_on, is_read = np.abs(residuals) < tolerance, np.isfinite(residuals)
+        on_table[index] = is_on.sum() / max(is_read.sum(), 1)
+        pixels, residuals = frame.compare(surface)
+        clear = residuals + (frame.map.clearance() - frame.map.depth).ravel()[pixels]
+        shown[index] = len(np.unique(pixels[residuals > -tolerance]))
         through[index] = len(np.unique(pixels[clear > tolerance]))
     has_table = on_table >= 0.3 * np.median(on_table)
     # Edge-on, a sheet may vanish from depth. It is then a small part of its usual area.

@@ -106,10 +106,11 @@ def painted(mesh: Mesh, frames: list[PosedFrame], *, tolerance: float) -> Mesh:
     normals, count = _vertex_normals(mesh), len(mesh.vertices)
     sums, weights, sightings = np.zeros((count, 3)), np.zeros(count), np.zeros(count)
     for frame in frames:
-        (pixels, gaps), ways = frame.compare(mesh.vertices), frame.pose.translation - mesh.vertices
+        pixels, residuals = frame.compare(mesh.vertices)
+        ways = frame.pose.translation - mesh.vertices
         facing = np.einsum("nk,nk->n", normals, ways) / np.linalg.norm(ways, axis=1)
-        seen = (facing > MIN_FACING) & (np.abs(gaps) < 2 * tolerance)
-        seen &= np.abs(gaps) * facing < tolerance
+        seen = (facing > MIN_FACING) & (np.abs(residuals) < 2 * tolerance)
+        seen &= np.abs(residuals) * facing < tolerance
         # Colour and depth are seldom in perfect register, so near an outline the colour may be the
         # background's.
         margin = frame.map.edge_distance().ravel()
