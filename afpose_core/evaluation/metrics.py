@@ -9,11 +9,11 @@ from afpose_core.arrays import Array
 from afpose_core.evaluation.nearest import nearest_distances
 from afpose_core.geometry import Camera, Pose, Symmetries
 from afpose_core.geometry.rotations import angle_between
+from afpose_core.models.error_model import WRONG_ANGLE, WRONG_DIAMETERS
 
 # BOP samples a continuous symmetry so that no vertex moves over 1% of the diameter in a step.
 BOP_SYMMETRY_STEPS = 315
 PROBES = 6
-WRONG_DIAMETERS, WRONG_ANGLE = 0.3, np.radians(20)
 
 
 def add(estimate: Pose, truth: Pose, points: Array) -> float:

@@ -20,8 +20,8 @@ DIRECTIONS = sphere_directions(160)
 GENERAL_SCORES = Path(__file__).with_name("general_scores.json")
 MESH_SCORES = Path(__file__).with_name("mesh_scores.json")
 
-# A pose is wrong if it is off by more than this, in diameters.
-WRONG_DIAMETERS = 0.3
+# A pose is wrong if it is off by more than this, in diameters or in radians.
+WRONG_DIAMETERS, WRONG_ANGLE = 0.3, np.radians(20)
 # A feature that has no penalty, but bounds the score: what the pose's own covariance allows.
 MAX_LOG_ODDS = "max_log_odds"
 # The `source` of errors that were measured against afpose's own labels.

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 
-from afpose_core.evaluation.metrics import WRONG_ANGLE, WRONG_DIAMETERS
 from afpose_core.evaluation.scoring import Sample
 from afpose_core.evaluation.scoring.instances import InstanceResult
+from afpose_core.models.error_model import WRONG_ANGLE, WRONG_DIAMETERS
 
 # Two runs on one recording agree to these limits, which allow for rounding and library versions.
 SAME_METRES, SAME_QUATERNION, SAME_GREY_LEVELS = 1e-4, 1e-3, 1

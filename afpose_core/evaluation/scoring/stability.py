@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from afpose_core.arrays import Array
-from afpose_core.evaluation.metrics import WRONG_ANGLE, WRONG_DIAMETERS
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
+from afpose_core.models.error_model import WRONG_ANGLE, WRONG_DIAMETERS
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from typing import Any
 from afpose_core.errors import TrainingError
 from afpose_core.evaluation.breakdown import breakdown
 from afpose_core.evaluation.evaluate import evaluate_samples
-from afpose_core.evaluation.metrics import WRONG_DIAMETERS
 from afpose_core.evaluation.reports.writing import summary_table
 from afpose_core.files.tables import figure_text, markdown_table
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.models.error_model import WRONG_DIAMETERS
 from afpose_core.models.storage import SavedModel
 from afpose_core.training.validation.held_out import FIGURES, HELD_OUT_KEY
 from afpose_core.training.validation.renders import ValidationRenders
