@@ -8,15 +8,20 @@ from scipy.special import expit, logsumexp
 
 from afpose_core.comparison.agreement import Agreement
 from afpose_core.comparison.differences import differences
+from afpose_core.comparison.projection import window_of
+from afpose_core.geometry import Pose
 from afpose_core.inference.ambiguity import SimilarPoses
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.score import Scorer, score_shortfall
 from afpose_core.inference.select import Placement
-from afpose_core.inference.shape import compared
+from afpose_core.inference.shape import compared, principal_axes
 from afpose_core.steps import Steps
 
 # A rival that is this far behind before it is fitted, in log odds, is dropped.
 CLEAR_MARGIN = 7.0
+# A pose that scores less than these log odds is also tried upside down, if its readings have a
+# standard deviation from one plane of less than this many diameters.
+SURE_LOG_ODDS, MAX_RELIEF = 5.0, 0.03
 # Each pose's own features that are compared, where both have them. They tell what is too fine for
 # a comparison of pixels: the print, and a part that is a little thicker.
 COMPARED_FEATURES = "print_differs", "outline_of_other_size", "residual_to_noise"
@@ -45,6 +50,8 @@ class Contest:
         motions = self.similar[best.body.name].near_symmetries
         flips = [Hypothesis.from_depth_pose(best.body, best.pose @ motion) for motion in motions]
         best = yield from self._challenged(best, flips, entrants)
+        if self.scorers[best.body.name].log_odds(best) < SURE_LOG_ODDS:
+            best = yield from self._challenged(best, overturned(best), entrants, hastily=False)
         rivals = [one for one in (*entrants, best.runner_up) if one is not None and one is not best]
         margins = np.array([self._margin(best, one) for one in rivals])
         log_odds = self.scorers[best.body.name].log_odds(best)
@@ -69,6 +76,8 @@ class Contest:
         best: Hypothesis,
         proposals: Sequence[Hypothesis],
         entrants: list[Hypothesis],
+        *,
+        hastily: bool = True,
     ) -> Steps[Hypothesis]:
         """Add the proposals that are new and come close to the `entrants`, and return the best."""
         for proposal in proposals:
@@ -77,7 +86,7 @@ class Contest:
             if any(one.body is proposal.body and same(proposal.pose, one.pose) for one in entrants):
                 continue
             yield
-            if self._margin(best, proposal) > CLEAR_MARGIN:
+            if hastily and self._margin(best, proposal) > CLEAR_MARGIN:
                 continue
             rival = self.fit(proposal)
             if rival.reason or any(is_same(rival, one) for one in entrants):
@@ -98,6 +107,31 @@ class Contest:
         features = shortfalls(first, second) | {"score": score}
         margin = self.scorers[first.body.name].margin(first, second, features)
         return self._margins.setdefault((first, second), margin)
+
+
+def overturned(fitted: Hypothesis) -> list[Hypothesis]:
+    """Return the two ways to turn a pose upside down on its readings, if those are flat.
+
+    A bracket that shows little but one flat side fits either way up, however asymmetric it is.
+    """
+    assert fitted.agreement is not None
+    assert fitted.readings is not None
+    own, body, proposals = fitted.agreement.depth, fitted.body, []
+    front, centre = own.projection.depth, own.projection.pose.translation
+    variances, directions = np.linalg.eigh(np.cov(fitted.readings.T))
+    if variances[0] > (MAX_RELIEF * body.diameter) ** 2:
+        return []
+    normal, axes = directions[:, 0], (own.projection.pose.rotation @ principal_axes(body)).T
+    for axis in np.cross(normal, axes[np.argsort(np.abs(axes @ normal))[:2]]):
+        rotation = (
+            2 * np.outer(axis, axis) / (axis @ axis) - np.eye(3)
+        ) @ own.projection.pose.rotation
+        drawn = compared(own.frame, body, Pose(rotation, centre), own.projection.level).projection
+        other = window_of(drawn.depth, own.projection.corner - drawn.corner, front.shape)
+        if len(offsets := (front - other)[own.confirmed & (other > 0)]):
+            moved = centre * (1 + float(np.median(offsets)) / centre[2])
+            proposals.append(Hypothesis.from_depth_pose(body, Pose(rotation, moved)))
+    return proposals
 
 
 def shortfalls(first: Hypothesis, second: Hypothesis) -> dict[str, float]:

@@ -10,6 +10,8 @@ from afpose_core import PoseEstimator
 from afpose_core.datasets.parts import load_part
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Mesh
+from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.rivals import overturned
 from afpose_core.models.conversions import import_meshes
 from afpose_core.observation import Observation
 from support import DEMO_MODEL
@@ -103,3 +105,18 @@ def test_a_datasets_mesh_takes_the_symmetry_that_the_dataset_lists(tmp_path):
         info = {"3": listed | {"diameter": scale * PART.diameter}}
         (tmp_path / "models_info.json").write_text(json.dumps(info))
         assert len(load_part(path, units="mm", symmetry=["auto"]).symmetries.continuous) == count
+
+
+def test_a_channel_that_is_fitted_upside_down_meets_its_true_pose(tmp_path):
+    sides = [(x, -30, 4, x + 4, 30, 30) for x in (-45, 41)]
+    part = blocks(tmp_path, "channel", (-45, -30, 0, 45, 30, 4), *sides)
+    estimator = PoseEstimator(import_meshes([part], tmp_path / "model"))
+    body, above = estimator.body("channel"), eye(0, 1.4)
+    image, depth = photograph(above, [on_table()], mesh=part.mesh)
+    wrong = body.centred(above @ pose_of((180, 0, 0), (0, 0, 0.004)))
+    fitted = estimator.pipeline.fit(
+        Observation.from_image(image, CAMERA, depth=depth), Hypothesis.from_depth_pose(body, wrong)
+    )
+    truth = body.centred(above @ on_table())
+    assert not body.is_same_pose(fitted.pose, truth)
+    assert any(body.is_same_pose(one.pose, truth, 0.4) for one in overturned(fitted))
