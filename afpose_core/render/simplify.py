@@ -1,6 +1,7 @@
 """Meshes with as many triangles as a job needs."""
 
 from dataclasses import replace
+from threading import Lock
 
 import cv2
 import fast_simplification
@@ -11,6 +12,8 @@ from afpose_core.arrays import image_size
 from afpose_core.geometry import Mesh
 
 MAX_TRIANGLES, MAX_TEXTURE_SIDE = 12_000, 1024
+# The library keeps its mesh in a global variable, so a thread could get another one's result.
+_ONE_AT_A_TIME = Lock()
 
 
 def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
@@ -21,9 +24,10 @@ def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
     welded, inverse = np.unique(mesh.vertices, axis=0, return_inverse=True)
     # The algorithm's thresholds are absolute, and suit a mesh of about unit size.
     scale = float(np.ptp(mesh.bounds, axis=0).max())
-    vertices, faces = fast_simplification.simplify(
-        (welded - mesh.centre) / scale, inverse.reshape(-1)[mesh.faces], target_count=triangles
-    )
+    with _ONE_AT_A_TIME:
+        vertices, faces = fast_simplification.simplify(
+            (welded - mesh.centre) / scale, inverse.reshape(-1)[mesh.faces], target_count=triangles
+        )
     vertices = vertices * scale + mesh.centre
     if mesh.colours is None and mesh.guessed is None:
         return Mesh(vertices, faces.astype(np.int64))
