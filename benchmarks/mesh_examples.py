@@ -28,11 +28,12 @@ from afpose_core.inference.shape import compared
 from afpose_core.inference.sizes import other_sizes
 from afpose_core.matching import FramePyramid, TemplateSearch
 from afpose_core.models.conversions import import_meshes
+from afpose_core.models.error_model import WRONG_ANGLE
 from afpose_core.observation import Observation
 from afpose_core.steps import finished
 
-# In diameters: a pose is right within the first, and wrong beyond the second or this angle.
-RIGHT, WRONG, WRONG_ANGLE = 0.08, 0.15, np.radians(20)
+# In diameters: a pose is right within the first, and wrong beyond the second or WRONG_ANGLE.
+RIGHT, WRONG = 0.08, 0.15
 # A wrong pose looks like a true instance if less than this share of its pixels differ.
 LOOK_ALIKE = 0.2
 # How many proposals of each mesh are tried, and how many flips of the first few right poses.

@@ -3,17 +3,12 @@
 Only the shape's shading is compared. A scan's colours are too blurred to add to that.
 """
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
 from afpose_core.arrays import Array, Image, Mask
-from afpose_core.geometry import Pose
 from afpose_core.solving.rendering import Rendering
-from afpose_core.solving.solver import Quadratic
+from afpose_core.solving.solver import Linearised, Quadratic
 
 # Detail between these blurs is compared, in pixels. Anything coarser is mostly cast shadows.
 FINE_BLUR, COARSE_BLUR = 0.8, 4.0
@@ -30,48 +25,36 @@ OUTLIER = 3.0
 LEAST_VARIANCE = 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class Shading:
-    """The comparison, linearised at the pose of the rendering. It holds within a pixel or two."""
+def compare_shading(rendering: Rendering, image: Image, shown: Mask) -> Linearised | None:
+    """Compare a rendering with the `image` of its view, at the pixels that are `shown`.
 
-    pose: Pose
-    quadratic: Quadratic
-
-    @classmethod
-    def from_rendering(cls, rendering: Rendering, image: Image, shown: Mask) -> Shading | None:
-        """Compare a rendering with the `image` of its view, at the pixels that are `shown`."""
-        raster, view, pose = rendering.raster, rendering.view, rendering.pose
-        inner = cv2.erode(raster.mask.view(np.uint8), RIM).view(bool) & shown
-        used = inner & (np.indices(inner.shape).sum(axis=0) % 2 == 0)
-        if used.sum() < MIN_PIXELS:
-            return None
-        lit = np.zeros(image.shape, np.float32)
-        lit[raster.mask] = _relit(rendering, image[raster.mask], used[raster.mask])
-        expected, found = _detail(lit, inner), _detail(image, inner)
-        residuals = (found - expected)[used]
-        squares = np.einsum("pc,pc->p", residuals, residuals)
-        # The median of three squared standard normals is 2.4.
-        variance = np.median(squares) / 2.4 + LEAST_VARIANCE
-        weights = 1 / (CORRELATED_PIXELS * (variance + squares / OUTLIER**2))
-        points = raster.points(view.camera)[used[raster.mask]]
-        # How each level changes as its point moves, along the axes of the view.
-        slopes = np.dstack([cv2.Sobel(expected, -1, x, 1 - x, scale=1 / 8)[used] for x in (1, 0)])
-        inwards = -np.einsum("pck,pk->pc", slopes, points[:, :2] / points[:, 2:])
-        normals = np.dstack([slopes, inwards]) * (view.camera.fx / points[:, 2, None, None])
-        quadratic = Quadratic.from_planes(
-            np.repeat(points @ view.camera_from_view.T - pose.translation, 3, axis=0),
-            normals.reshape(-1, 3) @ view.camera_from_view.T,
-            residuals.ravel().astype(float),
-            np.repeat(weights, 3).astype(float),
-        )
-        return cls(pose, quadratic)
-
-    def with_shared_error(self, shared: Array) -> Shading:
-        return Shading(self.pose, self.quadratic.with_shared_error(shared))
-
-    def at(self, pose: Pose, step: int) -> Quadratic:
-        gradient, information = self.quadratic
-        return Quadratic(gradient + information @ pose.log_from(self.pose), information)
+    The result holds within a pixel or two of the rendering's pose.
+    """
+    raster, view, pose = rendering.raster, rendering.view, rendering.pose
+    inner = cv2.erode(raster.mask.view(np.uint8), RIM).view(bool) & shown
+    used = inner & (np.indices(inner.shape).sum(axis=0) % 2 == 0)
+    if used.sum() < MIN_PIXELS:
+        return None
+    lit = np.zeros(image.shape, np.float32)
+    lit[raster.mask] = _relit(rendering, image[raster.mask], used[raster.mask])
+    expected, found = _detail(lit, inner), _detail(image, inner)
+    residuals = (found - expected)[used]
+    squares = np.einsum("pc,pc->p", residuals, residuals)
+    # The median of three squared standard normals is 2.4.
+    variance = np.median(squares) / 2.4 + LEAST_VARIANCE
+    weights = 1 / (CORRELATED_PIXELS * (variance + squares / OUTLIER**2))
+    points = raster.points(view.camera)[used[raster.mask]]
+    # How each level changes as its point moves, along the axes of the view.
+    slopes = np.dstack([cv2.Sobel(expected, -1, x, 1 - x, scale=1 / 8)[used] for x in (1, 0)])
+    inwards = -np.einsum("pck,pk->pc", slopes, points[:, :2] / points[:, 2:])
+    normals = np.dstack([slopes, inwards]) * (view.camera.fx / points[:, 2, None, None])
+    quadratic = Quadratic.from_planes(
+        np.repeat(points @ view.camera_from_view.T - pose.translation, 3, axis=0),
+        normals.reshape(-1, 3) @ view.camera_from_view.T,
+        residuals.ravel().astype(float),
+        np.repeat(weights, 3).astype(float),
+    )
+    return Linearised(pose, quadratic)
 
 
 def _relit(rendering: Rendering, seen: Array, used: Mask) -> Array:

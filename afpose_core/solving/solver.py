@@ -118,14 +118,19 @@ def fuse(
     """
     loose = Belief.from_covariance(prior.pose, prior.covariance + shared)
     own = solve([loose, evidence], start, min_steps=min_steps).pose
-    linearised = _Linearised(own, evidence.at(own, MAX_STEPS).with_shared_error(shared))
+    linearised = Linearised(own, evidence.at(own, MAX_STEPS)).with_shared_error(shared)
     return solve([prior, linearised], own), own
 
 
 @dataclass(frozen=True, eq=False)
-class _Linearised:
+class Linearised:
+    """Evidence that keeps the matches which it had at one pose."""
+
     pose: Pose
     quadratic: Quadratic
+
+    def with_shared_error(self, shared: Array) -> Linearised:
+        return Linearised(self.pose, self.quadratic.with_shared_error(shared))
 
     def at(self, pose: Pose, step: int) -> Quadratic:
         gradient, information = self.quadratic

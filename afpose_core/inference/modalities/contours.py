@@ -14,8 +14,8 @@ from afpose_core.models.error_model import MAX_LOG_ODDS, WRONG_DIAMETERS
 from afpose_core.observation import Observation
 from afpose_core.solving.contours import Contours
 from afpose_core.solving.covariances import along_the_ray, calibration_covariance, log_odds_within
-from afpose_core.solving.shading import Shading
-from afpose_core.solving.solver import Belief, fuse, solve
+from afpose_core.solving.shading import compare_shading
+from afpose_core.solving.solver import Belief, Linearised, fuse, solve
 
 OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 320, 320, 12
 # The refiner's mask is read this many diameters inside the outline.
@@ -56,12 +56,12 @@ class ContourModality:
 
 def _shading(
     observation: Observation, body: Body, pose: Pose, crop: Correspondences
-) -> Shading | None:
+) -> Linearised | None:
     rendering = render(body, pose, SHADING_PIXELS)
     raster, view = rendering.raster, rendering.view
     shown = raster.mask.copy()
     shown[raster.mask] = crop.shows(raster.points(view.camera) @ view.camera_from_view.T) > 0.5
-    return Shading.from_rendering(rendering, observation.seen_by(view), shown)
+    return compare_shading(rendering, observation.seen_by(view), shown)
 
 
 def _widened(fitted: Belief, prior: Belief) -> Belief:

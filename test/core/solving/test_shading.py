@@ -5,7 +5,7 @@ import trimesh
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.render.rasteriser import rasterise
 from afpose_core.solving.rendering import Rendering
-from afpose_core.solving.shading import Shading
+from afpose_core.solving.shading import compare_shading
 from afpose_core.solving.solver import solve
 
 BALL = trimesh.creation.icosphere(4)
@@ -44,7 +44,7 @@ def test_a_right_pose_stays_where_it_is():
 def stepped(pose, image, shown):
     view = RENDERING.view
     rendering = Rendering(MESH, pose, view, rasterise(MESH, view.pose_in_view(pose), view.camera))
-    return solve([Shading.from_rendering(rendering, image, shown)], pose).pose
+    return solve([compare_shading(rendering, image, shown)], pose).pose
 
 
 def pixels(pose):
@@ -53,4 +53,4 @@ def pixels(pose):
 
 
 def test_a_hidden_object_gives_no_evidence():
-    assert Shading.from_rendering(RENDERING, picture(POSE), np.zeros((96, 96), bool)) is None
+    assert compare_shading(RENDERING, picture(POSE), np.zeros((96, 96), bool)) is None
