@@ -8,11 +8,12 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.errors import SettingsError
 from afpose_core.geometry.mesh import Mesh
+from afpose_core.geometry.near_symmetries import enclosing_group
 from afpose_core.geometry.pose import Pose
 from afpose_core.geometry.rotations import rotation_from_axis_angle
 from afpose_core.geometry.symmetry import Symmetries
 from afpose_core.geometry.symmetry_groups import MAX_GROUP, SymmetryAxis, generated_group
-from afpose_core.geometry.symmetry_search import enclosing_group, find_symmetries
+from afpose_core.geometry.symmetry_search import find_symmetries
 
 VECTOR = "/".join([r"[-+]?(?:\d{1,9}\.?\d*|\.\d+)"] * 3)
 # An axis this close to x, y or z is written as that letter. A centre this many diameters from the

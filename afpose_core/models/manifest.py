@@ -12,7 +12,8 @@ from afpose_core.errors import ModelError, SettingsError
 from afpose_core.files.documents import Record
 from afpose_core.geometry import Camera, Mesh, Pose, Symmetries
 from afpose_core.geometry.body import Body
-from afpose_core.geometry.symmetry_search import find_symmetries, near_symmetries
+from afpose_core.geometry.near_symmetries import near_symmetries
+from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.models.error_model import ErrorModel
 from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.graph import Network

@@ -12,8 +12,9 @@ from trimesh.creation import annulus, box, cone, cylinder, icosahedron, icospher
 from afpose_core.datasets.parts import load_part
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Mesh, Pose
+from afpose_core.geometry.near_symmetries import near_symmetries
 from afpose_core.geometry.rotations import angle_between
-from afpose_core.geometry.symmetry_search import find_symmetries, near_symmetries
+from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.synthetic.solids import revolved
 
 SEEDS = range(2)

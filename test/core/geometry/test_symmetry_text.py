@@ -5,7 +5,7 @@ import pytest
 
 from afpose_core.errors import SettingsError
 from afpose_core.geometry import Pose, Symmetries
-from afpose_core.geometry.symmetry_search import near_symmetries
+from afpose_core.geometry.near_symmetries import near_symmetries
 from afpose_core.geometry.symmetry_text import declaring_text, parse_symmetries
 from afpose_core.synthetic.families import Variant
 from afpose_core.synthetic.parts import PartRecipe
