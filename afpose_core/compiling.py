@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from afpose_core.private_folders import is_writable, private_folder
@@ -34,13 +35,18 @@ def ensure_numba_cache() -> None:
             _copy_installed_kernels(folder)
 
 
+@cache
+def source_digest() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py")))
+    return hashlib.sha256(sources).hexdigest()
+
+
 def delete_outdated_kernels() -> None:
     """Delete the install's kernels if any source has changed since the last call.
 
     Numba itself does not notice a change in another file than the kernel's own.
     """
-    sources = b"".join(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py")))
-    digest = hashlib.sha256(sources).hexdigest()
+    digest = source_digest()
     if STAMP.is_file() and STAMP.read_text() != digest:
         for path in _kernel_files():
             path.unlink()

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from afpose_core.errors import OutputError
@@ -35,3 +36,12 @@ def write_cached(key: str, data: bytes) -> None:
             staged.write_bytes(hashlib.sha256(data).digest() + data)
     except (OSError, OutputError) as error:
         logger.warning("Going on without the cache: %s", error)
+
+
+def trim_cached(folder: str, *, max_bytes: int) -> None:
+    """Delete the entries of one of the cache's folders that were written longest ago."""
+    with suppress(OSError):
+        entries = [(x.stat(), x) for x in (cache_folder() / folder).iterdir() if x.is_file()]
+        for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+            if (max_bytes := max_bytes - status.st_size) < 0:
+                path.unlink(missing_ok=True)

@@ -17,6 +17,7 @@ from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.proposers.candidates import Candidates
 from afpose_core.inference.proposers.narrowing import pixels_out_of_reach, sought_bodies
+from afpose_core.inference.proposers.template_cache import cached_templates
 from afpose_core.inference.select import Selection
 from afpose_core.inference.shape import surface_points
 from afpose_core.matching import FramePyramid, Templates, TemplateSearch
@@ -47,7 +48,7 @@ class TemplateProposer:
     @cached_property
     def templates(self) -> dict[Body, Templates]:
         with ThreadPoolExecutor(self._threads) as pool:
-            return dict(zip(self._bodies, pool.map(Templates.from_body, self._bodies), strict=True))
+            return dict(zip(self._bodies, pool.map(cached_templates, self._bodies), strict=True))
 
     def propose(
         self, observation: Observation, selection: Selection
