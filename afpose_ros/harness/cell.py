@@ -25,7 +25,7 @@ class Cell:
     """`sent_at` is when the last message of the last frame was published, by the steady clock."""
 
     def __init__(self, peer: Peer, *, depth: bool = True) -> None:
-        self._peer, self.sent_at = peer, 0.0
+        self.peer, self.sent_at = peer, 0.0
         if depth:
             self.depths = peer.node.create_publisher(ImageMessage, "depth", 5)
         self._locate = peer.node.create_client(Trigger, "afpose/locate")
@@ -34,14 +34,14 @@ class Cell:
         if not self._locate.wait_for_service(READY_SECONDS):
             raise AfposeError("the pose node does not offer ~/locate")
         # Discovery runs both ways, and the node may not have found this end yet.
-        self._peer.spin_until(lambda: False, 0.5)
+        self.peer.spin_until(lambda: False, 0.5)
 
     def capture(
         self, image: Image, depth: Array, camera: Camera, stamp: int, *, depth_lag: float = 0.0
     ) -> None:
         """Publish a frame. Its depth comes `depth_lag` seconds after its image, or before it."""
         steps = [
-            lambda: self._peer.send(image, camera, stamp),
+            lambda: self.peer.send(image, camera, stamp),
             lambda: self.depths.publish(depth_message(header_message(stamp), depth)),
         ]
         first, second = steps if depth_lag >= 0 else reversed(steps)
@@ -54,17 +54,17 @@ class Cell:
         """Call `~/locate`, then `trigger` the camera, and return `success` and the JSON line."""
         future = self._locate.call_async(Trigger.Request())
         trigger()
-        if not self._peer.spin_until(future.done, ANSWER_SECONDS):
+        if not self.peer.spin_until(future.done, ANSWER_SECONDS):
             raise AfposeError("the pose node did not answer ~/locate")
         return future.result().success, json.loads(future.result().message)
 
 
 @contextmanager
 def running_cell(model: Path, **parameters: object) -> Iterator[tuple[Cell, psutil.Process]]:
-    """Start a pose node that estimates only when asked, and yield once it is ready."""
+    """Start a pose node, by default one that estimates only when asked. Yield once it is ready."""
     isolate()
     namespace = f"/cell_{os.getpid()}"
-    parameters |= {"model": str(model.resolve()), "continuous": False}
+    parameters = {"model": str(model.resolve()), "continuous": False} | parameters
     with (
         TemporaryDirectory() as folder,
         closing(Peer(namespace)) as peer,
