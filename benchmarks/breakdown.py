@@ -70,7 +70,7 @@ def main() -> None:
         for split in arguments.splits.split(",") if arguments.dataset else ():
             dataset = dataset_for_model(arguments.dataset, model.manifest, split=split)
             (known,) = dataset.objects.values()
-            samples += dataset_samples(dataset)
+            samples += dataset_samples(dataset, vsd=False)
         estimator, objects = (
             PoseEstimator(model, meshes={known.name: known.mesh}),
             {known.name: known},

@@ -1,8 +1,6 @@
-"""95% confidence intervals over frames."""
+"""95% confidence intervals over frames. SciPy's statistics are slow to import, so that waits."""
 
 from collections.abc import Callable, Sequence
-
-from scipy.special import ndtri
 
 from afpose_core.arrays import Array
 
@@ -13,11 +11,9 @@ MIN_VALUES = 5
 
 def share_interval(count: int, total: int) -> list[float]:
     """Return Wilson's interval, which stays wide when a few frames all agree."""
-    # SciPy has it too, but importing its statistics takes longer than writing a report.
-    z = float(ndtri(0.975))
-    middle, half = count + z**2 / 2, z * (count * (total - count) / total + z**2 / 4) ** 0.5
-    low, high = ((middle + side * half) / (total + z**2) for side in (-1, 1))
-    return [low if count else 0.0, high if count < total else 1.0]
+    from scipy.stats import binomtest
+
+    return [float(limit) for limit in binomtest(count, total).proportion_ci(method="wilson")]
 
 
 def bootstrap_interval(

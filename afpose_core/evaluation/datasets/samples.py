@@ -13,12 +13,15 @@ from afpose_core.arrays import Array
 from afpose_core.datasets import Dataset, Frame, KnownObject
 from afpose_core.errors import DatasetError
 from afpose_core.evaluation.scoring import Sample, Truth
+from afpose_core.evaluation.scoring.samples import VISIBILITY_TOLERANCE
 from afpose_core.files.documents import reading
 from afpose_core.files.meshes import read_mesh
 from afpose_core.observation import Observation
 
 DEFAULT_TARGETS = ("test_targets_bop19.json", "test_targets_bop24.json")
 MIN_VISIBLE = 0.1
+# BOP gives ITODD a smaller visibility tolerance, and knows that dataset by its folder's name.
+ITODD_TOLERANCE = 0.005
 FRAME_NANOSECONDS = 10**9 // 30
 
 Targets = dict[tuple[int, int], dict[int, int] | None]
@@ -84,8 +87,12 @@ def dataset_samples(
     depth: bool = False,
     targets: Targets | None = None,
     complete_truth: bool = True,
+    vsd: bool = True,
 ) -> Iterator[Sample]:
-    """Yield the frames that count. Each scene's are stamped as a 30 Hz stream."""
+    """Yield the frames that count. Each scene's are stamped as a 30 Hz stream.
+
+    Depth is read only for the estimator, if `depth`, and to score `vsd`.
+    """
     if depth and not any(frame.depth_path for frame in dataset.frames):
         raise DatasetError(f"the split {dataset.split!r} of {dataset.root} has no depth images")
     numbers: dict[int, int] = defaultdict(int)
@@ -96,7 +103,7 @@ def dataset_samples(
                 wanted = None if targets is None else targets[frame.scene, frame.number]
                 stamp = (numbers[frame.scene] - 1) * FRAME_NANOSECONDS
                 # Depth is decoded once, while the image is.
-                read_depth = aside.submit(frame.read_depth).result
+                read_depth = aside.submit(frame.read_depth).result if depth or vsd else _no_depth
                 sample = frame_sample(dataset, frame, depth, wanted, stamp, read_depth)
                 # Labels that leave some instances out can still say that a frame holds nothing.
                 yield replace(sample, is_complete=complete_truth or frame.is_background)
@@ -124,7 +131,8 @@ def frame_sample(
         truths.append(Truth(name, one.pose, f"{frame.scene} {index}", one.visible_fraction, counts))
     name = frame.image_path.relative_to(dataset.root).as_posix()
     read_depth = read_depth or frame.read_depth
-    observe = partial(_observe, frame, read_depth if depth else lambda: None, stamp)
+    observe = partial(_observe, frame, read_depth if depth else _no_depth, stamp)
+    is_itodd = "itodd" in (dataset.root.name.lower(), dataset.root.resolve().name.lower())
     return Sample(
         name,
         frame.scene,
@@ -135,7 +143,12 @@ def frame_sample(
         stamp,
         read_depth=read_depth,
         is_stamp_recorded=False,
+        visibility_tolerance=ITODD_TOLERANCE if is_itodd else VISIBILITY_TOLERANCE,
     )
+
+
+def _no_depth() -> None:
+    return None
 
 
 def _observe(frame: Frame, read_depth: Callable[[], Array | None], stamp: int) -> Observation:

@@ -12,8 +12,6 @@ from afpose_core.geometry import Camera, Pose
 from afpose_core.render.rasteriser import rasterise
 
 STEPS = np.arange(1, 11)
-# A surface this far behind the measured one still counts as visible.
-VISIBILITY_TOLERANCE = 0.015
 MAX_VERTICES, MAX_SYMMETRIC_VERTICES = 50_000, 2_000
 
 
@@ -23,6 +21,8 @@ def recalled(
     known: KnownObject,
     camera: Camera | None,
     depth: Array | None,
+    *,
+    visibility_tolerance: float,
 ) -> dict[str, float]:
     """Return how many truths each error recalls, averaged over its thresholds.
 
@@ -40,7 +40,11 @@ def recalled(
     counts = {name: _matches(np.reshape(x, (*shape, 1))) for name, x in errors.items()}
     if camera is not None and depth is not None:
         ours, theirs = (
-            [_Render.from_pose(pose, known, camera, depth) for pose in poses if pairs]
+            [
+                _Render.from_pose(pose, known, camera, depth, visibility_tolerance)
+                for pose in poses
+                if pairs
+            ]
             for poses in (estimates, truths)
         )
         by_tolerance = [_vsd(one, other, known.diameter) for one in ours for other in theirs]
@@ -63,13 +67,15 @@ class _Render(NamedTuple):
     is_visible: Array
 
     @classmethod
-    def from_pose(cls, pose: Pose, known: KnownObject, camera: Camera, depth: Array) -> "_Render":
+    def from_pose(
+        cls, pose: Pose, known: KnownObject, camera: Camera, depth: Array, tolerance: float
+    ) -> "_Render":
         camera = camera if camera.size == image_size(depth) else camera.resized(image_size(depth))
         raster = rasterise(known.mesh, pose, camera)
         rows, columns = np.divmod(pixels := np.flatnonzero(raster.mask), depth.shape[1])
         stretch = 1 / camera.unproject(np.column_stack([columns, rows]).astype(float))[:, 2]
         own, measured = (one[rows, columns] * stretch for one in (raster.depth, depth))
-        return cls(pixels, own, (own - measured <= VISIBILITY_TOLERANCE) | (measured == 0))
+        return cls(pixels, own, (own - measured <= tolerance) | (measured == 0))
 
 
 def _vsd(estimate: _Render, truth: _Render, diameter: float) -> Array:

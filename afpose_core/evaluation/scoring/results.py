@@ -182,10 +182,16 @@ class Evaluation:
     def _recall(self, sample: Sample, rows: Sequence[InstanceResult], known: KnownObject) -> None:
         found = sorted((row.detection for row in rows if row.detection), key=lambda x: -x.score)
         depth = sample.read_depth() if rows and sample.read_depth else None
-        truths = [row.truth.pose for row in rows]
-        for error, count in recalled(
-            [one.pose for one in found], truths, known, sample.camera, depth
-        ).items():
+        poses, truths = [one.pose for one in found], [row.truth.pose for row in rows]
+        counts = recalled(
+            poses,
+            truths,
+            known,
+            sample.camera,
+            depth,
+            visibility_tolerance=sample.visibility_tolerance,
+        )
+        for error, count in counts.items():
             key = known.name, error
             self.recalls[key] = self.recalls.get(key, 0) + np.array([count, len(truths)])
 

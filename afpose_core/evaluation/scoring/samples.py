@@ -8,6 +8,9 @@ from afpose_core.arrays import Array
 from afpose_core.geometry import Camera, Pose
 from afpose_core.observation import Observation
 
+# For VSD, a surface this far behind the measured one still counts as visible.
+VISIBILITY_TOLERANCE = 0.015
+
 
 class Truth(NamedTuple):
     """One true instance of the object `name`. `key` tells it from others, from frame to frame.
@@ -41,3 +44,4 @@ class Sample:
     is_complete: bool | None = True
     read_depth: Callable[[], Array | None] | None = None
     is_stamp_recorded: bool = True
+    visibility_tolerance: float = VISIBILITY_TOLERANCE

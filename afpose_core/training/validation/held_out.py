@@ -1,6 +1,5 @@
 """A model's accuracy on real frames that its networks did not see."""
 
-from dataclasses import replace
 from typing import Any
 
 from afpose_core.datasets import Dataset
@@ -32,8 +31,8 @@ def held_out_accuracy(model: SavedModel, held_out: Dataset) -> dict[str, dict[st
     accuracy = {}
     for known in objects:
         samples = [
-            replace(sample, read_depth=None)
-            for sample in dataset_samples(held_out)
+            sample
+            for sample in dataset_samples(held_out, vsd=False)
             if any(truth.name == known.name for truth in sample.truths)
         ]
         if samples:

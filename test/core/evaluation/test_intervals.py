@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
 
 from afpose_core.evaluation.intervals import bootstrap_interval, share_interval
 
 
-@pytest.mark.parametrize(("count", "total"), [(0, 1), (0, 9), (3, 7), (40, 40), (990, 1000)])
-def test_a_shares_interval_is_scipys(count, total):
-    expected = binomtest(count, total).proportion_ci(method="wilson")
-    assert share_interval(count, total) == pytest.approx(list(expected))
+def test_a_share_has_a_wide_interval_even_if_a_few_frames_all_agree():
+    assert share_interval(0, 9) == pytest.approx([0, 0.299], abs=0.001)
+    assert share_interval(40, 40) == pytest.approx([0.912, 1], abs=0.001)
 
 
 def test_a_bootstrap_interval_matches_the_binomial():

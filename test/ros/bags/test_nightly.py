@@ -112,6 +112,14 @@ def test_bops_targets_visibility_rule_eval_meshes_and_vsd(afpose, tmp_path):
     assert scores(afpose, root)["mssd_recall"] < listed["mssd_recall"]
 
 
+def test_vsd_hides_more_in_itodd(afpose, tmp_path):
+    writer, (image, depth) = BopWriter(tmp_path / "set", PART), photograph(VIEWS[0], PARTS[:1])
+    writer.add("test", 0, image, CAMERA, [VIEWS[0] @ PARTS[0]], (depth - 0.01).clip(0))
+    writer.finish()
+    assert scores(afpose, tmp_path / "set")["vsd_recall"] > 0.9
+    assert scores(afpose, (tmp_path / "set").rename(tmp_path / "itodd"))["vsd_recall"] == 0
+
+
 def test_explain_and_audit_take_a_bag(afpose, whole, board_dataset, tmp_path):
     words = "explain", DEMO_MODEL, whole, "--frames", 2, "--instance", 2, "--out", tmp_path / "maps"
     assert afpose(*words).count("explained bracket_2") == 2
