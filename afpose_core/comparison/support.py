@@ -10,6 +10,9 @@ from afpose_core.geometry.rotations import rotation_towards
 # The mesh must not reach into a plane that shows behind the first share of its outline, and may
 # rest on one that shows beside the second.
 BEHIND_SHARE, BESIDE_SHARE = 0.15, 0.1
+# A plane is not solid there if this share of the outline sees past it. The top of a heap, or the
+# rim of a bin, is such a plane.
+PAST_SHARE = 0.03
 # In diameters: how far a resting mesh may be off the plane, beyond the depth's tolerance, and how
 # far its centre may drop when it is tilted.
 MAX_GAP, MAX_DROP = 0.06, 0.015
@@ -24,8 +27,10 @@ def sunken(agreement: DepthAgreement, hull: Array) -> float:
     outline = beside.edges.kinds == OUTLINE
     readings, drops = beside.readings[outline], beside.drops[outline]
     for plane in agreement.scenery:
-        behind = (np.abs(_heights(readings, plane)) < tolerance) & (drops > 0.2)
-        if behind.sum() > BEHIND_SHARE * len(readings):
+        heights = _heights(readings, plane)
+        behind = (np.abs(heights) < tolerance) & (drops > 0.2)
+        is_solid = (heights < -2 * tolerance).sum() < PAST_SHARE * len(readings)
+        if is_solid and behind.sum() > BEHIND_SHARE * len(readings):
             lowest = _heights(agreement.projection.pose.apply(hull), plane).min()
             deepest = max(deepest, -lowest - tolerance)
     return float(deepest / agreement.diameter)
