@@ -60,12 +60,13 @@ def sqlite_with_unknown_type(folder):
 
 
 @pytest.mark.parametrize("write", [mcap_with_unknown_type, sqlite_with_unknown_type])
-def test_every_command_reads_a_bag_with_an_undefined_type(afpose, tmp_path, write):
+def test_every_command_reads_a_bag_with_an_undefined_type(afpose, tmp_path, monkeypatch, write):
     bag, mesh = write(tmp_path), ("--mesh", DEMO_MODEL / "mesh_0.ply", "--units", "m")
     assert afpose("predict", DEMO_MODEL, bag).count("bracket") == 3
     assert json.loads(afpose("evaluate", DEMO_MODEL, bag, "--json"))["add"] == 1
     afpose("make-dataset", bag, *mesh, "--out", tmp_path / "set")
     afpose("label", DEMO_MODEL, bag, "--out", tmp_path / "labels")
+    monkeypatch.setattr("afpose_core.saliency.perturbation.WINDOWS_ACROSS", 2)
     afpose("explain", DEMO_MODEL, bag, "--method", "occlusion", "--out", tmp_path / "maps")
     afpose("inpaint", bag, "--out", clean := tmp_path / f"clean{bag.suffix}")
     with open_bag(clean) as copy:

@@ -60,7 +60,9 @@ def test_a_rejected_candidate_shows_what_hides_it(explain):
     assert min(tinted(depth, BLUE), tinted(depth, YELLOW)) > 2000
 
 
-def test_deletion_takes_every_method(afpose, tmp_path):
+def test_deletion_takes_every_method(afpose, tmp_path, monkeypatch):
+    monkeypatch.setattr("afpose_core.saliency.perturbation.WINDOWS_ACROSS", 2)
+    monkeypatch.setattr("afpose_core.saliency.perturbation.SAMPLES", 20)
     write_image(path := tmp_path / "frame.png", IMAGE)
     options = "--deletion", "--method", "all", "--out", tmp_path / "out"
     table = afpose("explain", DEMO_MODEL, path, *CAMERA, *options)

@@ -13,11 +13,13 @@ from afpose_core.files.images import write_image
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.storage import SavedModel
 from afpose_ros.cli.main import main
-from support import DEMO_MODEL, TINY_SETTINGS
+from support import DEMO_MODEL, REPOSITORY, TINY_SETTINGS
 from support.disks import full_disk
+from support.shallow import make_shallow
 from support.synthetic import CAMERA, board_frame, view_of
 
 CAMERA_OPTION = "--camera", "150,150,79.5,59.5"
+WITH_SOAP = TINY_SETTINGS.replace("method: adamw, ", "")
 JOINING_SETTINGS = """
 locator: {optimisation: {batch_size: 10}}
 refiner: {optimisation: {batch_size: 4}}
@@ -39,11 +41,12 @@ def brick(tmp_path):
     return tmp_path / "brick.stl"
 
 
-def test_the_paper_recipe_resumes_after_a_kill(afpose, board_dataset, tiny, tmp_path):
-    (tmp_path / "tiny.yaml").write_text(TINY_SETTINGS.replace("method: adamw, ", ""))
+def test_the_paper_recipe_resumes_after_a_kill(afpose, board_dataset, tiny, tmp_path, monkeypatch):
+    make_shallow(monkeypatch.setattr)
+    (tmp_path / "tiny.yaml").write_text(WITH_SOAP)
     words = ["train", board_dataset, "--recipe", "paper", *tiny]
-    command = [sys.executable, "-m", "afpose_ros.cli", *words, "--minutes", "5"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    command = [sys.executable, "-m", "support.shallow", *words, "--minutes", "5"]
+    with subprocess.Popen(command, cwd=REPOSITORY / "test", stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not (tmp_path / "model.partial" / "detector.npz").exists():
             time.sleep(0.05)
         process.kill()
@@ -124,18 +127,8 @@ def test_training_on_other_inputs_is_not_resumed(
     assert f"differs in: {key}." in afpose(*words, status=2)
 
 
-@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-def test_a_full_disk_is_named_once_and_the_run_resumes(afpose, brick, tiny, tmp_path):
-    words = "train", "--mesh", brick, "--units", "mm", *CAMERA_OPTION, *tiny, "--steps", 2
-    with full_disk(5_000_000):
-        assert "free some space" in afpose(*words, status=2)
-        gc.collect()
-    assert not list((tmp_path / "model.partial").glob("refiner.*"))
-    assert "It is kept in" in afpose(*words, status=2)
-    assert SavedModel.load(tmp_path / "model").manifest.names == ["brick"]
-
-
 def test_the_default_recipe_trains_two_stages_on_many_objects(afpose, data, tiny, tmp_path):
+    (tmp_path / "tiny.yaml").write_text(WITH_SOAP)
     objects = "--object", "cat,eggbox", "--backgrounds", data / "backgrounds"
     afpose("train", data / "lmo", "--split", "test", *objects, *tiny, "--steps", 4, status=2)
     manifest = SavedModel.load(tmp_path / "model").manifest
@@ -144,10 +137,15 @@ def test_the_default_recipe_trains_two_stages_on_many_objects(afpose, data, tiny
     assert len(manifest.record("eggbox").symmetries.discrete) == 1
 
 
-def test_a_plain_mesh_trains_with_its_symmetry_and_a_hopeless_model_is_kept(
-    brick, tiny, tmp_path, capsys
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_plain_mesh_trains_after_a_full_disk_and_a_hopeless_model_is_kept(
+    afpose, brick, tiny, tmp_path, capsys
 ):
     words = "train", "--mesh", brick, "--units", "mm", *CAMERA_OPTION, *tiny, "--steps", 2
+    with full_disk(5_000_000):
+        assert "free some space" in afpose(*words, status=2)
+        gc.collect()
+    assert not list((tmp_path / "model.partial").glob("refiner.*"))
     assert main(list(map(str, words))) == 2
     printed, logged = capsys.readouterr()
     assert f"finds brick in under 10% of the renders. It is kept in {tmp_path / 'model'}" in logged

@@ -29,7 +29,7 @@ def command(tmp_path, monkeypatch):
     monkeypatch.setattr("afpose_core.labelling.sampling.SAMPLED_FRAMES", 1)
     monkeypatch.setattr("afpose_core.networks.imagenet.download", pytest.fail)
     settings = TINY_SETTINGS.replace("hard_cases: 8", "hard_cases: 2, held_out_share: 0.3")
-    (tmp_path / "tiny.yaml").write_text(settings.replace("32, start: random", "32"))
+    (tmp_path / "tiny.yaml").write_text(settings.replace("32\n  start: random", "32"))
     write_mesh(tmp_path / "bracket.ply", PART.mesh, units="mm")
     words = "train", "--config", tmp_path / "tiny.yaml", "--out", tmp_path / "model"
     return *words, "--units", "mm", "--mesh", tmp_path / "bracket.ply"
