@@ -22,6 +22,8 @@ foreach(package geometry_msgs std_msgs builtin_interfaces action_msgs service_ms
   set_target_properties(${{package}}::${{package}}__rosidl_generator_py PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "" INTERFACE_LINK_LIBRARIES "")
 endforeach()
+# rclpy needs no C++ type support, which is the slowest to build.
+list(FILTER AMENT_EXTENSIONS_rosidl_generate_idl_interfaces EXCLUDE REGEX "_cpp:")
 file(GLOB messages RELATIVE ${{CMAKE_CURRENT_SOURCE_DIR}} msg/*.msg action/*.action)
 rosidl_generate_interfaces({name} ${{messages}} DEPENDENCIES geometry_msgs std_msgs)
 ament_package()

@@ -7,6 +7,7 @@ import pytest
 from accuracy import blurred, changed, covered, cut, rolled
 from afpose_core.datasets import load_dataset
 from afpose_core.errors import ImageError
+from afpose_core.evaluation.datasets.samples import dataset_samples, read_targets, scored_objects
 from afpose_core.evaluation.evaluate import evaluate_dataset, evaluate_samples
 from afpose_core.evaluation.scene_edits import erased
 from afpose_core.geometry import Camera, Pose
@@ -19,6 +20,7 @@ from afpose_core.models.conversions import LINEMOD_CAMERA
 from afpose_core.models.runtimes import Runtime
 from support import CAT_MODEL, DRILLER_MODEL, MESH_MODEL
 from support.poses import pose_of
+from support.runtimes import RememberingRuntime
 
 STRONG = Lens("plumb_bob", (-0.362, 0.1105, 0.001, 0.0005, 0.0))
 RATIONAL = Lens("rational_polynomial", (0.5, -0.1, 0.002, -0.001, 0.01, 0.8, -0.05, 0.02))
@@ -52,14 +54,27 @@ def occluded(data, name):
     return replace(val, frames=val.frames + test.frames)
 
 
+def evaluated(estimator, dataset, *, depth=False):
+    """No bound here is on VSD, which is the slowest figure to score."""
+    samples = dataset_samples(dataset, depth=depth, targets=read_targets(dataset), vsd=False)
+    samples = (replace(one, read_depth=None) for one in samples)
+    objects = scored_objects(dataset)
+    return evaluate_samples(estimator.detect, samples, objects, total=len(dataset.frames))
+
+
+def bare_and_meshed(model, cat):
+    runtime = RememberingRuntime()
+    return [PoseEstimator.load(model, meshes={"cat": x}, runtime=runtime) for x in (None, cat.mesh)]
+
+
 def test_the_paper_model_meets_its_target(paper_estimator, cat_frames):
-    assert evaluate_dataset(paper_estimator.detect, cat_frames).summary()["add"] >= 0.88
+    assert evaluated(paper_estimator, cat_frames).summary()["add"] >= 0.88
 
 
 @pytest.mark.parametrize("precision", ["float32", *["auto"] * has_fast_bfloat16()])
 def test_the_default_model_is_accurate_and_its_covariance_honest(cat_frames, precision):
     estimator = PoseEstimator.load(CAT_MODEL, runtime=Runtime("openvino", precision))
-    summary = evaluate_dataset(estimator.detect, cat_frames).summary()
+    summary = evaluated(estimator, cat_frames).summary()
     assert summary["add"] >= 0.95
     assert summary["mre_deg"] <= 2
     assert summary["mte_mm"] <= 6
@@ -67,10 +82,10 @@ def test_the_default_model_is_accurate_and_its_covariance_honest(cat_frames, pre
 
 
 def test_depth_and_contours_correct_the_mesh_only_model(cat_frames):
-    few, mesh = replace(cat_frames, frames=cat_frames.frames[::4]), cat_frames.objects[6].mesh
-    bare, meshed = (PoseEstimator.load(MESH_MODEL, meshes={"cat": one}) for one in (None, mesh))
+    few = replace(cat_frames, frames=cat_frames.frames[::4])
+    bare, meshed = bare_and_meshed(MESH_MODEL, cat_frames.objects[6])
     colour, contours, points, depth = (
-        np.array([row.distance for row in evaluate_dataset(one.detect, few, depth=used).rows])
+        np.array([row.distance for row in evaluated(one, few, depth=used).rows])
         for used in (False, True)
         for one in (bare, meshed)
     )
@@ -83,8 +98,7 @@ def test_depth_and_contours_correct_the_mesh_only_model(cat_frames):
 def test_contours_add_much_to_the_mesh_only_model_in_a_hard_scene(data):
     cats = occluded(data, "cat")
     colour, contours = (
-        evaluate_dataset(PoseEstimator.load(MESH_MODEL, meshes={"cat": one}).detect, cats).summary()
-        for one in (None, cats.objects[6].mesh)
+        evaluated(one, cats).summary() for one in bare_and_meshed(MESH_MODEL, cats.objects[6])
     )
     assert contours["add"] >= max(0.35, colour["add"] + 0.08)
     assert contours["wrong"] <= 0.04 * contours["published"]
@@ -111,14 +125,13 @@ def test_without_its_mesh_too_few_occluded_cats_are_wrong(data, cat_estimator):
     assert summary["wrong"] <= 0.04 * summary["published"]
 
 
-@pytest.mark.parametrize("with_mesh", [True, False])
-def test_covered_blurred_cut_and_rolled_cats_are_rarely_wrong(cat_frames, with_mesh):
+def test_covered_blurred_cut_and_rolled_cats_are_rarely_wrong(cat_frames):
     cat = cat_frames.objects[6]
-    estimator = PoseEstimator.load(CAT_MODEL, meshes={"cat": cat.mesh if with_mesh else None})
-    samples = (one for x in (covered, blurred, cut, rolled) for one in changed(cat_frames, x, 4))
-    summary = evaluate_samples(estimator.detect, samples, {"cat": cat}, total=496).summary()
-    assert summary["published"] >= 120
-    assert summary["wrong"] <= 0.02 * summary["published"]
+    samples = [one for x in (covered, blurred, cut, rolled) for one in changed(cat_frames, x, 4)]
+    for estimator in bare_and_meshed(CAT_MODEL, cat):
+        summary = evaluate_samples(estimator.detect, samples, {"cat": cat}, total=496).summary()
+        assert summary["published"] >= 120
+        assert summary["wrong"] <= 0.02 * summary["published"]
 
 
 def test_a_dark_object_from_its_mesh_alone_is_found_in_clutter(data):

@@ -14,7 +14,7 @@ from afpose_core.errors import AfposeError
 from afpose_core.geometry import Mesh
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.modalities.correspondences import calibrated
-from afpose_core.models.conversions import LINEMOD_CAMERA, import_meshes, import_weights
+from afpose_core.models.conversions import import_meshes
 from afpose_core.models.runtimes import Runtime
 from afpose_core.models.storage import SavedModel
 from afpose_core.observation import Observation
@@ -113,15 +113,20 @@ def test_bfloat16_is_only_for_a_model_that_was_checked_in_it(monkeypatch):
     assert not Runtime().uses_bfloat16(checked)
 
 
-def test_the_check_passes_a_robust_model_and_fails_the_reference_weights(
-    data, cat_frames, tmp_path
-):
-    weights = data / "efficientpose_reference" / "phi0_two_classes.h5"
-    imported = import_weights(weights, tmp_path / "model", camera=LINEMOD_CAMERA)
+def test_the_check_passes_a_robust_model_and_fails_one_that_rounding_changes(cat_frames, tmp_path):
+    robust = SavedModel.load(CAT_MODEL)
+    weights = {name: dict(robust.weights(name)) for name in robust.manifest.networks}
+    keys = "bn/gamma", "bn/beta", "predict/kernel", "predict/bias"
+    gamma, beta, kernel, bias = (weights["refiner"][f"decoder.{key}"] for key in keys)
+    # The weakest feature becomes a constant, which the bias cancels unless the kernel is rounded.
+    weakest = np.abs(kernel[0, 0, :, 0] * gamma).argmin()
+    gamma[weakest], beta[weakest], kernel[0, 0, weakest] = 0, 32, 1 + 2**-9
+    bias -= 32 + 2**-4
+    fragile = SavedModel.write(tmp_path / "model", robust.manifest, weights)
     frames = [Observation(f.read_image(), f.camera) for f in cat_frames.frames[::48]]
-    assert survives_bfloat16(SavedModel.load(CAT_MODEL), frames)
-    assert not survives_bfloat16(imported, frames)
-    assert not imported.manifest.bfloat16_checked
+    assert all(map(PoseEstimator(fragile, runtime=Runtime(precision="float32")).detect, frames))
+    assert survives_bfloat16(robust, frames)
+    assert not survives_bfloat16(fragile, frames)
 
 
 def test_truncated_weights_are_named(tmp_path):
@@ -158,7 +163,6 @@ events = []
 sys.addaudithook(lambda name, _: events.append(name))
 import numpy as np
 from afpose_core.geometry import Camera
-from afpose_core.inference.estimator import PoseEstimator
 estimator = PoseEstimator.load({str(CAT_MODEL)!r})
 estimator.estimate(np.zeros((480, 640, 3), "u1"), Camera(500, 500, 320, 240))
 assert not {{"tensorflow", "keras", "openvino_telemetry"}} & set(sys.modules)

@@ -72,6 +72,7 @@ def test_decoding_and_suppression(model, expected):
 
 
 def test_the_estimator_gives_the_authors_best_detection_that_is_in_view(model, folder, expected):
+    assert not model.manifest.bfloat16_checked
     estimator = PoseEstimator(model, runtime=Runtime(precision="float32"))
     best = estimator.estimate(read_image(folder / "frame.png"), LINEMOD_CAMERA)[0]
     in_view = (expected["nms_translation_mm"][:, 2] > 0) & (

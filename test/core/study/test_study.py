@@ -40,7 +40,11 @@ def test_a_study_survives_the_death_of_a_worker_and_resumes_its_training(
     (config := tmp_path / "tiny.yaml").write_text(TINY_SETTINGS)
     out, killed, finished = tmp_path / "study", [], threading.Event()
     with LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", preload=["support.shallow"],
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        preload=["support.shallow"],
     ) as cluster:
 
         def kill_during_training():
