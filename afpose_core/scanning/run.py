@@ -6,15 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afpose_core.arrays import Array
+from afpose_core.errors import ScanError
 from afpose_core.geometry import Mesh, Pose
 from afpose_core.geometry.rotations import rotation_about_z
 from afpose_core.hardware import single_threaded_helpers
 from afpose_core.progress import progress_bar
 from afpose_core.scanning.coverage import missing_views, seen_share
+from afpose_core.scanning.keyframes import PosedFrame, distance_from
 from afpose_core.scanning.motion import FrameReader, LeftOut, follow_camera
 from afpose_core.scanning.reconstruction import reconstruct
 from afpose_core.scanning.surface import closed_surface, painted
 from afpose_core.scanning.survey import survey
+
+# Something smaller may be one of the false bumps that depth has beside an outline.
+MIN_OBJECT_PIXELS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +69,7 @@ def scan_object(
             built = reconstruct(reader, layout)
             bar.update()
             mesh = closed_surface(built.volume, built.segment)
+            _check_size(mesh, built.frames)
             mesh = painted(mesh, built.frames, tolerance=0.6 * built.volume.truncation)
             bar.update()
     place = _object_from_table(mesh)
@@ -75,6 +81,15 @@ def scan_object(
         trajectory.total,
         left_out,
     )
+
+
+def _check_size(mesh: Mesh, frames: list[PosedFrame]) -> None:
+    pixels = mesh.diameter * frames[0].map.camera.fx / distance_from(mesh.centre, frames)
+    if pixels < MIN_OBJECT_PIXELS:
+        raise ScanError(
+            f"what was found is only {pixels:.0f} pixels across, and a scan needs "
+            f"{MIN_OBJECT_PIXELS}: film the object from nearer, or name a pixel of it with --at"
+        )
 
 
 def _object_from_table(mesh: Mesh) -> Pose:

@@ -20,6 +20,8 @@ RADII = (0.65, 0.25)
 VOXELS_ACROSS, FUSED_FRAMES = 160, 30
 # The pose errors that registration can remove, as a share of the camera's distance.
 REACH = 0.03
+# The rim of an image, as a share of its shorter side, and how much of an object may show only there.
+RIM, MAX_RIM_SHARE = 0.03, 0.005
 
 MOVED = "the object was moved during the recording: leave it still, and move only the camera"
 
@@ -56,7 +58,12 @@ def survey(trajectory: Trajectory) -> Layout:
                 _check_still(volume, found, some, at)
                 touches = found is not None
             if found is not None and not found.is_cut_off:
-                return Layout([one.lightened() for one in placed], found.bounds, voxel, at)
+                if _is_in_view(found, volume, placed):
+                    return Layout([one.lightened() for one in placed], found.bounds, voxel, at)
+                # The plane may be a wall, on which the real table seems to stand. The camera then
+                # looks past the object, and only `at` can tell that from the clutter around it.
+                if at is None:
+                    raise no_object(is_named=False, touches=True)
     raise no_object(is_named=trajectory.at is not None, touches=touches)
 
 
@@ -64,7 +71,7 @@ def no_object(*, is_named: bool, touches: bool) -> ScanError:
     if touches:
         return ScanError(
             "the object touches something else, or is too large for the view: stand it alone on a "
-            "table, and film all of it"
+            f"table, and film all of it{'' if is_named else ', or name a pixel of it with --at'}"
         )
     if is_named:
         return ScanError("no object stands on a table at --at: name a pixel in its middle")
@@ -82,6 +89,17 @@ def check_arc(frames: list[PosedFrame], point: Array) -> None:
             "object still, and move the camera all the way around it. If you did, and the object "
             "is round and the table plain, stand it on a printed page"
         )
+
+
+def _is_in_view(found: Segment, volume: Volume, frames: list[PosedFrame]) -> bool:
+    """Tell whether a thing ends where it seems to, and not only where the images do."""
+    points = volume.points(np.argwhere(found.own))
+    views = np.zeros(len(points), int)
+    for frame in frames:
+        camera = frame.map.camera
+        pixels = camera.project(frame.pose.inverse().apply(points))
+        views += camera.contains(pixels, margin=-RIM * min(camera.known_size))
+    return bool((views < 2).mean() <= MAX_RIM_SHARE)
 
 
 def _check_still(

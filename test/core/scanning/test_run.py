@@ -120,6 +120,17 @@ def test_a_pixel_that_is_not_on_an_object_is_refused(at, message):
         scanned(film(orbit("bracket", count=10)), at=at)
 
 
+def test_an_object_that_runs_out_of_every_image_is_refused():
+    with pytest.raises(ScanError, match="too large for the view"):
+        scanned(film(orbit("carton", count=12, degrees=40, camera=SMALL.cropped(0, 0, (170, 240)))))
+
+
+def test_an_object_of_a_few_pixels_is_refused():
+    crumb = solid((200, 60, 40), box((-9, -9, 0), (9, 9, 18)))
+    with pytest.raises(ScanError, match=r"only \d+ pixels across"):
+        scanned(film(replace(orbit("carton", count=12), mesh=crumb)))
+
+
 def test_a_camera_that_stands_still_is_refused():
     with pytest.raises(ScanError, match="moved too little"):
         scanned(film(orbit("bracket", count=10, degrees=1)), is_placed=False)
