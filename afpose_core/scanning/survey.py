@@ -20,7 +20,7 @@ RADII = (0.65, 0.25)
 VOXELS_ACROSS, FUSED_FRAMES = 160, 30
 # The pose errors that registration can remove, as a share of the camera's distance.
 REACH = 0.03
-# The rim of an image, as a share of its shorter side, and how much of an object may show only there.
+# An image's rim, as a share of its shorter side, and how much of an object may show only there.
 RIM, MAX_RIM_SHARE = 0.03, 0.005
 
 MOVED = "the object was moved during the recording: leave it still, and move only the camera"
