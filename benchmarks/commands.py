@@ -65,8 +65,8 @@ def commands(model: Path, dataset: Dataset, count: int, folder: Path) -> dict[st
     }
 
 
-def measured(words: list, log: Path) -> tuple[float, float]:
-    """Return the seconds, and the megabytes of the largest process."""
+def measured(words: list, log: Path, *, cpu: bool = False) -> tuple[float, float]:
+    """Return the seconds of wall or `cpu` time, and the megabytes of the largest process."""
     started = time.perf_counter()
     with log.open("wb") as file:
         process = subprocess.Popen([*AFPOSE, *map(str, words)], stdout=file, stderr=file)
@@ -74,7 +74,8 @@ def measured(words: list, log: Path) -> tuple[float, float]:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"afpose {words[0]} failed: {log.read_text()[-500:]}")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    seconds = usage.ru_utime + usage.ru_stime if cpu else time.perf_counter() - started
+    return seconds, usage.ru_maxrss / 1024
 
 
 def main() -> None:
