@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from afpose_core.arrays import Array, Image
@@ -13,7 +14,9 @@ from afpose_core.extras import require_extra
 from afpose_core.geometry import Camera
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.models.storage import SavedModel
 from afpose_core.networks.efficientpose import EfficientPose
+from afpose_core.networks.graph import Network
 from afpose_core.observation import Observation
 from afpose_core.saliency import METHODS, TASKS, Method, perturbation
 from afpose_core.saliency.probes import (
@@ -82,17 +85,33 @@ class Explainer:
         if method in PERTURBATIONS:
             return PERTURBATIONS[method](probe)
         if probe.network not in self._gradients:
-            from afpose_core.networks.keras_graph import build_keras
-            from afpose_core.saliency.gradients import Gradients
-
-            model = self.estimator.model
-            built = build_keras(
-                model.manifest.networks[probe.network], model.weights(probe.network)
+            model, name = self.estimator.model, probe.network
+            stored = _StoredNetwork(
+                model.manifest.networks[name], model.weight_bytes(name), model, name
             )
-            self._gradients[probe.network] = Gradients(built)
+            self._gradients[name] = _gradients(stored)
         gradients = self._gradients[probe.network]
         if method == "input-gradient":
             return gradients.input_gradient(probe.input, probe.readouts)
         if isinstance(self.estimator.model.manifest.networks[probe.network], EfficientPose):
             return gradients.grad_cam(probe.input, probe.readouts)
         return gradients.local_grad_cam(probe.input, probe.readouts)
+
+
+@dataclass(frozen=True)
+class _StoredNetwork:
+    """Two are equal if they compute the same, whichever folder they are in."""
+
+    architecture: Network
+    weights: bytes
+    model: SavedModel = field(compare=False)
+    name: str = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _gradients(network: _StoredNetwork) -> Gradients:
+    """Explainers share these, since TensorFlow takes seconds to trace each kind of map."""
+    from afpose_core.networks.keras_graph import build_keras
+    from afpose_core.saliency.gradients import Gradients
+
+    return Gradients(build_keras(network.architecture, network.model.weights(network.name)))

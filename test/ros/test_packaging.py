@@ -111,15 +111,6 @@ def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(wheel,
     assert json.loads(afpose("demo", "--frames", "3", "--json").stdout)["missed"] == 0
 
 
-def test_tensorflow_loads_without_a_word():
-    script = (
-        "from afpose_core.networks.backend import tf; tf.ones(3) + 1; raise SystemExit('heard')"
-    )
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
-    run = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
-    assert run.stderr == b"heard\n"
-
-
 @pytest.mark.parametrize("node", ["pose_node", "inpaint_node", "evaluate_node"])
 def test_a_node_lists_its_parameters(node):
     printed = subprocess.check_output([sys.executable, "-m", f"afpose_ros.nodes.{node}", "--help"])

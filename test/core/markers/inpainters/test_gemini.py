@@ -172,15 +172,16 @@ def test_lasting_trouble_stops_the_job_without_showing_the_key(
 
 
 def test_nothing_is_sent_without_a_key_or_without_naming_the_backend(
-    server, afpose, board_dataset, tmp_path, monkeypatch
+    server, afpose, tmp_path, monkeypatch
 ):
-    afpose("inpaint", board_dataset, "--out", tmp_path / "local")
+    source = write_board_dataset(tmp_path / "source", count=2)
+    afpose("inpaint", source, "--out", tmp_path / "local")
     monkeypatch.delenv("GOOGLE_API_KEY")
-    command = "inpaint", board_dataset, "--out", tmp_path / "clean", "--backend", "gemini"
+    command = "inpaint", source, "--out", tmp_path / "clean", "--backend", "gemini"
     assert json.loads(afpose(*command, "--dry-run", "--json")) == {
-        "frames": 12,
-        "with_markers": 12,
-        "requests": 12,
+        "frames": 2,
+        "with_markers": 2,
+        "requests": 2,
     }
     assert "needs a key" in afpose(*command, status=2)
     assert server.requests == []
