@@ -117,9 +117,9 @@ setup(
     entry_points={
         "console_scripts": [
             "afpose = afpose_ros.cli.main:main",
-            "pose_node = afpose_ros.nodes.pose_node:main",
-            "inpaint_node = afpose_ros.nodes.inpaint_node:main",
-            "evaluate_node = afpose_ros.nodes.evaluate_node:main",
+            "pose_node = afpose_ros.nodes.executables:pose_node",
+            "inpaint_node = afpose_ros.nodes.executables:inpaint_node",
+            "evaluate_node = afpose_ros.nodes.executables:evaluate_node",
         ]
     },
     zip_safe=False,

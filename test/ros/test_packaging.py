@@ -75,8 +75,8 @@ def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(wheel,
     # Bytecode, which pip usually adds, is about as large as the source again.
     assert sum(size * (1 + (suffix == ".py")) for suffix, size in sizes) < 1000e6
 
-    def afpose(*words):
-        command = [home / "bin" / "afpose", *words]
+    def afpose(*words, program="afpose"):
+        command = [home / "bin" / program, *words]
         environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         return subprocess.run(
@@ -107,6 +107,9 @@ def test_the_base_install_is_small_gives_a_pose_and_names_a_missing_extra(wheel,
         refusal = afpose(*words, *camera, "--out", "out")
         assert (refusal.returncode, len(refusal.stderr.splitlines())) == (2, 1)
         assert refusal.stderr.endswith(f"pip install 'afpose_ros[{extra}]'\n")
+    refusal = afpose(program="pose_node")
+    assert (refusal.returncode, len(refusal.stderr.splitlines())) == (2, 1)
+    assert refusal.stderr.endswith("pip install 'afpose_ros[ros]'\n")
     assert afpose("--version").stdout == f"afpose {version('afpose_ros')}\n"
     assert json.loads(afpose("demo", "--frames", "3", "--json").stdout)["missed"] == 0
 
