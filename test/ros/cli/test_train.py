@@ -21,8 +21,8 @@ from support.synthetic import CAMERA, board_frame, view_of
 CAMERA_OPTION = "--camera", "150,150,79.5,59.5"
 WITH_SOAP = TINY_SETTINGS.replace("method: adamw, ", "")
 JOINING_SETTINGS = """
-locator: {optimisation: {batch_size: 10}}
-refiner: {optimisation: {batch_size: 4}}
+locator: {optimisation: {method: adamw, batch_size: 10}}
+refiner: {optimisation: {method: adamw, batch_size: 4}}
 robust: {scenery_stock: 4, hard_cases: 4}
 """
 
