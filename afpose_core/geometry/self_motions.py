@@ -12,9 +12,7 @@ from afpose_core.arrays import Array
 from afpose_core.geometry.mesh import Mesh
 from afpose_core.geometry.mesh_accuracy import MeshAccuracy
 from afpose_core.geometry.pose import Pose
-from afpose_core.geometry.rotations import (
-    rotation_from_axis_angle,
-)
+from afpose_core.geometry.rotations import rotation_from_axis_angle
 from afpose_core.geometry.self_alignment import PROBES, SampledSurface
 from afpose_core.geometry.symmetry_groups import (
     SymmetryAxis,

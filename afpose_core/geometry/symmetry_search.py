@@ -12,9 +12,7 @@ from scipy.spatial.transform import Rotation
 from afpose_core.arrays import Array
 from afpose_core.geometry.mesh import Mesh
 from afpose_core.geometry.pose import Pose
-from afpose_core.geometry.rotations import (
-    rotation_from_axis_angle,
-)
+from afpose_core.geometry.rotations import rotation_from_axis_angle
 from afpose_core.geometry.self_motions import SelfMotions, self_motions
 from afpose_core.geometry.symmetry import Symmetries
 from afpose_core.geometry.symmetry_groups import (
