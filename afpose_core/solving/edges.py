@@ -35,53 +35,64 @@ def find_edges(image: Image, pixels: Array, across: Array) -> tuple[Array, Array
     return found
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _peaks(colours: Image) -> tuple[Array, Array]:
     """Find the peaks of the colour's gradient along lines, to a fraction of a sample."""
     edges, likelihoods = np.zeros((2, len(colours), len(STEPS) - 4))
-    usual = [_hue(colours[line, 1, WELL_INSIDE]) for line in range(0, len(colours), 3)]
+    usual = np.empty((3, (len(colours) + 2) // 3), np.float32)
+    for index in range(usual.shape[1]):
+        usual[0, index], usual[1, index], usual[2, index] = _hue(colours, 3 * index, WELL_INSIDE)
+    profile, strengths = np.empty((len(STEPS), 3)), np.empty(len(STEPS) - 2)
     for line in range(len(colours)):
-        strengths = _strengths(colours[line])
+        _measure_strengths(colours, line, profile, strengths)
         for place in range(edges.shape[1]):
             before, here, after = strengths[place], strengths[place + 1], strengths[place + 2]
             if before <= here > after:
                 fraction = 0.5 * (before - after) / min(before - 2 * here + after, -1e-6)
                 edges[line, place] = STEPS[place + 2] + SPACING * fraction + BIAS_CORRECTION
-                inside = _hue(colours[line, 1, max(place + 2 - INSIDE, 0)])
+                inside = _hue(colours, line, max(place + 2 - INSIDE, 0))
                 likelihoods[line, place] = (here / FAINT_EDGE) ** 2 * _belonging(inside, usual)
     return edges, likelihoods
 
 
 @numba.njit(cache=True, inline="always")  # type: ignore[untyped-decorator]
-def _strengths(line: Image) -> Array:
-    """Return how fast the colour changes at each sample of a line, but for the two at its ends."""
-    profile, squares = np.zeros((len(STEPS), 3)), np.zeros(len(STEPS) - 2)
-    for place, channel in np.ndindex((len(STEPS), 3)):
-        for side in range(3):
-            profile[place, channel] += LEVELS[line[side, place, channel]]
-    for place, row in np.ndindex((len(squares), 3)):
-        change = 0.0
-        for k in range(3):
-            change += HUE_GAIN[row, k] * (profile[place + 2, k] - profile[place, k])
-        squares[place] += change**2
-    return np.asarray(np.sqrt(squares) / 3)
+def _measure_strengths(colours: Image, line: int, profile: Array, strengths: Array) -> None:
+    """Write how fast the colour changes at each sample of a line, but for the two at its ends."""
+    for place in range(len(STEPS)):
+        for channel in range(3):
+            total = 0.0
+            for side in range(3):
+                total += LEVELS[colours[line, side, place, channel]]
+            profile[place, channel] = total / 3
+    for place in range(len(strengths)):
+        square = 0.0
+        for row in range(3):
+            change = 0.0
+            for k in range(3):
+                change += HUE_GAIN[row, k] * (profile[place + 2, k] - profile[place, k])
+            square += change * change
+        strengths[place] = np.sqrt(square)
 
 
 @numba.njit(cache=True, inline="always")  # type: ignore[untyped-decorator]
-def _hue(colour: Image) -> tuple[float, float, float]:
-    red, green, blue = colour[0] + 15.0, colour[1] + 15.0, colour[2] + 15.0
+def _hue(colours: Image, line: int, place: int) -> tuple[np.float32, np.float32, np.float32]:
+    red, green = colours[line, 1, place, 0] + 15.0, colours[line, 1, place, 1] + 15.0
+    blue = colours[line, 1, place, 2] + 15.0
     scale = 1 / (HUE_TOLERANCE * (red + green + blue))
-    return red * scale, green * scale, blue * scale
+    return np.float32(red * scale), np.float32(green * scale), np.float32(blue * scale)
 
 
 @numba.njit(cache=True, inline="always")  # type: ignore[untyped-decorator]
-def _belonging(hue: tuple[float, float, float], usual: list[tuple[float, float, float]]) -> float:
+def _belonging(hue: tuple[np.float32, np.float32, np.float32], usual: Array) -> float:
     """Tell, from 0 to 1, whether a hue is the object's, and not a neighbour's."""
-    support, enough = 0.0, COMMON_SHARE * len(usual)
-    for red, green, blue in usual:
-        square = (hue[0] - red) ** 2 + (hue[1] - green) ** 2 + (hue[2] - blue) ** 2
-        if square < 20:
-            support += np.exp(-0.5 * square)
-            if support >= enough:
-                break
-    return min(support / enough, 1) + 0.01
+    support = np.float32(0)
+    for index in range(usual.shape[1]):
+        red, green = hue[0] - usual[0, index], hue[1] - usual[1, index]
+        blue = hue[2] - usual[2, index]
+        # This power is nearly a Gaussian, and unlike `exp` it runs on eight hues at once.
+        near = np.float32(1) - (red * red + green * green + blue * blue) * np.float32(0.5 / 16)
+        near = max(near, np.float32(0))
+        for _ in range(4):
+            near *= near
+        support += near
+    return float(min(support / (COMMON_SHARE * usual.shape[1]), 1) + 0.01)

@@ -17,7 +17,7 @@ from afpose_core.solving.covariances import along_the_ray, calibration_covarianc
 from afpose_core.solving.shading import compare_shading
 from afpose_core.solving.solver import Belief, Linearised, fuse, solve
 
-OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 320, 320, 12
+OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 224, 320, 12
 # The refiner's mask is read this many diameters inside the outline.
 INSET = 0.04
 SHADING_PIXELS = 96
@@ -27,18 +27,21 @@ REMAINING = np.array([0.3, 0.08, 0.4, 0.5])
 
 class ContourModality:
     def update(self, observation: Observation, hypothesis: Hypothesis) -> Hypothesis:
-        body, prior = hypothesis.body, hypothesis.belief
+        body, start = hypothesis.body, hypothesis.pose
         if body.mesh is None or not hypothesis.crops or "depth" in hypothesis.evidence:
             return hypothesis
-        rendering, crop = render(body, prior.pose, OUTLINE_PIXELS), hypothesis.crops[0]
+        # Edges share the calibration's error with the network, so no fit can reduce that part.
+        calibration = calibration_covariance(start.translation)
+        prior = Belief.from_covariance(start, hypothesis.belief.covariance - calibration)
+        rendering, crop = render(body, start, OUTLINE_PIXELS), hypothesis.crops[0]
         points, outward = rendering.outline(OUTLINE_POINTS)
         shown: Array = crop.shows(points - INSET * body.diameter * outward) > 0.5
         contours = Contours.from_outline(
-            observation, prior.pose, points[shown], outward[shown], diameter=body.diameter
+            observation, start, points[shown], outward[shown], diameter=body.diameter
         )
         if contours is None or len(contours.points) < MIN_OUTLINE_POINTS:
             return hypothesis
-        belief, own = fuse(prior, contours, contours.shared, start=prior.pose, min_steps=3)
+        belief, own = fuse(prior, contours, contours.shared, start=start, min_steps=3)
         agreement = contours.agreement(own)
         inside = np.average(rendering.covers(crop.points.unit_rays()), weights=crop.points.trust)
         features = {
@@ -48,7 +51,7 @@ class ContourModality:
         }
         if shading := _shading(observation, body, belief.pose, crop):
             belief = solve([belief, shading.with_shared_error(contours.shared)], belief.pose)
-        final = _widened(belief, prior)
+        final = Belief.from_covariance(belief.pose, _widened(belief, prior) + calibration)
         features[MAX_LOG_ODDS] = log_odds_within(final.covariance, WRONG_DIAMETERS * body.diameter)
         updated = hypothesis.with_term("contours", final, features)
         return replace(updated, influence=belief.covariance @ prior.information)
@@ -58,18 +61,14 @@ def _shading(
     observation: Observation, body: Body, pose: Pose, crop: Correspondences
 ) -> Linearised | None:
     rendering = render(body, pose, SHADING_PIXELS)
-    raster, view = rendering.raster, rendering.view
-    shown = raster.mask.copy()
-    shown[raster.mask] = crop.shows(raster.points(view.camera) @ view.camera_from_view.T) > 0.5
-    return compare_shading(rendering, observation.seen_by(view), shown)
+    view = rendering.view
+    return compare_shading(rendering, observation.seen_by(view), crop.mask_in(view) > 0.5)
 
 
-def _widened(fitted: Belief, prior: Belief) -> Belief:
+def _widened(fitted: Belief, prior: Belief) -> Array:
     """Edges and the network read the same pixels, and are misled together, by a shadow or by a
-    neighbour. So part of the network's error remains. What is left is so small that the
-    calibration's error matters too.
+    neighbour. So part of the network's covariance remains.
     """
     centre = fitted.pose.translation
     kept, replaced = (along_the_ray(centre, np.sqrt(x)) for x in (REMAINING, 1 - REMAINING))
-    covariance = kept @ prior.covariance @ kept + replaced @ fitted.covariance @ replaced
-    return Belief.from_covariance(fitted.pose, covariance + calibration_covariance(centre))
+    return np.asarray(kept @ prior.covariance @ kept + replaced @ fitted.covariance @ replaced)

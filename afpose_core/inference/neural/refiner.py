@@ -14,6 +14,7 @@ from afpose_core.geometry.body import Body
 from afpose_core.geometry.camera import MIN_FOCAL_LENGTH
 from afpose_core.geometry.rotations import rotation_towards
 from afpose_core.geometry.view import View
+from afpose_core.geometry.warping import reproject
 from afpose_core.networks import refiner
 from afpose_core.networks.graph import Runner
 from afpose_core.networks.inputs import standardise
@@ -26,7 +27,8 @@ MIN_CELLS = 20
 MIN_DISTANCE_DIAMETERS = 0.6
 # Residuals of this share of the diameter give a support of one half.
 HALF_SUPPORT = 0.035
-MIN_SUPPORT = 0.1
+# A crop with `CLEAR_SUPPORT` is hardly improved by rolling it upright.
+MIN_SUPPORT, CLEAR_SUPPORT = 0.1, 0.93
 MAX_AIMS = 5
 # The further crops of a detection, as a roll in radians and a zoom. The refiner is biased towards
 # the distance that it was aimed at, so the zooms must average to one.
@@ -57,6 +59,12 @@ class Correspondences:
         cells = self.view.camera.resized(image_size(self.mask))
         places = cells.project(points @ self.view.camera_from_view).astype(np.float32)
         return np.asarray(cv2.remap(self.mask, places[None], None, cv2.INTER_LINEAR)[0])
+
+    def mask_in(self, view: View) -> Array:
+        """Return the mask as another view of the same frame shows it."""
+        cells = self.view.camera.resized(image_size(self.mask))
+        own_from_other = self.view.camera_from_view.T @ view.camera_from_view
+        return reproject(self.mask, cells, view.camera, own_from_other)
 
 
 class BodyRefiner:
@@ -121,7 +129,7 @@ class BodyRefiner:
     def follow(
         self, observation: Observation, centre: Array, rotation: Array | None = None
     ) -> Correspondences | None:
-        """Aim crops at each new estimate until an upright one is centred on its own result."""
+        """Aim crops at each new estimate until an upright or clear one is centred on its result."""
         centre = centre * max(1, self.nearest / np.linalg.norm(centre))
         for _ in range(MAX_AIMS):
             matched = self.match(observation, self.view(centre, rotation))
@@ -130,7 +138,8 @@ class BodyRefiner:
             found = matched.belief.pose
             ratio = np.linalg.norm(centre) / np.linalg.norm(found.translation)
             sideways = np.linalg.norm(centre / ratio - found.translation) / self.body.diameter
-            if rotation is not None and sideways < 0.06 and abs(ratio - 1) < 0.08:
+            is_final = rotation is not None or matched.support > CLEAR_SUPPORT
+            if is_final and sideways < 0.06 and abs(ratio - 1) < 0.08:
                 return matched
             centre, rotation = found.translation, found.rotation
         return None
