@@ -6,10 +6,10 @@ detector:
 refiner:
   optimisation: {learning_rate: 0.001, backbone_learning_rate: 0.004, warmup_steps: 30}
 locator:
-  min_span: 32
+  min_span: 34
   optimisation: {learning_rate: 0.002, warmup_steps: 20}
 robust:
-  detector_share: 0.3
+  detector_share: 0.4
   occlusion_probability: 0.7
   heap_probability: 0.05
   shows_progress: false

@@ -4,15 +4,10 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Camera, Mesh, Pose
+from afpose_core.geometry.named_views import ABOVE, HEIGHTS, SIDES
 from afpose_core.geometry.viewpoints import orbit_rotation
 from afpose_core.render.rasteriser import rasterise
 
-# Anticlockwise from above, starting where the camera started.
-SIDES = (
-    *("the front", "the front right", "the right", "the back right"),
-    *("the back", "the back left", "the left", "the front left"),
-)
-HEIGHTS = {"low down": np.radians(15), "high up": np.radians(50)}
 CAMERA = Camera(400, 400, 59.5, 59.5, (120, 120))
 # A view is worth filming if this share of what it would show is new.
 MIN_NEW_SHARE = 0.08
@@ -42,11 +37,12 @@ def missing_views(mesh: Mesh, first_eye: Array) -> list[str]:
 
     The front is the side that faces the point `first_eye`.
     """
-    poses = {"straight above": looking_at(mesh, 0, np.pi / 2)}
-    for index, side in enumerate(SIDES):
+    poses = {ABOVE: looking_at(mesh, 0, np.pi / 2)}
+    for side, azimuth in SIDES.items():
         for height, elevation in HEIGHTS.items():
-            azimuth = azimuth_of(first_eye) + 2 * np.pi * index / len(SIDES)
-            poses[f"{side}, {height}"] = looking_at(mesh, azimuth, elevation)
+            poses[f"{side}, {height}"] = looking_at(
+                mesh, azimuth_of(first_eye) + azimuth, elevation
+            )
     normals = mesh.face_normals / (np.linalg.norm(mesh.face_normals, axis=1)[:, None] + 1e-30)
     shown = {name: rasterise(mesh, pose, CAMERA).faces for name, pose in poses.items()}
     facing = {name: normals @ pose.rotation[2] < -0.3 for name, pose in poses.items()}

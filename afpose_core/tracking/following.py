@@ -16,7 +16,7 @@ from afpose_core.tracking.smoothing import MIN_POSES
 from afpose_core.tracking.track import Track
 
 # The instance whose last fit is oldest is fitted again once that fit is this old.
-REFRESH_SECONDS = 0.15
+REFRESH_SECONDS = 0.25
 # Such refits are at least this far apart, so that a frame with many instances stays quick.
 MIN_REFIT_INTERVAL = 0.05
 # No pose is carried for longer than this without a refit.

@@ -129,10 +129,13 @@ def run(arguments: Namespace) -> None:
         )
     require_extra("train", "training")
     check_output(arguments.out, overwrite=arguments.overwrite)
+    earlier = SavedModel.load(arguments.start_from) if arguments.start_from else None
+    if earlier:
+        earlier.manifest.require_detector("weights to start from")
     if arguments.recording:
-        _from_recordings(arguments)
+        _from_recordings(arguments, earlier)
     else:
-        (_from_meshes if arguments.mesh else _from_dataset)(arguments)
+        (_from_meshes if arguments.mesh else _from_dataset)(arguments, earlier)
 
 
 def _given(arguments: Namespace, names: Sequence[str]) -> str | None:
@@ -142,15 +145,10 @@ def _given(arguments: Namespace, names: Sequence[str]) -> str | None:
     return next((f"--{name.replace('_', '-')}" for name in given), None)
 
 
-def _earlier(arguments: Namespace) -> SavedModel | None:
-    earlier = SavedModel.load(arguments.start_from) if arguments.start_from else None
-    if earlier:
-        earlier.manifest.require_detector("weights to start from")
-    return earlier
-
-
-def _job(arguments: Namespace, defaults: Mapping[str, Any] | None = None) -> "TrainingJob":
-    settings, earlier = options.settings(arguments, defaults), _earlier(arguments)
+def _job(
+    arguments: Namespace, earlier: SavedModel | None, defaults: Mapping[str, Any] | None = None
+) -> "TrainingJob":
+    settings = options.settings(arguments, defaults)
     if earlier and (refiner := earlier.manifest.refiner) and not arguments.config:
         # The weights fit any size of crop, but have learnt the object at this one.
         same_size = settings.refiner.model_copy(update={"crop_pixels": refiner.crop_pixels})
@@ -167,11 +165,11 @@ def _job(arguments: Namespace, defaults: Mapping[str, Any] | None = None) -> "Tr
     )
 
 
-def _from_dataset(arguments: Namespace) -> None:
+def _from_dataset(arguments: Namespace, earlier: SavedModel | None) -> None:
     if given := _given(arguments, MESH_OPTIONS):
         raise SettingsError(f"{given} is for training from --mesh; a dataset describes itself")
     dataset = load_dataset(arguments.dataset, split=arguments.split, objects=arguments.objects)
-    job = _job(arguments)
+    job = _job(arguments, earlier)
     from afpose_core.training.recipes.paper import train_paper
     from afpose_core.training.recipes.robust import train_robust
 
@@ -181,7 +179,7 @@ def _from_dataset(arguments: Namespace) -> None:
         _report(*train_robust(dataset, job, backgrounds=arguments.backgrounds))
 
 
-def _from_meshes(arguments: Namespace) -> None:
+def _from_meshes(arguments: Namespace, earlier: SavedModel | None) -> None:
     if not arguments.camera:
         raise SettingsError("training from a mesh needs --camera")
     camera, parts = read_calibration(arguments.camera).camera.as_pinhole(), []
@@ -190,7 +188,7 @@ def _from_meshes(arguments: Namespace) -> None:
         near, far = views.distance
         print(f"{describe_part(part)}, seen from {near:.2f} to {far:.2f} m", flush=True)
         parts.append((part, views))
-    job = _job(arguments)
+    job = _job(arguments, earlier)
     from afpose_core.training.recipes.from_mesh import train_from_meshes
 
     _report(*train_from_meshes(parts, camera, job, backgrounds=arguments.backgrounds))
@@ -206,10 +204,10 @@ def _views(arguments: Namespace, part: KnownObject, camera: Camera) -> ViewRange
     )
 
 
-def _from_recordings(arguments: Namespace) -> None:
+def _from_recordings(arguments: Namespace, earlier: SavedModel | None) -> None:
     board, parts = camera_motion.board(arguments), load_parts(arguments)
     print("\n".join(map(describe_part, parts)), flush=True)
-    if (earlier := _earlier(arguments)) and not earlier.manifest.refiner:
+    if earlier and not earlier.manifest.refiner:
         raise SettingsError(f"{earlier.folder} has no refiner to start from")
     from afpose_ros.jobs.train import MeshStage, RecordingsJob, knows, train_from_recordings
 
@@ -221,11 +219,11 @@ def _from_recordings(arguments: Namespace) -> None:
             "With no depth, a model is trained from the mesh first, to find the part.", flush=True
         )
         views = [_views(arguments, part, recordings[0].camera) for part in parts]
-        first = MeshStage(views, _job(arguments).settings)
+        first = MeshStage(views, _job(arguments, earlier).settings)
     elif given := _given(arguments, VIEW_OPTIONS):
         raise SettingsError(f"leave out {given}: the views are those of the recordings")
     goes_on = first or knows(earlier, parts)
-    training = _job(arguments, FINE_TUNING_ON_RECORDINGS if goes_on else FROM_RECORDINGS)
+    training = _job(arguments, earlier, FINE_TUNING_ON_RECORDINGS if goes_on else FROM_RECORDINGS)
     if training.settings.refiner.start != "random":
         training = replace(training, pretrained=SavedModel.load(DEMO_MODEL))
     _report(

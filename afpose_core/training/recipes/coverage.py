@@ -7,8 +7,8 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.datasets import KnownObject
 from afpose_core.geometry import Pose
+from afpose_core.geometry.named_views import ABOVE, HEIGHTS, SIDES
 from afpose_core.geometry.viewpoints import UP_AXES, ViewRange, orbit_rotation
-from afpose_core.scanning.coverage import HEIGHTS, SIDES
 from afpose_core.training.synthesis.subjects import allocentric
 
 # Training's renders stray about this far from the recorded views.
@@ -40,14 +40,14 @@ def missing_views(known: KnownObject, poses: Sequence[Pose], up: Array) -> list[
     # A view from straight above shows no side.
     front = next((one for one in level if np.linalg.norm(one) > 0.1), np.cross(up, np.roll(up, 1)))
     front = front / np.linalg.norm(front)
-    angles = np.linspace(0, 2 * np.pi, len(SIDES), endpoint=False)[:, None]
+    angles = np.array([*SIDES.values()])[:, None]
     sides = np.cos(angles) * front + np.sin(angles) * np.cross(up, front)
     seen = np.einsum("tij,vj->tvi", known.symmetries.transforms(24)[0], eyes).reshape(-1, 3)
 
     def lacks(direction: Array) -> bool:
         return bool((seen @ direction).max() < np.cos(NEAR))
 
-    names = ["straight above"] if lacks(up) else []
+    names = [ABOVE] if lacks(up) else []
     for height, elevation in (HEIGHTS | {"below": BELOW}).items():
         directions = np.cos(elevation) * sides + np.sin(elevation) * up
         absent = [side for side, one in zip(SIDES, directions, strict=True) if lacks(one)]

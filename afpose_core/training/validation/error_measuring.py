@@ -44,8 +44,6 @@ MIN_RESULTS, MIN_PHOTOGRAPHS = 20, 10
 VIEWPOINTS, BIAS_FRAMES = 3000, 120
 # The residuals tell a photograph from a render far better than a wrong pose from a right one.
 UNFITTED = {"normalised_residual", "contour_residual", MAX_LOG_ODDS}
-# Scores are fitted as if a render's pose were this many times as far off, as a photograph's is.
-RENDER_WIDENING = 1.5
 # Shares of the error at which a pose is wrong.
 BOUNDS = np.array([1, 0.7, 0.5, 0.35])
 
@@ -140,8 +138,7 @@ def feature_rows(matched: Matched, refiner: BodyRefiner, errors: ErrorModel, poi
                     observation, Hypothesis(body, used[0].belief, crops=tuple(used)), modalities
                 )
                 if not (found.depth_fault or found.reason):
-                    widening = RENDER_WIDENING if case.frame is None else 1
-                    error = _wrongness(found.pose, case, body, points, widening)
+                    error = _wrongness(found.pose, case, body, points)
                     features = {k: v for k, v in found.features.items() if k not in UNFITTED}
                     rows[conditions(found)].append((features, error <= BOUNDS))
             bar.update()
@@ -167,12 +164,7 @@ def measure_viewpoints(subject: Subject, body: Body) -> ViewpointTable:
     )
 
 
-def _wrongness(centred: Pose, case: Case, body: Body, points: Array, widening: float = 1) -> float:
-    """Judge a pose as if its centre were `widening` times as far off."""
+def _wrongness(centred: Pose, case: Case, body: Body, points: Array) -> float:
     if case.truth is None:
         return np.inf
-    centre = body.nearest_equivalent(body.centred(case.truth), centred).translation
-    pose = body.uncentred(
-        Pose(centred.rotation, centre + widening * (centred.translation - centre))
-    )
-    return wrongness(pose, case.truth, points, body.symmetries, body.diameter)
+    return wrongness(body.uncentred(centred), case.truth, points, body.symmetries, body.diameter)

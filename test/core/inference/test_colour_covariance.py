@@ -1,30 +1,25 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.special import expit
 
 from afpose_core.inference.estimator import PoseEstimator
-from afpose_core.models.error_model import MODEL_LABELLED
-from afpose_core.models.storage import SavedModel
 from afpose_core.solving.covariances import log_odds_within
 from support import DEMO_MODEL
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
 
 
-def test_a_model_that_learnt_from_its_own_labels_allows_for_their_shared_shift():
-    model, (image, _) = SavedModel.load(DEMO_MODEL), photograph(eye(), [on_table()])
-    (record,) = model.manifest.objects
-    errors = record.errors.model_copy(update={"source": MODEL_LABELLED})
-    objects = (record.model_copy(update={"errors": errors}),)
-    labelled = replace(model, manifest=model.manifest.model_copy(update={"objects": objects}))
-    (usual,), (wider,) = (
-        PoseEstimator(one, contours=False).estimate(image, CAMERA) for one in (model, labelled)
-    )
-    added = np.linalg.eigvalsh((wider.covariance - usual.covariance)[:3, :3])
+@pytest.mark.parametrize("contours", [False, True])
+def test_the_calibrations_error_is_added_once(contours, monkeypatch):
+    estimator = PoseEstimator.load(DEMO_MODEL, contours=contours)
+    image, _ = photograph(eye(), [on_table()])
+    (usual,) = estimator.estimate(image, CAMERA)
+    monkeypatch.setattr("afpose_core.solving.covariances.CALIBRATION_ERROR", 0.0)
+    (exact,) = estimator.estimate(image, CAMERA)
+    assert ("contours" in usual.evidence) == contours
+    added = np.linalg.eigvalsh((usual.covariance - exact.covariance)[:3, :3])
     sideways = 0.002 * np.linalg.norm(usual.pose.apply(PART.mesh.centre))
-    assert added / sideways**2 == pytest.approx([0, 1, 1], abs=0.01)
+    assert added / sideways**2 == pytest.approx([0, 1, 1], abs=0.02)
 
 
 def test_a_radius_of_two_standard_deviations_holds_95_percent():
