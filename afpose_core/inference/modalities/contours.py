@@ -17,12 +17,12 @@ from afpose_core.solving.covariances import along_the_ray, calibration_covarianc
 from afpose_core.solving.shading import compare_shading
 from afpose_core.solving.solver import Belief, Linearised, fuse, solve
 
-OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 224, 320, 12
+OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 320, 320, 12
 # The refiner's mask is read this many diameters inside the outline.
 INSET = 0.04
 SHADING_PIXELS = 96
 # The share of the network's variance that the fit leaves: sideways, in depth, in tilt and in roll.
-REMAINING = np.array([0.3, 0.05, 0.4, 0.5])
+REMAINING = np.array([0.3, 0.06, 0.4, 0.5])
 
 
 class ContourModality:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from afpose_core.arrays import Array, Image
+from afpose_core.arrays import Array, Image, image_size
 from afpose_core.geometry import Camera
-from afpose_core.networks.inputs import fitted_size
+from afpose_core.networks.inputs import fitted_size, shrink
 from afpose_core.networks.locator import MAX_SIDE, SIDE_STEP, STRIDE, USUAL_SPAN, Locator
 from afpose_core.training.optimisation.batches import stacked
 from afpose_core.training.settings import Settings
@@ -27,6 +27,9 @@ EMPTY_SHARE, TRUNCATED_SHARE = 0.15, 0.1
 # The loss ignores an instance that is less visible than this.
 MIN_VISIBLE, MIN_SQUARE_SPANS = 0.15, 0.03
 HEAT_SPANS = 0.14
+# This share of the patches has a part of the user's own scene behind it, as the locator will see
+# it. Without these, it proposes the similar things there, and each costs a pass of the refiner.
+OWN_SCENE_SHARE = 0.35
 
 
 def sized_locators(
@@ -55,20 +58,33 @@ def sized_locators(
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """Squares of `locator`'s size, from anywhere in `camera`'s frames, reduced to `scale`."""
+    """Squares of `locator`'s size, from anywhere in `camera`'s frames, reduced to `scale`.
+
+    `scenes` are the user's photographs without the objects, reduced alike.
+    """
 
     composer: Composer
     locator: Locator
     camera: Camera
     scale: float
     settings: Settings
+    scenes: Sequence[Image]
 
     @classmethod
     def from_locators(
-        cls, composer: Composer, whole: Locator, patch: Locator, camera: Camera, settings: Settings
+        cls,
+        composer: Composer,
+        whole: Locator,
+        patch: Locator,
+        camera: Camera,
+        settings: Settings,
+        photographs: Sequence[Image] = (),
     ) -> Patches:
         reduced = camera.resized(fitted_size(camera.known_size, whole.input_size))
-        return cls(composer, patch, reduced, reduced.fx / camera.fx, settings)
+        scenes = [
+            _reduced(one, max(reduced.known_size), max(patch.input_size)) for one in photographs
+        ]
+        return cls(composer, patch, reduced, reduced.fx / camera.fx, settings, scenes)
 
     def batch(self, rng: np.random.Generator) -> dict[str, Array]:
         drawn = (self.draw(rng) for _ in range(self.settings.locator.optimisation.fresh_size))
@@ -134,7 +150,7 @@ class Patches:
                 view = replace(view, distance=view.distance / zoom)
             views.append((subject, view))
         spans = [camera.fx * one.known.diameter / one.distance for _, one in views]
-        scene, taken = composer.backdrop(camera, spans[0], rng), list[tuple[Array, float]]()
+        scene, taken = self._backdrop(camera, spans[0], rng), list[tuple[Array, float]]()
         if rng.random() < EMPTY_SHARE:
             return scene
         for (subject, view), span in zip(views, spans, strict=True):
@@ -143,3 +159,16 @@ class Patches:
                 taken.append((pixel, span))
                 composer.place(scene, subject, view, camera.unproject(pixel), rng)
         return scene
+
+    def _backdrop(self, camera: Camera, span: float, rng: np.random.Generator) -> Composite:
+        if not self.scenes or rng.random() >= OWN_SCENE_SHARE:
+            return self.composer.backdrop(camera, span, rng)
+        image, (width, height) = self.scenes[rng.integers(len(self.scenes))], camera.known_size
+        left, top = rng.integers(np.subtract(image_size(image), (width, height)) + 1)
+        return Composite(camera, image[top : top + height, left : left + width].copy())
+
+
+def _reduced(image: Image, longer_side: int, min_side: int) -> Image:
+    factor = longer_side / max(image_size(image))
+    width, height = (max(min_side, round(factor * side)) for side in image_size(image))
+    return shrink(image, (width, height))

@@ -112,7 +112,7 @@ def train_stages(
     if run.job.settings.steps == 0:
         manifest = run.adopt([subject.known.name for subject in subjects])
     else:
-        manifest = _trained(run, validation, [*stock_photographs(), *photographs], about)
+        manifest = _trained(run, validation, photographs, about)
     meshes = [subject.original.mesh for subject in subjects]
     frames = held_out.frames if held_out else ()
     manifest = with_errors(
@@ -145,10 +145,12 @@ def _trained(
     about: Mapping[str, object],
 ) -> Manifest:
     settings, subjects, camera = run.job.settings, validation.composer.subjects, validation.camera
-    scenery = Scenery(run.job.seed, photographs, stock=settings.robust.scenery_stock)
+    scenery = Scenery(
+        run.job.seed, [*stock_photographs(), *photographs], stock=settings.robust.scenery_stock
+    )
     composer = Composer(subjects, scenery, settings.robust)
     locator, patch = sized_locators(subjects, camera, settings)
-    patches = Patches.from_locators(composer, locator, patch, camera, settings)
+    patches = Patches.from_locators(composer, locator, patch, camera, settings, photographs)
     refiner = Refiner(len(subjects), settings.refiner.crop_pixels)
     crops = Crops(composer, camera, refiner, settings)
     sheet = contact_sheet(patches, crops, np.random.default_rng(run.job.seed))

@@ -33,7 +33,7 @@ def settled(estimator):
 
 
 @pytest.mark.parametrize(
-    ("metres", "radians", "run"), [(0, 0, 7), (0.0006, 0, 7), (0.004, 0, 7), (0.002, 0.024, 3)]
+    ("metres", "radians", "run"), [(0, 0, 7), (0.0006, 0, 7), (0.002, 0, 7), (0.004, 0.024, 3)]
 )
 def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radians, run):
     tracker, carried = Tracker(estimator), []
@@ -73,7 +73,7 @@ def test_many_parts_take_turns_at_the_refiner(estimator):
     view, tracker, fresh = eye(0.3, 1.0, 0.68), Tracker(estimator), []
     tray = [on_table(x, y, 4 * x + y) for x in (-0.08, 0.08) for y in (-0.08, 0.08)]
     image = photograph(view, tray)[0]
-    for index in range(20):
+    for index in range(21):
         found = tracker.update(image, CAMERA, index / 30)
         assert len(found) == 4
         fresh.append([one.instance for one in found if "appearance" not in one.evidence])
@@ -110,7 +110,7 @@ def test_after_dropped_frames_the_refiner_is_aimed_well_enough_for_one_pass(esti
     tracker, refiner, passes = settled(estimator), estimator.refiners["bracket"], []
     match, part = refiner.match, on_table(0.012, turn=0.6)
     monkeypatch.setattr(refiner, "match", lambda *both: passes.append(1) or match(*both))
-    (found,) = tracker.update(photograph(FRONT, [part])[0], CAMERA, 11 / 30)
+    (found,) = tracker.update(photograph(FRONT, [part])[0], CAMERA, 13 / 30)
     assert "appearance" not in found.evidence
     assert len(passes) == 1
     assert_near(found.pose, FRONT @ part, mm=5, degrees=2)

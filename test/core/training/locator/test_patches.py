@@ -59,3 +59,18 @@ def test_frames_are_reduced_as_far_as_the_farthest_view_allows(near, far):
     span = CAMERA.fx * PART.diameter * whole.input_size[0] / 640
     assert 24 < span / far < 48
     assert patch.input_size[0] >= min(span / near, 224) * 0.95
+
+
+def test_some_patches_show_the_users_own_scene_at_the_locators_scale():
+    subject, settings = Subject(PART, ViewRange((0.4, 0.8))), Settings()
+    whole, patch = sized_locators([subject], CAMERA, settings)
+    stripes = np.zeros((480, 640, 3), np.uint8)
+    stripes[:, np.arange(640) % 64 < 32] = 200
+    composer = Composer([subject], Scenery(0, stock=2), settings.robust)
+    patches = Patches.from_locators(composer, whole, patch, CAMERA, settings, [stripes])
+    rng = np.random.default_rng(0)
+    images = (patches.draw(rng)[1].image for _ in range(40))
+    rows = [row[:, 0] for one in images if ((row := one[0]) == one[-1]).all()]
+    periods = [np.diff(np.flatnonzero(np.diff(row > 100)))[:2].sum() for row in rows]
+    assert periods
+    assert periods == pytest.approx([64 * patches.scale] * len(periods), abs=1.5)
