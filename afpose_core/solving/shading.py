@@ -83,7 +83,7 @@ def _light_terms(normals: Array, covered: Mask, inner: Mask, image: Image) -> tu
             for channel in range(3):
                 colours[target, channel] = image[row, column, channel]
             target += 1
-        source += covered[row, column]
+        source += int(covered[row, column])
     return terms, colours
 
 

@@ -163,7 +163,7 @@ class Patches:
     def _backdrop(self, camera: Camera, span: float, rng: np.random.Generator) -> Composite:
         if not self.scenes or rng.random() >= OWN_SCENE_SHARE:
             return self.composer.backdrop(camera, span, rng)
-        image, (width, height) = self.scenes[rng.integers(len(self.scenes))], camera.known_size
+        image, (width, height) = self.scenes[int(rng.integers(len(self.scenes)))], camera.known_size
         left, top = rng.integers(np.subtract(image_size(image), (width, height)) + 1)
         return Composite(camera, image[top : top + height, left : left + width].copy())
 

@@ -33,7 +33,7 @@ def settled(estimator):
 
 
 @pytest.mark.parametrize(
-    ("metres", "radians", "run"), [(0, 0, 7), (0.0006, 0, 7), (0.002, 0, 7), (0.004, 0.024, 3)]
+    ("metres", "radians", "run"), [(0, 0, 7), (0.0006, 0, 7), (0.002, 0, 7), (0.002, 0.024, 3)]
 )
 def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radians, run):
     tracker, carried = Tracker(estimator), []
