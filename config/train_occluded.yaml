@@ -9,7 +9,8 @@ locator:
   min_span: 34
   optimisation: {learning_rate: 0.002, warmup_steps: 20}
 robust:
-  detector_share: 0.4
+  detector_share: 0.5
+  hard_cases: 1000
   occlusion_probability: 0.7
   heap_probability: 0.05
   shows_progress: false
