@@ -22,7 +22,7 @@ OUTLINE_PIXELS, OUTLINE_POINTS, MIN_OUTLINE_POINTS = 320, 320, 12
 INSET = 0.04
 SHADING_PIXELS = 96
 # The share of the network's variance that the fit leaves: sideways, in depth, in tilt and in roll.
-REMAINING = np.array([0.3, 0.06, 0.4, 0.5])
+REMAINING = np.array([0.3, 0.08, 0.4, 0.5])
 
 
 class ContourModality:
