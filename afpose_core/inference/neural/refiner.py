@@ -28,7 +28,7 @@ MIN_DISTANCE_DIAMETERS = 0.6
 # Residuals of this share of the diameter give a support of one half.
 HALF_SUPPORT = 0.035
 # A crop with `CLEAR_SUPPORT` is hardly improved by rolling it upright.
-MIN_SUPPORT, CLEAR_SUPPORT = 0.1, 0.93
+MIN_SUPPORT, CLEAR_SUPPORT = 0.1, 0.91
 MAX_AIMS = 5
 # The further crops of a detection, as a roll in radians and a zoom. The refiner is biased towards
 # the distance that it was aimed at, so the zooms must average to one.
