@@ -8,7 +8,7 @@ from afpose_core.geometry import Pose
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.modalities import crop_features
 from afpose_core.inference.neural.refiner import BodyRefiner, pooled
-from afpose_core.models.error_model import CovarianceModel, ErrorModel
+from afpose_core.models.error_model import MODEL_LABELLED, CovarianceModel, ErrorModel
 from afpose_core.observation import Observation
 from afpose_core.solving.covariances import along_the_ray, calibration_covariance
 from afpose_core.solving.solver import Belief
@@ -23,6 +23,7 @@ class CorrespondenceModality:
     def __init__(self, refiner: BodyRefiner, errors: ErrorModel | None) -> None:
         self._refiner, self._body = refiner, refiner.body
         self._covariance = errors.covariance if errors else GENERAL_COVARIANCE
+        self._is_model_labelled = errors is not None and errors.source == MODEL_LABELLED
         self._viewpoints = None
         if errors and errors.viewpoints:
             self._viewpoints = crop_features.ViewpointFeatures(errors.viewpoints, refiner.body)
@@ -41,9 +42,11 @@ class CorrespondenceModality:
         features |= crop_features.of_covariance(belief.covariance, body)
         if self._viewpoints is not None:
             features |= self._viewpoints(crops[0], belief.pose)
-        # The measured errors leave out what the calibration, or all the labels, share.
-        shared = calibration_covariance(belief.pose.translation)
-        belief = Belief.from_covariance(belief.pose, belief.covariance + shared)
+        # Errors that were measured against a model's own labels leave out what those share. And a
+        # mesh makes a pose so precise that the calibration's error matters in any model.
+        if self._is_model_labelled or hypothesis.body.mesh is not None:
+            shared = calibration_covariance(belief.pose.translation)
+            belief = Belief.from_covariance(belief.pose, belief.covariance + shared)
         matched = replace(hypothesis, crops=crops, has_rotation=True)
         return matched.with_term("points", belief, features)
 

@@ -1,17 +1,28 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
 from afpose_core.inference.estimator import PoseEstimator
+from afpose_core.models.error_model import MODEL_LABELLED
+from afpose_core.models.storage import SavedModel
 from afpose_core.solving.covariances import log_odds_within
 from support import DEMO_MODEL
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
 
 
-@pytest.mark.parametrize("contours", [False, True])
-def test_the_calibrations_error_is_added_once(contours, monkeypatch):
-    estimator = PoseEstimator.load(DEMO_MODEL, contours=contours)
+@pytest.mark.parametrize(
+    ("source", "contours"), [(MODEL_LABELLED, False), (MODEL_LABELLED, True), ("renders", True)]
+)
+def test_the_calibrations_error_is_added_once(source, contours, monkeypatch):
+    model = SavedModel.load(DEMO_MODEL)
+    (record,) = model.manifest.objects
+    errors = record.errors.model_copy(update={"source": source})
+    objects = (record.model_copy(update={"errors": errors}),)
+    model = replace(model, manifest=model.manifest.model_copy(update={"objects": objects}))
+    estimator = PoseEstimator(model, meshes={} if contours else {"bracket": None})
     image, _ = photograph(eye(), [on_table()])
     (usual,) = estimator.estimate(image, CAMERA)
     monkeypatch.setattr("afpose_core.solving.covariances.CALIBRATION_ERROR", 0.0)
