@@ -8,6 +8,7 @@ from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.modalities.correspondences import WithCalibrationError
 from afpose_core.inference.neural.refiner import Correspondences
 from afpose_core.inference.shape import render
 from afpose_core.models.error_model import MAX_LOG_ODDS, WRONG_DIAMETERS
@@ -30,9 +31,8 @@ class ContourModality:
         body, start = hypothesis.body, hypothesis.pose
         if body.mesh is None or not hypothesis.crops or "depth" in hypothesis.evidence:
             return hypothesis
-        # Edges share the calibration's error with the network, so no fit can reduce that part.
-        calibration = calibration_covariance(start.translation)
-        prior = Belief.from_covariance(start, hypothesis.belief.covariance - calibration)
+        if isinstance(prior := hypothesis.belief, WithCalibrationError):
+            prior = prior.without
         rendering, crop = render(body, start, OUTLINE_PIXELS), hypothesis.crops[0]
         points, outward = rendering.outline(OUTLINE_POINTS)
         shown: Array = crop.shows(points - INSET * body.diameter * outward) > 0.5
@@ -51,7 +51,7 @@ class ContourModality:
         }
         if shading := _shading(observation, body, belief.pose, crop):
             belief = solve([belief, shading.with_shared_error(contours.shared)], belief.pose)
-        final = Belief.from_covariance(belief.pose, _widened(belief, prior) + calibration)
+        final = _widened(belief, prior)
         features[MAX_LOG_ODDS] = log_odds_within(final.covariance, WRONG_DIAMETERS * body.diameter)
         updated = hypothesis.with_term("contours", final, features)
         return replace(updated, influence=belief.covariance @ prior.information)
@@ -65,10 +65,12 @@ def _shading(
     return compare_shading(rendering, observation.seen_by(view), crop.mask_in(view) > 0.5)
 
 
-def _widened(fitted: Belief, prior: Belief) -> Array:
+def _widened(fitted: Belief, prior: Belief) -> Belief:
     """Edges and the network read the same pixels, and are misled together, by a shadow or by a
-    neighbour. So part of the network's covariance remains.
+    neighbour. So part of the network's error remains. What is left is so small that the
+    calibration's error matters too.
     """
     centre = fitted.pose.translation
     kept, replaced = (along_the_ray(centre, np.sqrt(x)) for x in (REMAINING, 1 - REMAINING))
-    return np.asarray(kept @ prior.covariance @ kept + replaced @ fitted.covariance @ replaced)
+    covariance = kept @ prior.covariance @ kept + replaced @ fitted.covariance @ replaced
+    return Belief.from_covariance(fitted.pose, covariance + calibration_covariance(centre))

@@ -1,9 +1,10 @@
 """Evidence from the refiner: points of the object's surface, each on the ray that sees it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from afpose_core.arrays import inverted
 from afpose_core.geometry import Pose
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.modalities import crop_features
@@ -15,6 +16,13 @@ from afpose_core.solving.solver import Belief
 
 # For a model that was found too rarely in training to measure its own.
 GENERAL_COVARIANCE = CovarianceModel(scales=(6.0, 5.0, 6.0, 6.0))
+
+
+@dataclass(frozen=True, eq=False)
+class WithCalibrationError(Belief):
+    """Evidence that shares the calibration's error must start from the belief `without` it."""
+
+    without: Belief
 
 
 class CorrespondenceModality:
@@ -42,11 +50,10 @@ class CorrespondenceModality:
         features |= crop_features.of_covariance(belief.covariance, body)
         if self._viewpoints is not None:
             features |= self._viewpoints(crops[0], belief.pose)
-        # Errors that were measured against a model's own labels leave out what those share. And a
-        # mesh makes a pose so precise that the calibration's error matters in any model.
-        if self._is_model_labelled or hypothesis.body.mesh is not None:
-            shared = calibration_covariance(belief.pose.translation)
-            belief = Belief.from_covariance(belief.pose, belief.covariance + shared)
+        if self._is_model_labelled:
+            # Its errors were measured against its labels, so they leave out what those share.
+            covariance = belief.covariance + calibration_covariance(belief.pose.translation)
+            belief = WithCalibrationError(belief.pose, inverted(covariance), without=belief)
         matched = replace(hypothesis, crops=crops, has_rotation=True)
         return matched.with_term("points", belief, features)
 

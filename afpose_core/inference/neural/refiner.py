@@ -27,7 +27,7 @@ MIN_CELLS = 20
 MIN_DISTANCE_DIAMETERS = 0.6
 # Residuals of this share of the diameter give a support of one half.
 HALF_SUPPORT = 0.035
-# A crop with `CLEAR_SUPPORT` is hardly improved by rolling it upright.
+# If a mesh will correct the pose, a crop with `CLEAR_SUPPORT` need not be rolled upright.
 MIN_SUPPORT, CLEAR_SUPPORT = 0.1, 0.91
 MAX_AIMS = 5
 # The further crops of a detection, as a roll in radians and a zoom. The refiner is biased towards
@@ -138,8 +138,8 @@ class BodyRefiner:
             found = matched.belief.pose
             ratio = np.linalg.norm(centre) / np.linalg.norm(found.translation)
             sideways = np.linalg.norm(centre / ratio - found.translation) / self.body.diameter
-            is_final = rotation is not None or matched.support > CLEAR_SUPPORT
-            if is_final and sideways < 0.06 and abs(ratio - 1) < 0.08:
+            is_clear = matched.support > CLEAR_SUPPORT and self.body.mesh is not None
+            if (rotation is not None or is_clear) and sideways < 0.06 and abs(ratio - 1) < 0.08:
                 return matched
             centre, rotation = found.translation, found.rotation
         return None
