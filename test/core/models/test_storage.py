@@ -162,6 +162,7 @@ import sys
 events = []
 sys.addaudithook(lambda name, _: events.append(name))
 import numpy as np
+from afpose_core import PoseEstimator
 from afpose_core.geometry import Camera
 estimator = PoseEstimator.load({str(CAT_MODEL)!r})
 estimator.estimate(np.zeros((480, 640, 3), "u1"), Camera(500, 500, 320, 240))
