@@ -50,10 +50,10 @@ class Body:
 
     def is_same_pose(self, first: Pose, second: Pose, share: float = 1.0) -> bool:
         """Tell whether two centred poses agree up to symmetry, within a share of `SAME_POSE`."""
-        if np.linalg.norm(first.translation - second.translation) > self.diameter / 2:
+        if math.dist(first.translation, second.translation) > self.diameter / 2:
             return False
         equivalent = self.nearest_equivalent(first, second)
-        distance = np.linalg.norm(equivalent.translation - second.translation) / self.diameter
+        distance = math.dist(equivalent.translation, second.translation) / self.diameter
         angle = angle_between(equivalent.rotation, second.rotation)
         return bool(distance < share * SAME_POSE[0] and angle < share * SAME_POSE[1])
 

@@ -29,10 +29,11 @@ class DepthImage:
     def measure(self, points: Array) -> Array:
         """Return the surface that was measured in line with each point (n, 3), or NaN."""
         origin, rotation = self.colour_from_depth.translation, self.colour_from_depth.rotation
-        arms = points - origin
-        own = arms @ rotation
-        scales = _readings(self._float32, self.camera.project(own)) / own[:, 2]
-        return np.asarray(origin + arms * scales[:, None])
+        own = (points - origin) @ rotation
+        measured: Array = _measured(
+            self._float32, self.camera.project(own), own, np.column_stack([rotation, origin])
+        )
+        return measured
 
     @cached_property
     def _float32(self) -> Array:
@@ -65,12 +66,17 @@ class DepthImage:
         return np.where(nearest < np.inf, nearest, 0).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _readings(metres: Array, pixels: Array) -> Array:
-    readings = np.full(len(pixels), np.nan)
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _measured(metres: Array, pixels: Array, points: Array, motion: Array) -> Array:
+    """Slide each point along its ray to the reading at its pixel, and apply a `motion` (3, 4)."""
+    measured = np.full((len(pixels), 3), np.nan)
     for index in range(len(pixels)):
         column, row = pixels[index, 0] + 0.5, pixels[index, 1] + 0.5
         if 0 <= column < metres.shape[1] and 0 <= row < len(metres):
             reading = metres[int(row), int(column)]
-            readings[index] = reading if 0 < reading < np.inf else np.nan
-    return readings
+            if 0 < reading < np.inf:
+                x, y = points[index, 0] / points[index, 2], points[index, 1] / points[index, 2]
+                for axis in range(3):
+                    ray = motion[axis, 0] * x + motion[axis, 1] * y + motion[axis, 2]
+                    measured[index, axis] = ray * reading + motion[axis, 3]
+    return measured

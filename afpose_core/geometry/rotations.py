@@ -38,7 +38,8 @@ def rotation_towards(ray: Array) -> Array:
 
 def angle_between(first: Array, second: Array) -> float:
     """Return the geodesic angle between two rotations."""
-    return float(np.linalg.norm(axis_angle_from_rotation(first.T @ second)))
+    (a, b, c), (d, e, f), (g, h, i) = (first.T @ second).tolist()
+    return math.atan2(math.hypot(h - f, c - g, d - b), a + e + i - 1)
 
 
 def relative_axis_angles(rotations: Array, reference: Array) -> Array:

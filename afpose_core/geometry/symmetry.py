@@ -41,7 +41,8 @@ class Symmetries:
 
     @cached_property
     def _fine_transforms(self) -> tuple[Array, Array]:
-        return self.transforms(1440)
+        rotations, translations = self.transforms(1440)
+        return np.ascontiguousarray(rotations), translations
 
     def roll(self, rotation: Array, up: Array) -> float:
         """Return the clockwise angle of `up` from the image's vertical, least over equivalents."""
@@ -53,5 +54,5 @@ class Symmetries:
         if not self:
             return pose
         rotations, translations = self._fine_transforms
-        best = np.einsum("ij,nji->n", reference.rotation.T @ pose.rotation, rotations).argmax()
+        best = (rotations.reshape(-1, 9) @ (pose.rotation.T @ reference.rotation).ravel()).argmax()
         return pose @ Pose(rotations[best], translations[best])

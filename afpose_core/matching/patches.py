@@ -120,10 +120,10 @@ class PatchTemplates:
         cosines = self.normals[:, 0] * np.sin(slant) - self.normals[:, 2] * np.cos(slant)
         tried = np.flatnonzero(cosines > np.cos(NORMAL_TOLERANCE + spread))
         placing = anchors.points, anchors.frames, anchors.rolls, anchors.levels
-        patches, sums = _aligned_bytes(4, len(CELLS), BLOCK), _aligned_bytes(2, BLOCK)
+        patches = _aligned_bytes(4, len(CELLS), BLOCK)
         _sample(frame.levels, frame.filled, frame.bits, *placing, CELLS, self.diameter, patches)
         own = self.groups, self.cells, self.heights, self.tolerances, self.directions
-        rows, scores = (one[:, : len(anchors)] for one in _compare(patches, tried, *own, sums))
+        rows, scores = (one[:, : len(anchors)] for one in _compare(patches, tried, *own))
         groups, at = np.nonzero(scores > 0)
         rows, scores = rows[groups, at], scores[groups, at] / MAX_SCORE
         poses = anchors.frames[at] @ self.poses[rows]
@@ -202,18 +202,16 @@ def _compare(
     heights: Array,
     tolerances: Array,
     directions: Array,
-    sums: Array,
 ) -> tuple[Array, Array]:
     """Return each group's best row at each anchor, and its score, as (GROUPS, BLOCK).
 
     A surface point earns 4 if the depth is close, 3 if it is within tolerance, 2 if the point is
     hidden, and 0 if the camera sees through it. An outline point earns 2 for an edge of its
     direction in depth or in the image, and 3 for both. Casts keep the loops in bytes, for SIMD.
-    `sums` (2, BLOCK) is room to add them up in.
     """
     u8 = np.uint8
     rows, scores = np.zeros((GROUPS, BLOCK), np.int32), np.zeros((GROUPS, BLOCK), np.int32)
-    surface, outline = sums[0], sums[1]
+    surface, outline = np.zeros(BLOCK, u8), np.zeros(BLOCK, u8)
     for row in tried:
         for anchor in range(BLOCK):
             surface[anchor] = outline[anchor] = 0
@@ -222,12 +220,14 @@ def _compare(
             close = u8(wide >> 1)
             low, span = u8(height - wide), u8(2 * wide)
             close_low, close_span, behind = u8(height - close), u8(2 * close), u8(height + wide)
-            rim, direction = cells[row, 1, point], directions[row, point]
-            plane, bit = np.uint64(1 + (direction >> 3)), u8(1 << (direction & 7))
             for anchor in range(BLOCK):
                 seen = patches[0, cell, anchor]
                 earned = u8(u8(seen - low) <= span) + u8(u8(seen - close_low) <= close_span)
                 surface[anchor] += u8(earned + (u8(2) if seen <= behind else u8(0)))
+        for point in range(POINTS):
+            rim, direction = cells[row, 1, point], directions[row, point]
+            plane, bit = np.uint64(1 + (direction >> 3)), u8(1 << (direction & 7))
+            for anchor in range(BLOCK):
                 in_depth = u8(patches[plane, rim, anchor] & bit) != 0
                 in_image = u8(patches[3, rim, anchor] & bit) != 0
                 outline[anchor] += u8(u8(in_depth) + u8(in_image) + u8(in_depth | in_image))

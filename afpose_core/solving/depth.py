@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 
 from afpose_core.arrays import Array
@@ -67,9 +68,17 @@ class DepthPoints:
     def at(self, pose: Pose, step: int) -> Quadratic:
         arms, normals = self.points @ pose.rotation.T, self.normals @ pose.rotation.T
         placed = arms + pose.translation
-        offsets: Array = placed - self.depth.measure(placed)
-        near = np.einsum("pk,pk->p", offsets, offsets) < (GATE * self.noise) ** 2
-        residuals = np.where(near, np.einsum("pk,pk->p", offsets, normals), 0)
-        return Quadratic.from_planes(
-            arms, normals, residuals, near / (self.noise**2 + residuals**2)
-        )
+        offsets = placed - self.depth.measure(placed)
+        return Quadratic.from_planes(arms, normals, *_weighted(offsets, normals, self.noise))
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _weighted(offsets: Array, normals: Array, noise: float) -> tuple[Array, Array]:
+    """Return each offset's part along its normal, and its weight under Cauchy's loss."""
+    residuals, weights = np.zeros((2, len(offsets)))
+    for index in range(len(offsets)):
+        x, y, z = offsets[index, 0], offsets[index, 1], offsets[index, 2]
+        if x * x + y * y + z * z < (GATE * noise) ** 2:
+            residuals[index] = x * normals[index, 0] + y * normals[index, 1] + z * normals[index, 2]
+            weights[index] = 1 / (noise**2 + residuals[index] ** 2)
+    return residuals, weights

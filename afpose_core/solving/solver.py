@@ -65,13 +65,16 @@ class Evidence(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """Several kinds of evidence that share one error, and so are fused as one."""
+    """The sum of several kinds of evidence. Kinds that share one error are fused as one."""
 
     parts: Sequence[Evidence]
 
     def at(self, pose: Pose, step: int) -> Quadratic:
-        terms = [one.at(pose, step) for one in self.parts]
-        return Quadratic(*(np.add.reduce(same) for same in zip(*terms, strict=True)))
+        gradient, information = self.parts[0].at(pose, step)
+        for one in self.parts[1:]:
+            term = one.at(pose, step)
+            gradient, information = gradient + term.gradient, information + term.information
+        return Quadratic(gradient, information)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +99,10 @@ class Belief:
 
 def solve(evidence: Sequence[Evidence], start: Pose, *, min_steps: int = 1) -> Belief:
     """Return the pose that the evidence makes most likely, near `start`."""
-    pose = start
+    pose, joint = start, Joint(evidence)
     for step in range(MAX_STEPS):
-        parts = [one.at(pose, step) for one in evidence]
-        gradient = sum(part.gradient for part in parts)
-        information = sum((part.information for part in parts), FLOOR)
+        gradient, information = joint.at(pose, step)
+        information = information + FLOOR
         update = -inverted(information) @ gradient
         pose = pose.retract(update)
         if step + 1 >= min_steps and not update @ information @ update > CONVERGED_STEP**2:

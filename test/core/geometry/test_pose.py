@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import (
+    angle_between,
     nearest_rotation,
     relative_axis_angles,
     rotation_from_columns,
@@ -68,3 +69,10 @@ def test_many_axis_angles_at_once_are_those_of_each_pose(several):
     )
     short = np.linalg.norm(changes, axis=1) < 3
     assert np.allclose(axis_angles[short], changes[short], atol=1e-7)
+
+
+@pytest.mark.parametrize("degrees", [0, 1e-7, 90, 179.999, 180])
+def test_the_angle_between_two_rotations_is_exact_up_to_a_half_turn(degrees):
+    first = pose_of((10, 20, 30)).rotation
+    turn = Rotation.from_rotvec(np.array([2, -3, 6]) / 7 * degrees, degrees=True).as_matrix()
+    assert np.degrees(angle_between(first, first @ turn)) == pytest.approx(degrees, abs=1e-9)
