@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -21,14 +22,15 @@ from afpose_core.geometry.rotations import angle_between
 from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.hypothesis import Hypothesis
+from afpose_core.inference.proposers.templates import TemplateProposer
 from afpose_core.inference.rivals import is_same, shortfalls
-from afpose_core.inference.score import conditions, contest_conditions
+from afpose_core.inference.score import Scorer, conditions, contest_conditions
 from afpose_core.inference.select import Placement, is_excluded
 from afpose_core.inference.shape import compared
 from afpose_core.inference.sizes import other_sizes
 from afpose_core.matching import FramePyramid, TemplateSearch
 from afpose_core.models.conversions import import_meshes
-from afpose_core.models.error_model import WRONG_ANGLE
+from afpose_core.models.error_model import WRONG_ANGLE, LogisticWeights
 from afpose_core.observation import Observation
 from afpose_core.steps import finished
 
@@ -147,6 +149,19 @@ class Source:
                 if cv2.erode(differ, np.ones((2, 2))).sum() < LOOK_ALIKE * (first > 0).sum():
                     return True
         return False
+
+
+def scored_with(estimator: PoseEstimator, weights: list[LogisticWeights]) -> PoseEstimator:
+    other, scorers = copy(estimator), dict.fromkeys(estimator.bodies, Scorer(weights))
+    other.pipeline = replace(estimator.pipeline, scorers=scorers)
+    return other
+
+
+def seeking(estimator: PoseEstimator, name: str) -> PoseEstimator:
+    """Return the estimator as if its model had only one of its meshes."""
+    alone, proposer = copy(estimator), TemplateProposer({name: estimator.body(name)}, threads=0)
+    alone.pipeline = replace(estimator.pipeline, proposers=[proposer])
+    return alone
 
 
 @dataclass

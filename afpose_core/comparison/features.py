@@ -3,22 +3,25 @@
 The constants inside a logarithm set the scale from which a feature grows more slowly.
 """
 
+from collections.abc import Mapping
+
+import cv2
 import numpy as np
 
-from afpose_core.arrays import Array, inverted
+from afpose_core.arrays import Array, Mask, inverted
 from afpose_core.comparison.agreement import Agreement, DepthAgreement
 from afpose_core.comparison.edges import median_offset
-from afpose_core.comparison.pixels import CONFIRMED, NEAR, SEEN_THROUGH, SMOOTHED
-from afpose_core.comparison.projection import OUTLINE, STEP, Edges
+from afpose_core.comparison.pixels import CONFIRMED, HIDDEN, NEAR, SEEN_THROUGH, SMOOTHED
+from afpose_core.comparison.projection import OUTLINE, SIDES, STEP, Edges
 from afpose_core.comparison.support import resting, sunken
 
-# The outline is judged side by side, in this many overlapping ranges of direction.
-SIDES = 16
 # In diameters: a reading this far past the tolerance is clearly of another surface.
 CLEARLY_APART = 0.04
 # Real cameras get this share of an object's readings wrong.
 STRAY_SHARE = 0.01
 _AXES = np.array([part(np.arange(SIDES // 2) * 2 * np.pi / SIDES) for part in (np.cos, np.sin)])
+# Adds each side to the next, so that their ranges overlap.
+_NEIGHBOURS = np.eye(SIDES, SIDES + 1) + np.roll(np.eye(SIDES, SIDES + 1), 1, axis=0)
 
 
 def surface_features(agreement: DepthAgreement) -> dict[str, float]:
@@ -27,15 +30,15 @@ def surface_features(agreement: DepthAgreement) -> dict[str, float]:
     counts, tolerance = pixels.counts, agreement.tolerance
     total, on = counts.sum() + 1, counts[CONFIRMED] + 1
     unhidden = on + counts[SMOOTHED] + counts[NEAR] + counts[SEEN_THROUGH]
-    through = pixels.residuals[pixels.states == SEEN_THROUGH]
     apart = tolerance + CLEARLY_APART * diameter
+    far = (pixels.states == SEEN_THROUGH) & (pixels.residuals > apart)
     residual = float(np.abs(pixels.residuals[confirmed]).sum() / on)
     relief = _relief(agreement.readings(300), diameter)
     features = {
         "not_in_view": -np.log(unhidden / total),
         "near_misses": counts[NEAR] / unhidden,
-        "seen_through": _beyond_strays(len(through) / unhidden),
-        "seen_far_through": _beyond_strays((through > apart).sum() / unhidden),
+        "seen_through": _beyond_strays(counts[SEEN_THROUGH] / unhidden),
+        "seen_far_through": _beyond_strays(_at_the_outline(pixels.states, far) / unhidden),
         "hidden_with_no_step": _beyond_strays(pixels.flush / total),
         "residual_to_noise": np.log1p(residual / agreement.noise),
         "residual_to_size": np.log1p(residual / diameter / 0.004),
@@ -55,7 +58,7 @@ def outline_features(agreement: DepthAgreement, hull: Array) -> dict[str, float]
         "outline_off_depth_edges": 1 - on_steps[outline].sum() / count,
         "no_drop_on_one_side": _worst_side(beside.edges, 1 - np.maximum(on_steps, beside.drops)),
         "leak_on_one_side": _worst_side(beside.edges, leaks),
-        "smooth_across_one_side": _smooth_side(agreement),
+        "smooth_across_one_side": _worst_side(beside.edges, beside.is_smooth * (1 - on_steps)),
         "plain_outline": np.log1p(16 * np.pi * agreement.pixels.counts.sum() / count**2),
         "sunken": np.log1p((sunken(agreement, hull) / 0.06) ** 2),
         "not_resting": 1 - resting(agreement, hull),
@@ -64,12 +67,15 @@ def outline_features(agreement: DepthAgreement, hull: Array) -> dict[str, float]
     return {name: float(value) for name, value in features.items()}
 
 
-def image_features(agreement: Agreement, *, is_moving: bool) -> dict[str, float]:
+def image_features(
+    agreement: Agreement, in_depth: Mapping[str, float], *, is_moving: bool
+) -> dict[str, float]:
     """Tell whether the image has edges where the mesh has, and of the same direction.
 
-    While the camera `is_moving`, the image may lie far from the depth.
+    `in_depth` has the `outline_features`. While the camera `is_moving`, the image may lie far from
+    the depth.
     """
-    depth, edges = agreement.depth, agreement.edges
+    depth, edges = agreement.depth, agreement.depth.beside.edges
     outline, steps = edges.kinds == OUTLINE, edges.kinds == STEP
     off_steps = 1 - np.maximum(depth.on_depth_edges, depth.beside.drops)
     unmarked = 1 - agreement.on_image_edges
@@ -87,7 +93,7 @@ def image_features(agreement: Agreement, *, is_moving: bool) -> dict[str, float]
     features = {
         "off_all_edges_on_one_side": _worst_side(edges, missing * off_steps),
         "off_image_edges_on_one_side": missing_side,
-        "smooth_and_off_image_edges": _smooth_side(depth) * missing_side,
+        "smooth_and_off_image_edges": in_depth["smooth_across_one_side"] * missing_side,
         "unmarked_leak_on_one_side": _worst_side(edges, depth.beside.continues * unmarked),
         "steps_unconfirmed": (unmarked * off_steps) @ steps / (steps.sum() + outline.sum() / 5 + 1),
         "outline_of_other_size": other_size,
@@ -95,6 +101,13 @@ def image_features(agreement: Agreement, *, is_moving: bool) -> dict[str, float]
         "free_to_slide_in_image": _freedom(depth, 1 - missing),
     }
     return {name: float(value) for name, value in features.items()}
+
+
+def _at_the_outline(states: Array, chosen: Mask) -> int:
+    """Count some pixels, apart from those that the surface encloses: a scan closes openings."""
+    is_open = (states != CONFIRMED) & (states != SMOOTHED) & (states != HIDDEN)
+    regions = cv2.connectedComponents(is_open.view(np.uint8), connectivity=4)[1]
+    return int(np.count_nonzero(regions[chosen] == regions[0, 0]))
 
 
 def _beyond_strays(share: float) -> float:
@@ -107,18 +120,8 @@ def _worst_side(edges: Edges, values: Array) -> float:
 
     A bolt that is too short differs only at its tip, which is a small share of its outline.
     """
-    outline = edges.kinds == OUTLINE
-    x, y = edges.outward[outline].T
-    sides = np.floor(np.arctan2(y, x) * (SIDES / 2 / np.pi)).astype(int) % SIDES
-    sums, counts = (np.bincount(sides, one, SIDES) for one in (values[outline], None))
-    sums, counts = (one + one[np.arange(-1, SIDES - 1)] for one in (sums, counts))
-    return float((sums / (counts + 4 + 0.01 * len(sides))).max())
-
-
-def _smooth_side(agreement: DepthAgreement) -> float:
-    """Return how far one side of the outline crosses a smooth surface, as on a larger object."""
-    beside = agreement.beside
-    return _worst_side(beside.edges, beside.is_smooth * (1 - agreement.on_depth_edges))
+    sums, counts = (_NEIGHBOURS @ np.bincount(edges.sides, x, SIDES + 1) for x in (values, None))
+    return float((sums / (counts + (4 + 0.005 * counts.sum()))).max())
 
 
 def _freedom(agreement: DepthAgreement, confirmed: Array) -> float:

@@ -29,6 +29,8 @@ NOISE_LAG = 0.013
 MIN_NOISE = 0.0003
 # A focus reaches this many radians further than asked, and needs this many pixels each way.
 FOCUS_MARGIN, MIN_FOCUS = 0.035, 16
+# More focuses than this cost more than the whole frame's edges.
+MAX_FOCUSES = 4
 
 _FRAMES: WeakKeyDictionary[Observation, DenseFrame] = WeakKeyDictionary()
 
@@ -81,6 +83,7 @@ class DenseFrame:
         self.finest = Level(camera, image, depth.astype(np.float32, copy=False))
         self._levels = {1: self.finest}
         self._whole: DenseFrame | None = None
+        self._focuses = 0
 
     @classmethod
     def from_observation(cls, observation: Observation) -> DenseFrame:
@@ -94,6 +97,9 @@ class DenseFrame:
 
     def focused(self, centre: Array, radius: float) -> DenseFrame:
         """Return the frame with edges only around a point, which are much quicker to find."""
+        self._focuses += 1
+        if self._focuses > MAX_FOCUSES:
+            return self
         _ = self.planes, self.has_colour
         frame, reach = copy(self), radius / max(centre[2] - radius / 2, 1e-3) + FOCUS_MARGIN
         focus = centre[:2] / centre[2] + reach * np.array([[-1], [1]])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from afpose_core.arrays import Array
+from afpose_core.arrays import Array, Mask
 from afpose_core.geometry import Camera
 
 SAMPLES, TRIALS, MAX_PLANES = 1600, 80, 5
@@ -14,17 +14,21 @@ SAMPLES, TRIALS, MAX_PLANES = 1600, 80, 5
 MIN_SHARE, INLIER_NOISES = 0.04, 2.5
 # Cameras also bend planes, by this share of the distance.
 WARP = 0.0015
+# A plane bounds the scene if under this share of the readings lie clearly behind it.
+BEHIND_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Planes:
     """Each of `coefficients` (n, 3), times a ray (x, y, 1), gives a plane's inverse depth.
 
-    `lengths` (n) tell how far each plane's readings reach, in metres.
+    `lengths` (n) tell how far each plane's readings reach, in metres. `are_bounds` (n) marks those
+    that nothing is seen behind, such as the table under a bin.
     """
 
     coefficients: Array
     lengths: Array
+    are_bounds: Mask
 
     @classmethod
     def from_depth(cls, depth: Array, camera: Camera, noise_at_one_metre: float) -> Planes:
@@ -32,7 +36,7 @@ class Planes:
         grid, rng = depth[::step, ::step], np.random.default_rng(0)
         rows, columns = np.nonzero(grid > 0)
         if len(rows) < 100:
-            return cls(np.empty((0, 3)), np.empty(0))
+            return cls(np.empty((0, 3)), np.empty(0), np.empty(0, bool))
         x, y = (columns * step - camera.cx) / camera.fx, (rows * step - camera.cy) / camera.fy
         rays, inverse = np.column_stack([x, y, np.ones(len(x))]), 1 / grid[rows, columns]
         tolerance = INLIER_NOISES * noise_at_one_metre + WARP * inverse
@@ -57,7 +61,9 @@ class Planes:
                 planes.append(plane)
                 lengths.append(np.sqrt(12 * (rays[on] / inverse[on, None]).var(axis=0).sum()))
             free &= ~on
-        return cls(np.reshape(planes, (-1, 3)), np.array(lengths))
+        coefficients = np.reshape(planes, (-1, 3))
+        behind = (coefficients @ rays.T - inverse > 3 * tolerance).mean(axis=1)
+        return cls(coefficients, np.array(lengths), behind < BEHIND_SHARE)
 
     def longer_than(self, length: float) -> Array:
         return np.asarray(self.coefficients[self.lengths > length])

@@ -40,13 +40,14 @@ class PrintMatches(NamedTuple):
 
     A plain print matches a plain image in `likeness`, and tells nothing in `detail`. `hue`
     compares the mean colours, of which grey tells nothing. `richness` is the share of the print
-    in view that has detail.
+    in view that has detail, and `contrast` the variance of its colours.
     """
 
     likeness: Array
     detail: Array
     hue: Array
     richness: Array
+    contrast: Array
 
     @property
     def overall(self) -> Array:
@@ -148,6 +149,7 @@ class PrintComparison:
             detail * counts / (counts + FEW_POINTS),
             2 * (printed * seen).sum(axis=1) / ((printed**2 + seen**2).sum(axis=1) + GREY),
             detailed / counts,
+            print_variance[0],
         )
 
 

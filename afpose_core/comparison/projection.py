@@ -8,7 +8,7 @@ from functools import cached_property
 import numba
 import numpy as np
 
-from afpose_core.arrays import Array
+from afpose_core.arrays import Array, Mask
 from afpose_core.comparison.frame import Level
 from afpose_core.geometry import Camera, Mesh, Pose
 from afpose_core.render.rasteriser import rasterise
@@ -18,6 +18,8 @@ MARGIN = 4
 # The kinds of edge: where the mesh ends, where it hides itself, and where its surface bends.
 OUTLINE, STEP, CREASE = 1, 2, 3
 CREASE_COSINE = 0.7
+# The outline is judged side by side, in this many ranges of direction.
+SIDES = 16
 # Nothing is drawn farther than this outside the frame, in shares of the frame's larger side.
 MAX_OVERHANG = 0.5
 
@@ -89,15 +91,22 @@ class Edges:
     inner: Array
     kinds: Array
 
-    def __getitem__(self, which: Array | slice) -> Edges:
+    def __getitem__(self, which: Mask) -> Edges:
         parts = self.points, self.outward, self.inner, self.kinds
-        return Edges(*(np.ascontiguousarray(one[which]) for one in parts))
+        return Edges(*(one.compress(which, axis=0) for one in parts))
 
     def __len__(self) -> int:
         return len(self.kinds)
 
+    @cached_property
+    def sides(self) -> Array:
+        """Which of `SIDES` ranges of direction each faces. Those inside the outline get `SIDES`."""
+        angles = np.arctan2(self.outward[:, 1], self.outward[:, 0])
+        sides = np.floor(angles * (SIDES / 2 / np.pi)).astype(int) % SIDES
+        return np.where(self.kinds == OUTLINE, sides, SIDES)
+
     def thinned(self, count: int) -> Edges:
-        return self[np.linspace(0, len(self) - 1, min(count, len(self))).astype(int)]
+        return self[np.arange(len(self)) * count % max(len(self), 1) < count]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]

@@ -1,4 +1,4 @@
-"""How a mesh at a pose meets the large planes beside it: a table, or a bin's floor and walls."""
+"""How a mesh at a pose meets the planes beside it: a table, a box's top, or a bin's walls."""
 
 import numpy as np
 
@@ -22,15 +22,16 @@ _TILTED *= np.sin(TILT)
 
 
 def sunken(agreement: DepthAgreement, hull: Array) -> float:
-    """Return how many diameters deep the mesh reaches into a plane that shows behind it."""
+    """Return how many diameters deep the mesh reaches into a plane behind it."""
     beside, tolerance, deepest = agreement.beside, agreement.tolerance, 0.0
     outline = beside.edges.kinds == OUTLINE
     readings, drops = beside.readings[outline], beside.drops[outline]
-    for plane in agreement.scenery:
+    planes = agreement.frame.planes
+    for plane, is_bound in zip(planes.coefficients, planes.are_bounds, strict=True):
         heights = _heights(readings, plane)
         behind = (np.abs(heights) < tolerance) & (drops > 0.2)
         is_solid = (heights < -2 * tolerance).sum() < PAST_SHARE * len(readings)
-        if is_solid and behind.sum() > BEHIND_SHARE * len(readings):
+        if is_solid and (is_bound or behind.sum() > BEHIND_SHARE * len(readings)):
             lowest = _heights(agreement.projection.pose.apply(hull), plane).min()
             deepest = max(deepest, -lowest - tolerance)
     return float(deepest / agreement.diameter)
@@ -43,7 +44,7 @@ def resting(agreement: DepthAgreement, hull: Array) -> float:
     """
     beside, pose, diameter = agreement.beside, agreement.projection.pose, agreement.diameter
     readings, best = beside.readings[beside.edges.kinds == OUTLINE], 0.0
-    for plane in agreement.scenery:
+    for plane in agreement.frame.planes.coefficients:
         is_on = np.abs(_heights(readings, plane)) < 2 * agreement.tolerance
         if is_on.sum() > BESIDE_SHARE * len(readings):
             down = plane @ pose.rotation / np.linalg.norm(plane)

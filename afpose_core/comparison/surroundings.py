@@ -39,7 +39,7 @@ class DepthBeside:
         shown, *found = _beside(
             edges.points, edges.outward, edges.inner, *frame, tolerance, diameter
         )
-        return cls(edges[shown], *(one[shown] for one in found))
+        return cls(edges[shown], *(one.compress(shown, axis=0) for one in found))
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]

@@ -47,6 +47,10 @@ class Hypothesis:
     """Its comparison with the frame, pixel by pixel, if depth is its main support."""
     runner_up: Hypothesis | None = None
     """Another pose or part that may explain the same pixels."""
+    margin: float | None = None
+    """The log odds that it is right and not any of its rivals, once it has met them."""
+    prior: float = 0.0
+    """The log odds that it gains from the other parts that are found in the frame."""
     depth_fault: str = ""
     influence: Array | None = None
 

@@ -80,6 +80,7 @@ class Pipeline:
                 if group:
                     lead = self.examine(observation, group[0], selection.min_score)
                     yield from self._judge(observation, lead, group[1:], selection)
+        yield from self._reconsider(selection)
         yield from self._check_sizes(observation, selection)
 
     @property
@@ -120,18 +121,36 @@ class Pipeline:
     ) -> Steps[None]:
         """Score a fitted hypothesis, let its rivals compete with it, and select."""
         lead = self._scored(lead)
-        if (
-            not lead.agreement
-            or lead.score < min(CONTEST_FROM, selection.min_score)
-            or selection.excludes(lead)
-        ):
+        is_likely = lead.agreement and lead.score >= min(CONTEST_FROM, selection.min_score)
+        # A search proposes only open places, but a lost track often slides onto its neighbour.
+        if is_likely and not (lead.is_expected and selection.excludes(lead)):
+            self._select((yield from self._contest(observation).winner(lead, rivals)), selection)
+        else:
             selection.add(lead)
-            return
-        best = yield from self._contest(observation).winner(lead, rivals)
-        if best.runner_up and best.score < selection.min_score <= self._scored(best).score:
+
+    def _select(self, winner: Hypothesis, selection: Selection) -> None:
+        """Add the winner of a contest, or withhold it if only its rivals stand in its way."""
+        best = self._in_context(winner, selection)
+        unrivalled = self._scored(replace(best, margin=None))
+        if best.runner_up and best.score < selection.min_score <= unrivalled.score:
             selection.withhold(best, self.similar[best.body.name].reason(best, best.runner_up))
         else:
             selection.add(best)
+
+    def _reconsider(self, selection: Selection) -> Steps[None]:
+        """Score the contests' winners again, now that more of the frame's parts are known."""
+        winners = [one for one in selection.rejected if one.margin is not None]
+        for one in sorted(winners, key=lambda x: -self.scorers[x.body.name].frame_log_odds(x)):
+            yield
+            selection.rejected.remove(one)
+            self._select(one.rejected(""), selection)
+        selection.accepted = [
+            one if one.margin is None else self._in_context(one, selection)
+            for one in selection.accepted
+        ]
+
+    def _in_context(self, hypothesis: Hypothesis, selection: Selection) -> Hypothesis:
+        return self.scorers[hypothesis.body.name].among(hypothesis, selection.others(hypothesis))
 
     def _check_sizes(self, observation: Observation, selection: Selection) -> Steps[None]:
         found = [one for one in selection.accepted if one.agreement and not one.is_expected]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit, logsumexp
 
 from afpose_core.comparison.agreement import Agreement
 from afpose_core.comparison.differences import differences
@@ -54,12 +53,10 @@ class Contest:
             best = yield from self._challenged(best, overturned(best), entrants, hastily=False)
         rivals = [one for one in (*entrants, best.runner_up) if one is not None and one is not best]
         margins = np.array([self._margin(best, one) for one in rivals])
-        log_odds = self.scorers[best.body.name].log_odds(best)
-        score = float(expit(-logsumexp([-log_odds, *-margins])))
-        is_ambiguous = margins.min(initial=np.inf) < log_odds
-        return replace(
-            best, score=score, runner_up=rivals[margins.argmin()] if is_ambiguous else None
-        )
+        scorer, margin = self.scorers[best.body.name], -float(np.logaddexp.reduce(-margins))
+        is_ambiguous = margins.min(initial=np.inf) < scorer.log_odds(best)
+        runner_up = rivals[margins.argmin()] if is_ambiguous else None
+        return scorer.scored(replace(best, margin=margin, runner_up=runner_up))
 
     def margin_over(self, fitted: Hypothesis, proposal: Hypothesis, hastily: bool) -> float:
         """Return the log odds of a fitted hypothesis against one proposal of its place.

@@ -1,24 +1,33 @@
 """From a hypothesis's features to the probability that its pose is not wrong."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from scipy.special import expit
 
+from afpose_core.comparison.pixels import HIDDEN
+from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import DETECTOR, Hypothesis
 from afpose_core.models.error_model import LogisticWeights, general_weights
 
 # The weights were fitted to a search's proposals, of which few are right. A pose that is where an
 # instance was last seen is likelier by these log odds: than such a proposal, and than its own flip.
 EXPECTED_LOG_ODDS, EXPECTED_MARGIN = 5.2, 4.0
-# In a contest, each of two scores counts only this far, in log odds.
-MAX_LOG_ODDS = 8.0
+# In a contest, a difference between two scores counts ever less beyond these log odds.
+CLEAR_DIFFERENCE = 3.0
+# What the weights of the prior need.
+CONTEXT = frozenset({"context"})
+# This many other instances of a part give half of what a whole heap adds to the prior.
+HALF_HEAP = 4
+# What a pose gains from its prior falls to nothing when this share of it is covered.
+MAX_COVERED = 0.25
 
 
 def score_shortfall(own: float, other: float) -> float:
     """Return how far one pose's log odds fall short of another's."""
-    own, other = (min(max(one, -MAX_LOG_ODDS), MAX_LOG_ODDS) for one in (own, other))
-    return other - own
+    return math.asinh((other - own) / CLEAR_DIFFERENCE)
 
 
 def conditions(hypothesis: Hypothesis) -> frozenset[str]:
@@ -42,6 +51,17 @@ def contest_conditions(hypothesis: Hypothesis) -> frozenset[str]:
     return conditions(hypothesis) & {"sharp_depth"} | {"rival"}
 
 
+def context_features(body: Body, others: Sequence[Body]) -> dict[str, float]:
+    """Describe the other parts that are found in a frame.
+
+    A fair match is probably right in a heap of that part, and probably chance among unknown things.
+    """
+    return {
+        "few_of_its_kind": HALF_HEAP / (HALF_HEAP + others.count(body)),
+        "few_known_parts": 1 / (1 + len(others)),
+    }
+
+
 class Scorer:
     """Scores with the most specific weights that apply. A body's `own` replace general ones."""
 
@@ -57,7 +77,19 @@ class Scorer:
         return self.weights_for(conditions(hypothesis)).log_odds(hypothesis.features)
 
     def log_odds(self, hypothesis: Hypothesis) -> float:
-        return self.frame_log_odds(hypothesis) + EXPECTED_LOG_ODDS * hypothesis.is_expected
+        """Return the log odds of a pose if it had no rivals."""
+        prior = EXPECTED_LOG_ODDS if hypothesis.is_expected else hypothesis.prior
+        return self.frame_log_odds(hypothesis) + prior
+
+    def among(self, hypothesis: Hypothesis, others: Sequence[Body]) -> Hypothesis:
+        """Score a pose that depth proposed, given the other parts that are found."""
+        prior = self.weights_for(CONTEXT).log_odds(context_features(hypothesis.body, others))
+        assert hypothesis.agreement is not None
+        pixels = hypothesis.agreement.depth.pixels
+        # A robot does not pick a part that others lie on, so no risk is taken to publish one.
+        covered = (pixels.counts[HIDDEN] - pixels.flush) / pixels.counts.sum()
+        prior = min(prior, prior * max(1 - covered / MAX_COVERED, 0))
+        return self.scored(replace(hypothesis, prior=float(prior)))
 
     def margin(
         self, first: Hypothesis, second: Hypothesis, shortfalls: Mapping[str, float]
@@ -73,4 +105,7 @@ class Scorer:
             return replace(hypothesis, score=0.0)
         if DETECTOR in hypothesis.evidence:
             return hypothesis
-        return replace(hypothesis, score=float(expit(self.log_odds(hypothesis))))
+        log_odds = self.log_odds(hypothesis)
+        if hypothesis.margin is not None:
+            log_odds = -np.logaddexp(-log_odds, -hypothesis.margin)
+        return replace(hypothesis, score=float(expit(log_odds)))

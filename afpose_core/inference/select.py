@@ -107,6 +107,11 @@ class Selection:
     def excludes(self, hypothesis: Hypothesis) -> bool:
         return is_excluded(hypothesis, self.placed)
 
+    def others(self, hypothesis: Hypothesis) -> list[Body]:
+        """Return the body of each placed instance, apart from this one."""
+        own = Placement.from_hypothesis(hypothesis).pose
+        return [one.body for one in self.placed if one.pose is not own]
+
     def add(self, hypothesis: Hypothesis) -> None:
         """Accept or reject a scored hypothesis."""
         if hypothesis.reason:

@@ -104,6 +104,7 @@ _FEATURES = {
         "check the camera's calibration",
     ),
     "print_contradicted": (0.4, Cause.MISMATCH, "the image lacks the mesh's print", _SAME_PART),
+    "bold_print_missing": (0.6, Cause.MISMATCH, "the image lacks the mesh's print", _SAME_PART),
 }
 
 

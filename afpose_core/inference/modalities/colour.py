@@ -16,12 +16,19 @@ from afpose_core.observation import Observation
 CONTINUOUS_STEPS = 72
 # Poses that are turned less than this from each other are not rivals.
 MIN_RIVAL_ANGLE = np.radians(24)
-# The detail of another print correlates up to the first with an image, and the right one's about
-# as well as the second.
-CHANCE_CORRELATION, CLEAR_CORRELATION = 0.15, 0.45
+# The detail of another print correlates up to the first with an image. The right one's seldom does
+# less than the second, and often as well as the third.
+CHANCE_CORRELATION, WEAK_CORRELATION, CLEAR_CORRELATION = 0.15, 0.3, 0.45
 # The share of a surface that has detail: at most for faces of plain colours, and for a label.
 RICH_PRINT = 0.15, 0.4
-NO_PRINT = {"print_unconfirmed": 1.0, "print_contradicted": 0.0, "hue_unconfirmed": 1.0}
+# The contrast of a print: at most for a plain scan's specks and highlights, and for a label.
+BOLD_PRINT = 0.06, 0.11
+NO_PRINT = {
+    "print_unconfirmed": 1.0,
+    "print_contradicted": 0.0,
+    "bold_print_missing": 0.0,
+    "hue_unconfirmed": 1.0,
+}
 
 
 class ColourModality:
@@ -68,17 +75,15 @@ class ColourModality:
         features, motion = NO_PRINT, self._motions[index]
         if comparison:
             match = comparison.closely(motion)
-            _, detail, hue, richness = map(float, match)
-            contradicted = np.interp(richness, RICH_PRINT, (0, 1)) * np.interp(
-                detail, (0, 2 * CHANCE_CORRELATION), (1, 0)
-            )
+            _, detail, hue, richness, contrast = map(float, match)
+            is_rich, is_bold = _ramp(richness, *RICH_PRINT), _ramp(contrast, *BOLD_PRINT)
+            by_chance = _ramp(detail, WEAK_CORRELATION, CHANCE_CORRELATION)
             # A plain scan has specks and highlights baked in, which are not the part's own.
             other_hue = 1 - max(hue, 0) ** 4
             features = {
-                "print_unconfirmed": float(
-                    np.interp(detail, (CHANCE_CORRELATION, CLEAR_CORRELATION), (1, 0))
-                ),
-                "print_contradicted": float(contradicted) * other_hue,
+                "print_unconfirmed": _ramp(detail, CLEAR_CORRELATION, CHANCE_CORRELATION),
+                "print_contradicted": is_rich * other_hue * _ramp(detail, WEAK_CORRELATION, 0),
+                "bold_print_missing": is_rich * is_bold * by_chance,
                 "hue_unconfirmed": other_hue,
                 "print_differs": -float(match.overall),
             }
@@ -106,3 +111,8 @@ class ColourModality:
             }
             second = replace(second, agreement=again.agreement, features=again.features | own)
         return replace(again, features=turned.features | again.features, runner_up=second)
+
+
+def _ramp(value: float, zero: float, one: float) -> float:
+    """Go evenly from 0 to 1 as a value goes from `zero` to `one`."""
+    return min(max((value - zero) / (one - zero), 0.0), 1.0)

@@ -8,7 +8,7 @@ from afpose_core.comparison.agreement import Agreement, DepthAgreement
 from afpose_core.comparison.edges import best_offset, contours
 from afpose_core.comparison.features import image_features, outline_features, surface_features
 from afpose_core.comparison.frame import DenseFrame
-from afpose_core.comparison.pixels import CONFIRMED
+from afpose_core.comparison.pixels import CONFIRMED, NEAR, SEEN_THROUGH
 from afpose_core.comparison.projection import CREASE
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
@@ -23,6 +23,8 @@ SURFACE_POINTS, EDGE_POINTS, MIN_POINTS = 350, 140, 15
 # A track's last pose is brought to the depth at a resolution at which the diameter spans this many
 # pixels, allowing for noise of this many diameters.
 ROUGH_SPAN, ROUGH_NOISE = 50, 0.03
+# That is not needed if under this share of the pixels are seen through. A near miss counts less.
+MAX_OFF, NEAR_WEIGHT = 0.02, 0.1
 # How far depth may lie beside the image, in radians: at rest, and while the camera moves.
 MAX_OFFSET, MAX_MOVING_OFFSET = 0.008, 0.025
 # The mesh is drawn and fitted again if a fit moves it by this many diameters.
@@ -44,7 +46,8 @@ class SurfaceModality:
         if pose.translation[2] < body.diameter / 2:
             return hypothesis.rejected(NO_FIT)
         if hypothesis.is_expected:
-            pose = _roughly_fitted(depth, frame, body, prior)
+            if not _is_in_place(compared(frame, body, pose)):
+                pose = _roughly_fitted(depth, frame, body, prior)
             frame = frame.focused(pose.translation, FOCUS_RADIUS * body.diameter)
         fitted = compared(frame, body, pose)
         for _ in range(MAX_ROUNDS):
@@ -71,8 +74,14 @@ class SurfaceModality:
         if self._contours:
             hypothesis = hypothesis.with_term("contours", belief, {})
         agreement = Agreement(fitted, in_image)
-        features = hypothesis.features | image_features(agreement, is_moving=hypothesis.is_expected)
-        return replace(hypothesis, features=features, agreement=agreement)
+        features = image_features(agreement, features, is_moving=hypothesis.is_expected)
+        return replace(hypothesis, features=hypothesis.features | features, agreement=agreement)
+
+
+def _is_in_place(agreement: DepthAgreement) -> bool:
+    """A rough fit would only pull such a pose towards its neighbours in a heap."""
+    counts = agreement.pixels.counts
+    return bool(counts[SEEN_THROUGH] + NEAR_WEIGHT * counts[NEAR] < MAX_OFF * counts[CONFIRMED])
 
 
 def _roughly_fitted(depth: DepthImage, frame: DenseFrame, body: Body, prior: Belief) -> Pose:

@@ -19,6 +19,8 @@ CONTACT = 0.03
 MAX_EXPLAINED = 0.45
 # It is tried while its score exceeds this. Each failure at the same place raises that by a share.
 MIN_SCORE, RISE = 0.02, 0.5
+# A mesh that is not found at all has its best pose tried last, if that scores more than this.
+MIN_LAST_SCORE = 0.005
 # A rival shares this much of the lead's pixels, and has this share of its score.
 MIN_OVERLAP, MIN_RIVAL_SCORE = 0.5, 0.1
 MAX_RIVALS, MAX_RIVALS_OF_A_MESH = 10, 4
@@ -35,6 +37,7 @@ class Candidates:
         self._ids: dict[Body, Array] = {}
         self._scores, self._failures = np.empty(0), np.empty(0)
         self._pixels: Array | None = None
+        self._given_up: set[Body] = set()
 
     def add(self, body: Body, poses: RankedPoses) -> None:
         """Take those of a body's poses that are new, and could be tried or be rivals."""
@@ -68,10 +71,9 @@ class Candidates:
     def next_group(self) -> list[Hypothesis]:
         """Return the likeliest pose that is left, and then its rivals."""
         is_open = self._shares(self.explained()) < MAX_EXPLAINED
-        priorities = is_open * self._scores / (1 + RISE * self._failures)
-        if not (priorities > MIN_SCORE).any():
+        if (first := self._next(is_open)) is None:
             return []
-        lead = self._proposal(first := int(priorities.argmax()))
+        lead = self._proposal(first)
         outline = compared(self._frame, lead.body, lead.pose, self._level).projection
         overlaps = self._shares(self._placed(outline.depth > 0, outline))
         self._failures += overlaps
@@ -83,6 +85,19 @@ class Candidates:
             if sum(one.body is self._poses[index][0] for one in rivals) < MAX_RIVALS_OF_A_MESH:
                 rivals.append(self._proposal(index))
         return [lead, *rivals[:MAX_RIVALS]]
+
+    def _next(self, is_open: Mask) -> int | None:
+        priorities = is_open * self._scores / (1 + RISE * self._failures)
+        if (priorities > MIN_SCORE).any():
+            return int(priorities.argmax())
+        # A half-hidden part matches its templates poorly, and other meshes fail in its place.
+        self._given_up |= {one.body for one in self._selection.placed}
+        left = np.flatnonzero((priorities > 0) & (self._scores > MIN_LAST_SCORE))
+        for index in left[np.argsort(-self._scores[left])]:
+            if (body := self._poses[index][0]) not in self._given_up:
+                self._given_up.add(body)
+                return int(index)
+        return None
 
     def _proposal(self, index: int) -> Hypothesis:
         body, rotation, centre = self._poses[index]

@@ -108,3 +108,44 @@ def test_the_outline_of_a_mesh_inside_a_larger_thing_crosses_smooth_depth(scene)
         for one in (depth, np.full_like(depth, TRUTH.translation[2]))
     )
     assert inside["smooth_across_one_side"] > 0.8 > 2 * alone["smooth_across_one_side"]
+
+
+def plane_at(height):
+    """Return the depth of a level plane above the table."""
+    return photograph(eye() @ pose_of((0, 0, 0), (0, 0, height)), [])[1]
+
+
+def features_in(scene, depth, pose=TRUTH):
+    frame = DenseFrame(scene[0], CAMERA, depth)
+    return outline_features(compared(frame, BODY, pose), light_mesh(BODY).hull)
+
+
+def test_a_part_beside_a_ledge_is_not_sunken_into_its_plane(scene):
+    depth, column = scene[1].copy(), int(CAMERA.project(TRUTH.translation)[0])
+    depth[:, column:] = np.minimum(depth, plane_at(0.02))[:, column:]
+    assert len(DenseFrame(scene[0], CAMERA, depth).planes.coefficients) == 2
+    assert features_in(scene, depth)["sunken"] == 0
+
+
+def test_a_mesh_cannot_reach_through_a_floor_that_shows_only_far_from_it(scene):
+    lower = BODY.centred(eye() @ pose_of((0, 0, 0), (0, 0, -0.02)))
+    column, row = CAMERA.project(lower.translation).astype(int)
+    depth = plane_at(0).copy()
+    depth[row - 130 : row + 130, column - 130 : column + 130] = 0
+    assert features_in(scene, depth, lower)["sunken"] > 0.5
+    assert features_in(scene, depth)["sunken"] == 0
+
+
+def test_an_opening_that_the_mesh_closes_counts_less_than_a_missing_side(scene):
+    whole = compared(DenseFrame(scene[0], CAMERA, scene[1]), BODY, TRUTH)
+    inset = cv2.distanceTransform(whole.confirmed.view(np.uint8), cv2.DIST_L2, 3)
+    row, column = np.unravel_index(inset.argmax(), inset.shape) + whole.projection.corner[::-1]
+    opening, side = scene[1].copy(), scene[1].copy()
+    opening[row - 9 : row + 9, column - 9 : column + 9] += 0.05
+    side[:, column:] += 0.05
+    enclosed, exposed = (
+        surface_features(compared(DenseFrame(scene[0], CAMERA, depth), BODY, TRUTH))
+        for depth in (opening, side)
+    )
+    assert enclosed["seen_through"] > enclosed["seen_far_through"] == 0
+    assert exposed["seen_far_through"] > 0.2
