@@ -145,11 +145,13 @@ def process_frame(
     *,
     max_pixels: int = MAX_PIXELS,
     afresh: bool = False,
+    is_behind: bool = False,
     missing_depth: str = "",
 ) -> Result:
     """Take a camera's messages as the next frame of a stream.
 
-    `Tracker.observe` describes `afresh`. `missing_depth` says why the frame has no depth.
+    `Tracker.observe` describes `afresh` and `is_behind`. `missing_depth` says why the frame has no
+    depth.
     """
     reading = read_frame(frame, lookup, fixed_frame=output.tf_frame, max_pixels=max_pixels)
     observation, optics = reading.observation, reading.optics
@@ -160,8 +162,9 @@ def process_frame(
         place = output.camera_pose @ optics.frame_from_camera
         observation = replace(observation, fixed_from_camera=place)
     frame_id = output.name if observation.fixed_from_camera else optics.frame_id
+    place = optics.frame_from_camera
     result = _tracked(
-        tracker, observation, frame_id, optics.frame_from_camera, picking, afresh=afresh
+        tracker, observation, frame_id, place, picking, afresh=afresh, is_behind=is_behind
     )
     if not depth_fault:
         return result
@@ -177,11 +180,12 @@ def _tracked(
     picking: Picking,
     *,
     afresh: bool = False,
+    is_behind: bool = False,
 ) -> Result:
     """`frame_from_camera` counts only for an observation that is in no fixed frame."""
     place = observation.fixed_from_camera or frame_from_camera
     wanted = picking if observation.fixed_from_camera else picking.seen_from(place.inverse())
-    detections = tracker.observe(observation, afresh=afresh, picking=wanted)
+    detections = tracker.observe(observation, afresh=afresh, picking=wanted, is_behind=is_behind)
     return Result(
         observation,
         frame_id,

@@ -1,4 +1,4 @@
-"""Finding one camera's instances again in its next frame, with few passes of the refiner."""
+"""Finding one camera's instances again in its next frame, with few fits."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,18 +8,19 @@ import numpy as np
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
 from afpose_core.geometry.rotations import nearest_rotation
-from afpose_core.inference.detection import Detection
+from afpose_core.inference.detection import CARRIED, Detection
 from afpose_core.inference.estimator import Expected, PoseEstimator
 from afpose_core.observation import Observation
 from afpose_core.tracking.keyframes import Keyframe
 from afpose_core.tracking.smoothing import MIN_POSES
+from afpose_core.tracking.stillness import StillKeyframe
 from afpose_core.tracking.track import Track
 
 # The instance whose last fit is oldest is fitted again once that fit is this old.
 REFRESH_SECONDS = 0.25
 # Such refits are at least this far apart, so that a frame with many instances stays quick.
 MIN_REFIT_INTERVAL = 0.05
-# No pose is carried for longer than this without a refit.
+# No pose that may be moving is carried for longer than this without a refit.
 MAX_CARRY_SECONDS = 0.8
 # Each frame searches for this many of the hidden instances, in rotation.
 HIDDEN_PER_FRAME = 2
@@ -29,6 +30,7 @@ class Follower:
     def __init__(self, estimator: PoseEstimator) -> None:
         self._estimator = estimator
         self._keyframes: dict[Track, Keyframe] = {}
+        self._still: dict[Track, StillKeyframe] = {}
         self._fitted_at: dict[Track, float] = {}
         self._fits = Counter[Track]()
 
@@ -40,6 +42,7 @@ class Follower:
     ) -> list[Detection]:
         """Look where each instance should be: first those seen `before`, then the hidden ones."""
         self._keyframes = {t: key for t, key in self._keyframes.items() if t in before}
+        self._still = {t: key for t, key in self._still.items() if t in before}
         self._fitted_at = {t: self._fitted_at.get(t, -np.inf) for t in tracks}
         self._fits = Counter({t: self._fits[t] for t in tracks})
         waiting = sorted(tracks, key=self._fitted_at.__getitem__)
@@ -55,9 +58,10 @@ class Follower:
         ray_motions: list[Array] = []
         for track in [*before, *(one for one in waiting if one not in before)]:
             carried = self._carried(track, observation, ray_motions)
-            if carried and estimator.is_among(carried, found):
+            if carried and self._is_repeat(track, carried, found):
                 continue
-            max_age = REFRESH_SECONDS if track is due else MAX_CARRY_SECONDS
+            longest = np.inf if track in self._still else MAX_CARRY_SECONDS
+            max_age = REFRESH_SECONDS if track is due else longest
             detection = carried if observation.stamp - self._fitted_at[track] < max_age else None
             if detection is None and (track in before or spare):
                 # Carrying costs less than the second pass that a badly aimed crop needs.
@@ -75,6 +79,14 @@ class Follower:
                     ray_motions.append(np.outer(self._keyframes[track].ray, rays[track]))
         return found
 
+    def _is_repeat(self, track: Track, carried: Detection, found: Sequence[Detection]) -> bool:
+        """Depth tells apart two parts that lie across each other, which colour cannot."""
+        if track not in self._still:
+            return self._estimator.is_among(carried, found)
+        body, own = track.body, track.body.centred(carried.pose)
+        fitted = (one for one in found if one.object == body.name and CARRIED not in one.evidence)
+        return any(body.is_same_pose(own, body.centred(one.pose)) for one in fitted)
+
     def _carried(
         self, track: Track, observation: Observation, ray_motions: Sequence[Array]
     ) -> Detection | None:
@@ -83,10 +95,10 @@ class Follower:
         `ray_motions` show how the camera rotated, from the other instances. Without that hint, the
         alignment fails after dropped frames, and refitting every instance drops yet more frames.
         """
-        if (keyframe := self._keyframes.get(track)) is None or self._fits[track] < MIN_POSES:
+        if self._fits[track] < MIN_POSES or observation.stamp <= self._fitted_at[track]:
             return None
-        if observation.stamp <= self._fitted_at[track]:
-            return None
+        if (keyframe := self._keyframes.get(track)) is None:
+            return self._still[track].carried(observation) if track in self._still else None
         detection = keyframe.carried(observation)
         if detection is None and len(ray_motions) > 1:
             detection = keyframe.carried(observation, nearest_rotation(np.sum(ray_motions, axis=0)))
@@ -96,12 +108,15 @@ class Follower:
         self, track: Track, observation: Observation, pose: Pose, found: Sequence[Detection]
     ) -> Detection | None:
         earlier, self._fitted_at[track] = self._keyframes.pop(track, None), observation.stamp
+        self._still.pop(track, None)
         expected = [Expected(track.body.name, pose)]
         findings = self._estimator.locate(observation, expected=expected, known=found, search=False)
         if not findings.accepted:
             return None
-        if crops := findings.accepted[0].crops:
-            self._fits[track] += 1
-            keyframe = Keyframe(track.body, observation, findings.detections[0], crops[0], earlier)
-            self._keyframes[track] = keyframe
-        return findings.detections[0]
+        fitted, detection = findings.accepted[0], findings.detections[0]
+        self._fits[track] += 1
+        if crops := fitted.crops:
+            self._keyframes[track] = Keyframe(track.body, observation, detection, crops[0], earlier)
+        elif fitted.agreement:
+            self._still[track] = StillKeyframe(observation, fitted, detection)
+        return detection

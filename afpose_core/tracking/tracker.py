@@ -28,6 +28,9 @@ from afpose_core.tracking.track import Track
 MEMORY_SECONDS = 5.0
 # After a longer pause between two frames, the last poses are not followed.
 MAX_PAUSE_SECONDS = 1.0
+# A pause in which frames were dropped counts as at most this long. Otherwise the extra work that
+# follows a pause would make the next one longer still.
+BUSY_PAUSE_SECONDS = 0.1
 # The time between searches for new instances. The shorter one applies in a frame in which the
 # refiner did not run, so that searches tend to fall on frames with time to spare.
 SEARCH_SECONDS, IDLE_SEARCH_SECONDS = 0.5, 0.45
@@ -106,11 +109,17 @@ class Tracker:
         return self.observe(replace(observation, fixed_from_camera=camera_pose), picking=picking)
 
     def observe(
-        self, observation: Observation, *, afresh: bool = False, picking: Picking = EVERYTHING
+        self,
+        observation: Observation,
+        *,
+        afresh: bool = False,
+        picking: Picking = EVERYTHING,
+        is_behind: bool = False,
     ) -> list[Detection]:
         """Return the instances that this frame or another camera's fresh one shows, in order.
 
         `afresh` searches the whole frame, answers from it alone, and chooses new `targets`.
+        `is_behind` says that the caller has dropped frames since the last one, for lack of time.
         """
         self.estimator.check(observation)
         picking.check(self.estimator.bodies)
@@ -126,6 +135,8 @@ class Tracker:
         if afresh:
             self._forget_views()
         stream.findings = None
+        if is_behind and pause <= MEMORY_SECONDS:
+            pause = min(pause, BUSY_PAUSE_SECONDS)
         # After an endless pause nothing is followed, and the whole frame is searched.
         found = self._find(stream, observation, before, np.inf if afresh else pause, picking)
         stream.reasons.add(None if found else stream.findings, self._clock.now, in_full=afresh)

@@ -14,7 +14,7 @@ from afpose_core.datasets import Dataset, KnownObject
 from afpose_core.evaluation.timing.benchmark import spread_frames, timed_tracking
 from afpose_core.evaluation.timing.point_pairs import NO_POINT_PAIRS, PointPairs, has_point_pairs
 from afpose_core.evaluation.timing.scenes import Shot, bin_shot, table_shot, with_generated_parts
-from afpose_core.evaluation.timing.staging import StagedFrame
+from afpose_core.evaluation.timing.staging import LOOP_FRAMES, StagedFrame
 from afpose_core.inference.detection import Detection
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.conversions import import_meshes
@@ -116,10 +116,14 @@ def _compared(
 
 def _tracking(estimator: PoseEstimator, shot: Shot) -> dict[str, float]:
     nothing, ray = np.zeros(shot.depth.shape, bool), shot.instances[0].pose.translation
-    loop = StagedFrame(shot.image, shot.depth, shot.camera, nothing, ray).swaying()
-    times, held = np.transpose(list(timed_tracking(estimator, loop, with_depth=True)))
+    first = StagedFrame(shot.image, shot.depth, shot.camera, nothing, ray)
+    (times, held), (still_times, _) = (
+        np.transpose(list(timed_tracking(estimator, loop, with_depth=True)))
+        for loop in (first.swaying(), [first] * LOOP_FRAMES)
+    )
     return {
         "track_ms": float(times.mean()),
         "track_p99_ms": float(np.quantile(times, 0.99)),
+        "track_still_ms": float(still_times.mean()),
         "track_held": float(np.mean(held > 0)),
     }

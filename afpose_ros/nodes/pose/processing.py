@@ -68,11 +68,15 @@ class FrameProcessor:
         self.reset()
         self._saliency.forget_model()
 
-    def process(self, frame: ReceivedFrame, *, is_requested: bool) -> Answer:
-        """Publish a frame's poses. A frame that `is_requested` is searched afresh."""
+    def process(self, frame: ReceivedFrame, *, is_requested: bool, is_behind: bool) -> Answer:
+        """Publish a frame's poses. A frame that `is_requested` is searched afresh.
+
+        `is_behind` says that the frame before it was dropped.
+        """
         try:
             with self._lock:
-                return Answer(frame, self._process(frame, is_requested), self.estimator.bodies)
+                result = self._process(frame, is_requested, is_behind)
+                return Answer(frame, result, self.estimator.bodies)
         except AfposeError as error:
             fault, details = str(error), f"{type(error).__name__}: {error}"
         except Exception as error:  # A robot keeps its poses even if one frame finds a bug.
@@ -89,7 +93,7 @@ class FrameProcessor:
         names = self.parameters.only or self.estimator.model.manifest.names
         return self.parameters.object or names[0]
 
-    def _process(self, frame: ReceivedFrame, is_requested: bool) -> Result:
+    def _process(self, frame: ReceivedFrame, is_requested: bool, is_behind: bool) -> Result:
         parameters, header = self.parameters, frame.messages.image.header
         if not parameters.continuous:
             # Not even the numbers last, so that the same frame always gives the same answer.
@@ -102,6 +106,7 @@ class FrameProcessor:
             self._picking,
             max_pixels=round(parameters.max_megapixels * 1e6),
             afresh=is_requested,
+            is_behind=is_behind,
             missing_depth=frame.missing_depth,
         )
         main, targets = self._main_object, result.targets

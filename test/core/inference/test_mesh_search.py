@@ -151,3 +151,13 @@ def test_two_real_objects_are_found_and_tracked_through_a_video(data, tmp_path):
             truth = part.symmetries.closest(Pose.from_matrix(np.array(firsts[part.name])), one.pose)
             assert_near(one.pose, truth, mm=15, degrees=10)
     assert np.mean(held) >= 0.95
+
+
+@pytest.mark.parametrize(("is_behind", "count"), [(False, 2), (True, 1)])
+def test_a_cameras_pause_brings_a_whole_search_and_dropped_frames_do_not(bracket, is_behind, count):
+    tracker = Tracker(bracket)
+    for stamp, places in ((0, PLACES[:1]), (1.5, PLACES[:2])):
+        image, depth = photograph(eye(), places)
+        seen = Observation.from_image(image, CAMERA, stamp=stamp, depth=depth)
+        found = tracker.observe(seen, is_behind=is_behind)
+    assert len(found) == count
