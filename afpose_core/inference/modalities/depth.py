@@ -176,9 +176,11 @@ class _VisibleSurface:
         """Tell whether the readings lie on a plane, although the object's surface does not."""
         placed = pose.apply(self.points.points[self.shown])
         readings = self.points.depth.measure(placed)
-        # Readings well in front of the surface are of an occluder.
+        # Readings well in front of the surface are of an occluder, unless they are the most.
         used = readings[:, 2] > placed[:, 2] - 2 * TOLERANCE * self.points.noise
-        if used.sum() < max(MIN_POINTS, 0.5 * np.isfinite(readings[:, 2]).sum()):
+        if used.sum() < 0.5 * (read := np.isfinite(readings[:, 2])).sum():
+            used = read
+        if used.sum() < MIN_POINTS:
             return False
         expected, measured = _relief(placed[used]), _relief(readings[used])
         is_resolved = expected > 0.5 * sensor_noise(float(np.linalg.norm(pose.translation)))
