@@ -12,6 +12,8 @@ from afpose_core.networks.efficientpose import EfficientPose
 from afpose_core.networks.refiner import ENCODER_PREFIX
 
 NORM_KEYS = ("weight", "bias", "running_mean", "running_var")
+# In seconds, about 23 days. A longer wait overflows `epoll`, and httpcore2 2.19 then crashes.
+MAX_TIMEOUT = 2_000_000
 
 
 def load_imagenet_efficientnet(network: keras.Model, architecture: EfficientPose) -> None:
@@ -49,8 +51,10 @@ def copy_layer(layer: keras.Layer, arrays: dict[str, Array], name: str) -> None:
 
 def download(repository: str) -> dict[str, Array]:
     """Fetch a checkpoint, or take it from Hugging Face's cache."""
-    # The client reads this when it is imported.
+    # The client reads these when it is imported.
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    if int(os.environ.get("HF_HUB_ETAG_TIMEOUT") or 0) > MAX_TIMEOUT:
+        os.environ["HF_HUB_ETAG_TIMEOUT"] = str(MAX_TIMEOUT)
     from huggingface_hub import hf_hub_download
 
     try:
