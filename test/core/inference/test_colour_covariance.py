@@ -30,7 +30,7 @@ def test_the_calibrations_error_is_added_once(source, contours, monkeypatch):
     assert ("contours" in usual.evidence) == contours
     added = np.linalg.eigvalsh((usual.covariance - exact.covariance)[:3, :3])
     sideways = 0.002 * np.linalg.norm(usual.pose.apply(PART.mesh.centre))
-    assert added / sideways**2 == pytest.approx([0, 1, 1], abs=0.02)
+    assert added / sideways**2 == pytest.approx([0, 1, 1], abs=0.01)
 
 
 def test_a_radius_of_two_standard_deviations_holds_95_percent():

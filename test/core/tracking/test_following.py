@@ -33,9 +33,16 @@ def settled(estimator):
 
 
 @pytest.mark.parametrize(
-    ("metres", "radians", "run"), [(0, 0, 7), (0.0006, 0, 7), (0.002, 0, 7), (0.002, 0.024, 3)]
+    ("metres", "radians", "fits"),
+    [
+        (0, 0, [13]),
+        (0.0006, 0, [13]),
+        # These two turn their side to the camera, which ends a run early.
+        (0.004, 0, [11, 18]),
+        (0.002, 0.024, [9, 13, 17]),
+    ],
 )
-def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radians, run):
+def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radians, fits):
     tracker, carried = Tracker(estimator), []
     for index in range(21):
         part = on_table(metres * index - 0.04, turn=0.6 + radians * index)
@@ -46,7 +53,7 @@ def test_a_moving_part_is_mostly_carried_and_stays_right(estimator, metres, radi
             mahalanobis_squared(found.pose.log_from(FRONT @ part), found.covariance) < ELLIPSOID_95
         )
         carried.append("appearance" in found.evidence)
-    assert carried[6:] == (([True] * run + [False]) * 4)[:15]
+    assert [index for index in range(6, 21) if not carried[index]] == fits
 
 
 def test_a_part_that_is_taken_away_has_no_pose_in_that_very_frame(estimator):
