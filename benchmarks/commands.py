@@ -91,7 +91,8 @@ def main() -> None:
     for count in arguments.frames:
         with TemporaryDirectory() as folder:
             for name, words in commands(arguments.model, dataset, count, Path(folder)).items():
-                if words[0] in (arguments.only or words[:1]):
+                # Later commands read the bag.
+                if words[0] in (arguments.only or words[:1]) or name == "make-bag":
                     seconds, megabytes = measured(words, Path(folder, "log"))
                     cells.setdefault(name, []).append(f"{seconds:.1f} s, {megabytes:.0f} MB")
                     print(name, cells[name][-1], file=sys.stderr)
