@@ -41,14 +41,13 @@ def conditions(hypothesis: Hypothesis) -> frozenset[str]:
         met.add("depth_proposal")
     if hypothesis.agreement and hypothesis.agreement.depth.frame.has_colour:
         met.add("colour")
-    if hypothesis.agreement and hypothesis.agreement.depth.pixels.is_sharp:
-        met.add("sharp_depth")
     return frozenset(met)
 
 
 def contest_conditions(hypothesis: Hypothesis) -> frozenset[str]:
     """Blurred depth fills small holes and rounds off pins, so edges count for more there."""
-    return conditions(hypothesis) & {"sharp_depth"} | {"rival"}
+    is_sharp = hypothesis.agreement and hypothesis.agreement.depth.pixels.is_sharp
+    return frozenset({"rival", "sharp_depth"} if is_sharp else {"rival"})
 
 
 def context_features(body: Body, others: Sequence[Body]) -> dict[str, float]:
