@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from afpose_core.geometry import Pose, Symmetries
-from afpose_core.geometry.body import Body
+from afpose_core.geometry.body import SAME_POSE, Body
 from afpose_core.geometry.rotations import angle_between
 from afpose_core.geometry.symmetry_text import declaring_text
 from afpose_core.inference.hypothesis import Hypothesis
@@ -14,6 +14,8 @@ from afpose_core.models.manifest import Ambiguities
 
 # Two fits differ by a known near-symmetry if they are within this angle of it.
 SAME_MOTION = np.radians(15)
+# Two fits are of one pose only within this share of the angle to the nearest near-symmetry.
+SAME_SHARE = 1 / 3
 
 
 class SimilarPoses:
@@ -36,7 +38,10 @@ class SimilarPoses:
 
     def fill_the_same_space(self, first: Pose, second: Pose) -> bool:
         """Tell whether only the print could tell two centred poses apart, if anything."""
-        return self._unprinted.is_same_pose(first, second)
+        return self._unprinted.is_same_pose(first, second, self._strictness)
+
+    def are_the_same(self, first: Pose, second: Pose) -> bool:
+        return self.body.is_same_pose(first, second, self._strictness)
 
     def reason(self, best: Hypothesis, rival: Hypothesis) -> str:
         """Say why a pose of this body is withheld, and what would settle it."""
@@ -65,9 +70,18 @@ class SimilarPoses:
     def _unprinted(self) -> Body:
         return replace(self.body, symmetries=self.shape_symmetries or self.body.symmetries)
 
+    @cached_property
+    def _strictness(self) -> float:
+        """A bolt's flip is only 30° away, so one that drifts in its fit would pass for the bolt."""
+        angles = [self._angle(one, Pose.identity()) for one in self.near_symmetries]
+        return min(1.0, SAME_SHARE * min(angles, default=np.pi) / SAME_POSE[1])
+
     def _is_near(self, first: Pose, second: Pose) -> bool:
+        return self._angle(first, second) < SAME_MOTION
+
+    def _angle(self, first: Pose, second: Pose) -> float:
         equivalent = self.body.nearest_equivalent(first, second)
-        return bool(angle_between(equivalent.rotation, second.rotation) < SAME_MOTION)
+        return float(angle_between(equivalent.rotation, second.rotation))
 
     def _declaring_text(self, centred_motion: Pose) -> str | None:
         """Working it out takes longer than a frame, so each answer is kept."""

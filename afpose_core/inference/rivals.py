@@ -45,10 +45,13 @@ class Contest:
         Its score is lowered by the odds of the others, and its `runner_up` is the closest of them.
         """
         entrants = [lead]
-        best = yield from self._challenged(lead, proposals, entrants)
-        motions = self.similar[best.body.name].near_symmetries
-        flips = [Hypothesis.from_depth_pose(best.body, best.pose @ motion) for motion in motions]
-        best = yield from self._challenged(best, flips, entrants)
+        first = yield from self._challenged(lead, proposals, entrants)
+        best = yield from self._challenged(first, self._flips(first), entrants)
+        if best is not first:
+            # The loser may have been fitted poorly, so the winner meets its own flips too.
+            others = [best]
+            best = yield from self._challenged(best, self._flips(best), others)
+            entrants = others + [x for x in entrants if not self._is_among(x, others)]
         if self.scorers[best.body.name].log_odds(best) < SURE_LOG_ODDS:
             best = yield from self._challenged(best, overturned(best), entrants, hastily=False)
         rivals = [one for one in (*entrants, best.runner_up) if one is not None and one is not best]
@@ -86,12 +89,20 @@ class Contest:
             if hastily and self._margin(best, proposal) > CLEAR_MARGIN:
                 continue
             rival = self.fit(proposal)
-            if rival.reason or any(is_same(rival, one) for one in entrants):
+            if rival.reason or self._is_among(rival, entrants):
                 continue
             if Placement.from_hypothesis(best).excludes(rival):
                 entrants.append(rival)
                 best = rival if self._margin(best, rival) < 0 else best
         return best
+
+    def _flips(self, fitted: Hypothesis) -> list[Hypothesis]:
+        motions = self.similar[fitted.body.name].near_symmetries
+        return [Hypothesis.from_depth_pose(fitted.body, fitted.pose @ one) for one in motions]
+
+    def _is_among(self, fitted: Hypothesis, others: Sequence[Hypothesis]) -> bool:
+        same = self.similar[fitted.body.name].are_the_same
+        return any(one.body is fitted.body and same(fitted.pose, one.pose) for one in others)
 
     def _margin(self, first: Hypothesis, second: Hypothesis) -> float:
         """Return the log odds that `first` is right, if one of the two is."""
