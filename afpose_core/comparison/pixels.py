@@ -64,6 +64,11 @@ class PixelAgreement:
         return cls(states, rest[0], rest[1], rest[2], nearest, is_sharp, flush)
 
     @property
+    def covered_share(self) -> float:
+        """The share of the pixels that lie behind something else."""
+        return float((self.counts[HIDDEN] - self.flush) / self.counts.sum())
+
+    @property
     def is_shown(self) -> Mask:
         """The pixels at which the depth shows the mesh, more or less."""
         return np.asarray((self.states >= CONFIRMED) & (self.states <= NEAR))

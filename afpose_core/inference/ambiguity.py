@@ -77,7 +77,7 @@ class SimilarPoses:
         return min(1.0, SAME_SHARE * min(angles, default=np.pi) / SAME_POSE[1])
 
     def _is_near(self, first: Pose, second: Pose) -> bool:
-        return self._angle(first, second) < SAME_MOTION
+        return bool(self._angle(first, second) < SAME_MOTION)
 
     def _angle(self, first: Pose, second: Pose) -> float:
         equivalent = self.body.nearest_equivalent(first, second)

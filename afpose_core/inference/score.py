@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from afpose_core.comparison.pixels import HIDDEN
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import DETECTOR, Hypothesis
 from afpose_core.models.error_model import LogisticWeights, general_weights
@@ -84,9 +83,8 @@ class Scorer:
         """Score a pose that depth proposed, given the other parts that are found."""
         prior = self.weights_for(CONTEXT).log_odds(context_features(hypothesis.body, others))
         assert hypothesis.agreement is not None
-        pixels = hypothesis.agreement.depth.pixels
         # A robot does not pick a part that others lie on, so no risk is taken to publish one.
-        covered = (pixels.counts[HIDDEN] - pixels.flush) / pixels.counts.sum()
+        covered = hypothesis.agreement.depth.pixels.covered_share
         prior = min(prior, prior * max(1 - covered / MAX_COVERED, 0))
         return self.scored(replace(hypothesis, prior=float(prior)))
 

@@ -20,8 +20,6 @@ from afpose_core.tracking.track import Track
 REFRESH_SECONDS = 0.25
 # Such refits are at least this far apart, so that a frame with many instances stays quick.
 MIN_REFIT_INTERVAL = 0.05
-# No pose that may be moving is carried for longer than this without a refit.
-MAX_CARRY_SECONDS = 0.8
 # Each frame searches for this many of the hidden instances, in rotation.
 HIDDEN_PER_FRAME = 2
 
@@ -29,8 +27,7 @@ HIDDEN_PER_FRAME = 2
 class Follower:
     def __init__(self, estimator: PoseEstimator) -> None:
         self._estimator = estimator
-        self._keyframes: dict[Track, Keyframe] = {}
-        self._still: dict[Track, StillKeyframe] = {}
+        self._keyframes: dict[Track, Keyframe | StillKeyframe] = {}
         self._fitted_at: dict[Track, float] = {}
         self._fits = Counter[Track]()
 
@@ -42,7 +39,6 @@ class Follower:
     ) -> list[Detection]:
         """Look where each instance should be: first those seen `before`, then the hidden ones."""
         self._keyframes = {t: key for t, key in self._keyframes.items() if t in before}
-        self._still = {t: key for t, key in self._still.items() if t in before}
         self._fitted_at = {t: self._fitted_at.get(t, -np.inf) for t in tracks}
         self._fits = Counter({t: self._fits[t] for t in tracks})
         waiting = sorted(tracks, key=self._fitted_at.__getitem__)
@@ -60,7 +56,7 @@ class Follower:
             carried = self._carried(track, observation, ray_motions)
             if carried and self._is_repeat(track, carried, found):
                 continue
-            longest = np.inf if track in self._still else MAX_CARRY_SECONDS
+            longest = self._keyframes[track].max_seconds if carried else 0
             max_age = REFRESH_SECONDS if track is due else longest
             detection = carried if observation.stamp - self._fitted_at[track] < max_age else None
             if detection is None and (track in before or spare):
@@ -81,7 +77,7 @@ class Follower:
 
     def _is_repeat(self, track: Track, carried: Detection, found: Sequence[Detection]) -> bool:
         """Depth tells apart two parts that lie across each other, which colour cannot."""
-        if track not in self._still:
+        if isinstance(self._keyframes[track], Keyframe):
             return self._estimator.is_among(carried, found)
         body, own = track.body, track.body.centred(carried.pose)
         fitted = (one for one in found if one.object == body.name and CARRIED not in one.evidence)
@@ -98,7 +94,7 @@ class Follower:
         if self._fits[track] < MIN_POSES or observation.stamp <= self._fitted_at[track]:
             return None
         if (keyframe := self._keyframes.get(track)) is None:
-            return self._still[track].carried(observation) if track in self._still else None
+            return None
         detection = keyframe.carried(observation)
         if detection is None and len(ray_motions) > 1:
             detection = keyframe.carried(observation, nearest_rotation(np.sum(ray_motions, axis=0)))
@@ -108,7 +104,6 @@ class Follower:
         self, track: Track, observation: Observation, pose: Pose, found: Sequence[Detection]
     ) -> Detection | None:
         earlier, self._fitted_at[track] = self._keyframes.pop(track, None), observation.stamp
-        self._still.pop(track, None)
         expected = [Expected(track.body.name, pose)]
         findings = self._estimator.locate(observation, expected=expected, known=found, search=False)
         if not findings.accepted:
@@ -116,7 +111,10 @@ class Follower:
         fitted, detection = findings.accepted[0], findings.detections[0]
         self._fits[track] += 1
         if crops := fitted.crops:
-            self._keyframes[track] = Keyframe(track.body, observation, detection, crops[0], earlier)
+            velocity = earlier.velocity if earlier else np.zeros(6)
+            self._keyframes[track] = Keyframe(
+                track.body, observation, detection, crops[0], velocity
+            )
         elif fitted.agreement:
-            self._still[track] = StillKeyframe(observation, fitted, detection)
+            self._keyframes[track] = StillKeyframe(observation, fitted, detection)
         return detection

@@ -1,7 +1,5 @@
 """Carrying a pose through the frames between two passes of the refiner."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -36,17 +34,20 @@ class Keyframe:
     While it still looks the same, after a small motion, the same score holds for the moved pose.
     """
 
+    max_seconds = 0.8
+    """How long a pose may be carried without a refit."""
+
     def __init__(
         self,
         body: Body,
         observation: Observation,
         detection: Detection,
         crop: Correspondences,
-        earlier: Keyframe | None,
+        velocity: Array,
     ) -> None:
         self._body, self._detection, self._view = body, detection, crop.view
         self._first = self._last = pose = body.centred(detection.pose)
-        self._velocity: Array = earlier._velocity if earlier else np.zeros(6)
+        self.velocity = velocity
         self._last_stamp = observation.stamp
         view, cells = crop.view, crop.points
         in_view = view.pose_in_view(pose)
@@ -86,7 +87,7 @@ class Keyframe:
             if camera_rotation is None
             else Pose.from_rotation(camera_rotation) @ self._last
         )
-        start = usual.retract(self._velocity * seconds) if camera_rotation is None else usual
+        start = usual.retract(self.velocity * seconds) if camera_rotation is None else usual
         towards = rotation_towards(self._view.camera_from_view.T @ start.translation)
         view = View(self._view.camera, self._view.camera_from_view @ towards)
         picture = Picture.from_crop(view, observation.seen_by(view))
@@ -104,7 +105,7 @@ class Keyframe:
         if not self._has_same_depth(observation, pose):
             return None
         if seconds > 0:
-            self._velocity = pose.log_from(self._last) / seconds
+            self.velocity = pose.log_from(self._last) / seconds
         self._last, self._last_stamp = pose, observation.stamp
         placed = self._body.uncentred(pose)
         covariance = known.covariance + covariance_at_offset(

@@ -31,13 +31,15 @@ class StillKeyframe:
     A fit to the same pixels would give the same pose, so a fixed camera needs few fits.
     """
 
+    max_seconds, velocity = np.inf, np.zeros(6)
+
     def __init__(
         self, observation: Observation, hypothesis: Hypothesis, detection: Detection
     ) -> None:
         assert hypothesis.agreement is not None
         centre, self._diameter = hypothesis.pose.translation, hypothesis.body.diameter
         self._detection = replace(detection, evidence=(*detection.evidence, CARRIED))
-        self._camera = observation.camera
+        self._camera, self.ray = observation.camera, centre / np.linalg.norm(centre)
         self._points = centre + self._diameter * _SQUARE @ rotation_towards(centre).T
         pixels = np.nan_to_num(self._camera.project(self._points), nan=-1)
         self._pixels = pixels.astype(np.float32).reshape(len(_STEPS), -1, 2)
@@ -46,9 +48,12 @@ class StillKeyframe:
         self._limits = np.sqrt(variances.clip(0)) * (*[COLOUR_FLICKER] * 3, DEPTH_FLICKER, 0)
         self._limits += (*[MAX_LEVELS] * 3, hypothesis.agreement.depth.tolerance, MAX_NEW_HOLES)
 
-    def carried(self, observation: Observation) -> Detection | None:
-        """Return the detection in a later frame, unless anything near it has changed."""
-        if observation.depth is None or observation.camera != self._camera:
+    def carried(
+        self, observation: Observation, camera_rotation: Array | None = None
+    ) -> Detection | None:
+        """Return the detection in a later frame, unless the camera or the scene has changed."""
+        has_moved = camera_rotation is not None or observation.camera != self._camera
+        if has_moved or observation.depth is None:
             return None
         has_changed = np.abs(_cell_means(self._samples(observation) - self._before)) > self._limits
         return None if has_changed.any(axis=2).sum() > MAX_CHANGED_CELLS else self._detection

@@ -54,7 +54,7 @@ class SaliencyOutputs:
             for publisher in pair:
                 self._node.destroy_publisher(publisher)
 
-    def _explain(self, job: tuple[Any, Request]) -> None:
+    def _explain(self, job: tuple[Any, Request], _displaced: bool) -> None:
         (header, request), generation = job, self._generation
         try:
             maps = self._process.explain(request)

@@ -1,6 +1,5 @@
 """The active pose node: it takes frames and calls, and decides which frames are worked on."""
 
-from collections import Counter
 from typing import Any
 
 from afpose_ros.nodes.inputs.assembly import Inputs
@@ -10,8 +9,8 @@ from afpose_ros.nodes.pose.processing import FrameProcessor
 from afpose_ros.nodes.pose.requests import Answer, LocateRequest, LocateRequests
 from afpose_ros.nodes.process.worker import NewestOnly
 
-# A frame, its number among its camera's, and the calls that it answers.
-Job = tuple[ReceivedFrame, int, list[LocateRequest]]
+# A frame, and the calls that it answers.
+Job = tuple[ReceivedFrame, list[LocateRequest]]
 
 
 class Dispatcher:
@@ -21,7 +20,6 @@ class Dispatcher:
         self._processor, self._diagnostics = processor, diagnostics
         self._requests, self._demand = LocateRequests(), Demand()
         self._newest: dict[str, ReceivedFrame] = {}
-        self._received, self._processed = Counter[str](), Counter[str]()
         self._inputs = Inputs(node, processor.parameters, processor.tf, self._demand, self._offer)
         self._worker: NewestOnly[Job] = NewestOnly(self._work)
         self.refresh()
@@ -54,15 +52,12 @@ class Dispatcher:
 
     def _offer(self, frame: ReceivedFrame) -> None:
         self._newest[source := frame.messages.source] = frame
-        self._received[source] += 1
         if not self._serve(frame) and self._demand.is_continuous:
-            job: Job = frame, self._received[source], []
-            self._diagnostics.dropped += self._worker.offer(job, source)
+            self._diagnostics.dropped += self._worker.offer((frame, []), source)
 
     def _serve(self, frame: ReceivedFrame) -> bool:
         if requests := self._requests.assign(frame):
-            source = frame.messages.source
-            self._worker.offer((frame, self._received[source], requests), source, keep=True)
+            self._worker.offer((frame, requests), frame.messages.source, keep=True)
             self._update_demand()
         return bool(requests)
 
@@ -72,10 +67,9 @@ class Dispatcher:
         self._demand.has_request = self._requests.need_a_frame
         self._inputs.follow_demand()
 
-    def _work(self, job: Job) -> None:
-        frame, number, assigned = job
-        source, requests = frame.messages.source, self._requests.take(assigned)
-        is_behind, self._processed[source] = number > self._processed[source] + 1, number
+    def _work(self, job: Job, is_behind: bool) -> None:
+        frame, assigned = job
+        requests = self._requests.take(assigned)
         if requests or self._demand.is_continuous:
             answer = self._processor.process(
                 frame, is_requested=bool(requests), is_behind=is_behind

@@ -7,12 +7,13 @@ from collections.abc import Callable
 class NewestOnly[ItemT]:
     """A thread that always takes the latest item offered, so that lag cannot build up.
 
-    Items with different keys do not displace each other, and take turns.
+    Items with different keys do not displace each other, and take turns. `work` gets each item,
+    and whether that displaced another.
     """
 
-    def __init__(self, work: Callable[[ItemT], None]) -> None:
+    def __init__(self, work: Callable[[ItemT, bool], None]) -> None:
         self._work, self._changed = work, threading.Condition()
-        self._waiting: dict[object, ItemT] = {}
+        self._waiting: dict[object, tuple[ItemT, bool]] = {}
         self._busy = self._closed = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -30,7 +31,7 @@ class NewestOnly[ItemT]:
             displaced = key in self._waiting
             if keep:
                 self._waiting.pop(key, None)
-            self._waiting[object() if keep else key] = item
+            self._waiting[object() if keep else key] = item, displaced
             self._changed.notify()
         return displaced
 
@@ -48,5 +49,5 @@ class NewestOnly[ItemT]:
                 self._changed.wait_for(lambda: self._closed or self._waiting)
                 if self._closed:
                     return
-                item, self._busy = self._waiting.pop(next(iter(self._waiting))), True
-            self._work(item)
+                job, self._busy = self._waiting.pop(next(iter(self._waiting))), True
+            self._work(*job)

@@ -11,9 +11,11 @@ from afpose_core.datasets.parts import load_part
 from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Mesh
 from afpose_core.inference.hypothesis import Hypothesis
-from afpose_core.inference.rivals import overturned
+from afpose_core.inference.rivals import Contest, overturned
 from afpose_core.models.conversions import import_meshes
 from afpose_core.observation import Observation
+from afpose_core.steps import finished
+from afpose_core.synthetic.solids import revolved
 from support import DEMO_MODEL
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
@@ -120,3 +122,24 @@ def test_a_channel_that_is_fitted_upside_down_meets_its_true_pose(tmp_path):
     truth = body.centred(above @ on_table())
     assert not body.is_same_pose(fitted.pose, truth)
     assert any(body.is_same_pose(one.pose, truth, 0.4) for one in overturned(fitted))
+
+
+def test_a_hidden_sockets_flip_is_a_rival_even_if_it_drifts_half_way_back(tmp_path):
+    head = [(0.013, 0), (0.013, 0.016), (0.007, 0.016, 6), (0.007, 0.005, 6), (0, 0.005)]
+    mesh = revolved([(0, -0.07), (0.008, -0.07), (0.008, 0), *head])
+    write_mesh(path := tmp_path / "screw.ply", mesh, units="m")
+    part = load_part(path, units="m", symmetry=["z:6"])
+    estimator = PoseEstimator(import_meshes([part], tmp_path / "model"))
+    body, above, lying = estimator.body("screw"), eye(0, 1.55), pose_of((90, 0, 0), (0, 0, 0.013))
+    image, depth = photograph(above, [lying], mesh=part.mesh)
+    seen = Observation.from_image(image, CAMERA, depth=depth)
+
+    def fitted(degrees):
+        start = body.centred(above @ lying @ pose_of((0, 0, degrees), (0, 0, 0)))
+        return estimator.pipeline.fit(seen, Hypothesis.from_depth_pose(body, start))
+
+    pipeline = estimator.pipeline
+    lead = pipeline.scorers["screw"].scored(fitted(0))
+    contest = Contest(pipeline.similar, pipeline.scorers, lambda _: fitted(15))
+    assert lead.score > 0.9
+    assert finished(contest.winner(lead, [])).score < 0.7
