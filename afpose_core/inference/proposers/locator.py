@@ -26,18 +26,19 @@ class LocatorProposer:
 
     def __init__(self, detector: Detector, bodies: Mapping[str, Body]) -> None:
         self._detector, self._bodies = detector, bodies
+        # A new thread for each search would add a tenth to its time.
+        self._aside = ThreadPoolExecutor(1)
 
     def propose(
         self, observation: Observation, selection: Selection
     ) -> Iterator[Sequence[Hypothesis]]:
         detector, boxes = self._detector.suited_to(observation.camera), []
         views = detector.views(observation.camera)
-        with ThreadPoolExecutor(1) as aside:
-            for view in views:
-                running = aside.submit(detector.run_view, observation, view, FAINT_SCORE)
-                # The next step waits for it, so a replay's poses do not depend on its speed.
-                yield ()
-                boxes += running.result()
+        for view in views:
+            running = self._aside.submit(detector.run_view, observation, view, FAINT_SCORE)
+            # The next step waits for it, so a replay's poses do not depend on its speed.
+            yield ()
+            boxes += running.result()
         failures = Counter[str]()
         for box in boxes if len(views) == 1 else distinct(boxes):
             found, body = box.detection, self._bodies[box.detection.object]
