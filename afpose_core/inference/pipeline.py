@@ -104,9 +104,13 @@ class Pipeline:
             return first
         if not first.reason:
             score = self.scorers[first.body.name].scored(first).score
-            # Without depth or contours, only more crops can steady the distance.
-            is_clear = score > FURTHER_CROPS_UP_TO and len(first.evidence) > 1
-            if is_clear or score < min(FURTHER_CROPS_FROM, min_score):
+            # Contours steady the distance only of a clear crop. Depth steadies any.
+            is_steady = "depth" in first.evidence or (
+                "contours" in first.evidence and first.crops[0].is_clear
+            )
+            if (is_steady and score > FURTHER_CROPS_UP_TO) or score < min(
+                FURTHER_CROPS_FROM, min_score
+            ):
                 return first
         if crops := self.refiners[first.body.name].reframed(observation, first.crops[0]):
             return self.fit(observation, replace(proposal, crops=tuple(crops)))

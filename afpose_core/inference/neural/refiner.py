@@ -27,7 +27,7 @@ MIN_CELLS = 20
 MIN_DISTANCE_DIAMETERS = 0.6
 # Residuals of this share of the diameter give a support of one half.
 HALF_SUPPORT = 0.035
-# If a mesh will correct the pose, a crop with `CLEAR_SUPPORT` need not be rolled upright.
+# If a mesh will correct the pose, a crop with `CLEAR_SUPPORT` need not be rolled or repeated.
 MIN_SUPPORT, CLEAR_SUPPORT = 0.1, 0.91
 MAX_AIMS = 5
 # The further crops of a detection, as a roll in radians and a zoom. The refiner is biased towards
@@ -51,6 +51,10 @@ class Correspondences:
     belief: Belief
     support: float
     normalised_residual: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.support > CLEAR_SUPPORT
 
     def shows(self, points: Array) -> Array:
         """Return the mask where some points (n, 3) of the camera's frame lie in the crop."""
@@ -138,7 +142,7 @@ class BodyRefiner:
             found = matched.belief.pose
             ratio = np.linalg.norm(centre) / np.linalg.norm(found.translation)
             sideways = np.linalg.norm(centre / ratio - found.translation) / self.body.diameter
-            is_clear = matched.support > CLEAR_SUPPORT and self.body.mesh is not None
+            is_clear = matched.is_clear and self.body.mesh is not None
             if (rotation is not None or is_clear) and sideways < 0.06 and abs(ratio - 1) < 0.08:
                 return matched
             centre, rotation = found.translation, found.rotation

@@ -49,6 +49,15 @@ def test_only_a_clear_pose_with_contours_goes_without_further_crops(
     assert bool(calls) == reframes
 
 
+def test_a_crop_that_is_not_clear_is_repeated_despite_a_high_score_unless_there_is_depth(
+    monkeypatch,
+):
+    monkeypatch.setattr("afpose_core.inference.neural.refiner.CLEAR_SUPPORT", 1)
+    estimator, (image, depth) = PoseEstimator.load(DEMO_MODEL), photograph(FRONT, [PART])
+    frames = (Observation.from_image(image, CAMERA, depth=one) for one in (None, depth))
+    assert [len(estimator.locate(one).accepted[0].crops) for one in frames] == [5, 1]
+
+
 def test_a_streams_first_step_does_not_wait_for_the_detector(monkeypatch):
     estimator, may_run = PoseEstimator.load(DEMO_MODEL), threading.Event()
     run, seen = estimator.detector.run, Observation(photograph(FRONT, [PART])[0], CAMERA)
