@@ -77,12 +77,10 @@ class Print:
         if (texture := mesh.texture) is not None:
             paint = texture.sample((texture.coordinates[corners] * shares).sum(axis=1))
         colours = log_colours(paint[KDTree(samples).query(points, SAMPLES_PER_POINT)[1]].mean(1))
-        around = colours[KDTree(points).query(points, NEIGHBOURS)[1]].mean(axis=1)
-        detail = colours - around
-        return cls(
-            points,
-            np.column_stack([colours, detail, np.square(detail).sum(axis=1) > CLEAR_DETAIL**2]),
-        )
+        detail = colours - colours[(tree := KDTree(points)).query(points, NEIGHBOURS)[1]].mean(1)
+        rows = np.column_stack([colours, detail, np.square(detail).sum(axis=1) > CLEAR_DETAIL**2])
+        # Neighbours are hidden together, so the tree's order makes branches predictable.
+        return cls(points[tree.indices], rows[tree.indices])
 
 
 class PrintComparison:
