@@ -9,7 +9,8 @@ from scipy.special import expit
 
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import DETECTOR, Hypothesis
-from afpose_core.models.error_model import LogisticWeights, general_weights
+from afpose_core.models.error_model import WRONG_DIAMETERS, LogisticWeights, general_weights
+from afpose_core.solving.covariances import log_odds_within
 
 # The weights were fitted to a search's proposals, of which few are right. A pose that is where an
 # instance was last seen is likelier by these log odds: than such a proposal, and than its own flip.
@@ -22,6 +23,9 @@ CONTEXT = frozenset({"context"})
 HALF_HEAP = 4
 # What a pose gains from its prior falls to nothing when this share of it is covered.
 MAX_COVERED = 0.25
+# A network's covariance allows for scenes that are harder than those of training. In the scenes
+# that its score is for, it is about this many times as wide as its errors in distance.
+NETWORK_ALLOWANCE = 2.3
 
 
 def score_shortfall(own: float, other: float) -> float:
@@ -71,8 +75,14 @@ class Scorer:
         return next(one for needs, one in self._weights if needs <= met)
 
     def frame_log_odds(self, hypothesis: Hypothesis) -> float:
-        """Return the log odds that this frame alone gives."""
-        return self.weights_for(conditions(hypothesis)).log_odds(hypothesis.features)
+        """Return the log odds that this frame alone gives, up to what the covariance allows."""
+        log_odds = self.weights_for(conditions(hypothesis)).log_odds(hypothesis.features)
+        if not hypothesis.crops or "depth" in hypothesis.evidence:
+            return log_odds
+        radius = WRONG_DIAMETERS * hypothesis.body.diameter
+        if "contours" not in hypothesis.evidence:
+            radius *= NETWORK_ALLOWANCE
+        return min(log_odds, log_odds_within(hypothesis.belief.covariance, radius))
 
     def log_odds(self, hypothesis: Hypothesis) -> float:
         """Return the log odds of a pose if it had no rivals."""

@@ -22,8 +22,6 @@ MESH_SCORES = Path(__file__).with_name("mesh_scores.json")
 
 # A pose is wrong if it is off by more than this, in diameters or in radians.
 WRONG_DIAMETERS, WRONG_ANGLE = 0.3, np.radians(20)
-# A feature that has no penalty, but bounds the score: what the pose's own covariance allows.
-MAX_LOG_ODDS = "max_log_odds"
 # The `source` of errors that were measured against afpose's own labels.
 MODEL_LABELLED = "model-labelled frames"
 
@@ -43,8 +41,7 @@ class LogisticWeights(Record):
     def log_odds(self, features: Mapping[str, float]) -> float:
         if missing := self.penalties.keys() - features.keys():
             raise ModelError(f"the score needs features that are not measured: {sorted(missing)}")
-        penalty = sum(features[name] * x for name, x in self.penalties.items())
-        return min(self.intercept - penalty, features.get(MAX_LOG_ODDS, np.inf))
+        return self.intercept - sum(features[name] * x for name, x in self.penalties.items())
 
 
 class CovarianceModel(Record):

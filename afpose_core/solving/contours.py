@@ -20,12 +20,15 @@ FINEST_UNIT, NOISE = 0.006, 2.0
 WINDOWS = (1.8, 1.3, 1.0)
 # What the edges get wrong together: sideways and all around in units, then in tilt and in roll.
 SHARED_ERROR = np.array([1.0, 0.4, 0.025, 0.012])
+# In diameters: how far a whole outline typically is from its middle.
+OUTLINE_RADIUS = 1 / 3
 
 
 def shared_error(centre: Array, unit: float, diameter: float) -> Array:
     """Return the covariance of what the edges of an object at `centre` get wrong together."""
     # An outline that is a little too large all around is an object that is too near.
-    deviations = SHARED_ERROR * (unit, unit * float(np.linalg.norm(centre)) / (diameter / 3), 1, 1)
+    nearer = unit * float(np.linalg.norm(centre)) / (OUTLINE_RADIUS * diameter)
+    deviations = SHARED_ERROR * (unit, nearer, 1, 1)
     return along_the_ray(centre, deviations**2)
 
 
@@ -59,8 +62,11 @@ class Contours:
         if not (seen := camera.contains(ends, margin=-1).all(axis=0)).any():
             return None
         edges, likelihoods = find_edges(observation.image, pixels[seen], across[seen])
-        shared = shared_error(pose.translation, unit, diameter)
         points, outward = points[seen], outward[seen]
+        # A small part of the outline has less leverage on the distance, and averages fewer errors.
+        spread = float(np.sqrt(pixels[seen].var(axis=0).sum())) * distance / camera.fx
+        extent = diameter * np.clip(spread / (OUTLINE_RADIUS * diameter), 0.1, 1) ** 1.5
+        shared = shared_error(pose.translation, unit, extent)
         return cls(pose.inverse().apply(points), points, outward, edges, likelihoods, unit, shared)
 
     def agreement(self, pose: Pose) -> Array:

@@ -11,10 +11,9 @@ from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.modalities.correspondences import WithCalibrationError
 from afpose_core.inference.neural.refiner import Correspondences
 from afpose_core.inference.shape import render
-from afpose_core.models.error_model import MAX_LOG_ODDS, WRONG_DIAMETERS
 from afpose_core.observation import Observation
 from afpose_core.solving.contours import Contours
-from afpose_core.solving.covariances import along_the_ray, calibration_covariance, log_odds_within
+from afpose_core.solving.covariances import along_the_ray, calibration_covariance
 from afpose_core.solving.shading import compare_shading
 from afpose_core.solving.solver import Belief, Linearised, fuse, solve
 
@@ -51,9 +50,7 @@ class ContourModality:
         }
         if shading := _shading(observation, body, belief.pose, crop):
             belief = solve([belief, shading.with_shared_error(contours.shared)], belief.pose)
-        final = _widened(belief, prior)
-        features[MAX_LOG_ODDS] = log_odds_within(final.covariance, WRONG_DIAMETERS * body.diameter)
-        updated = hypothesis.with_term("contours", final, features)
+        updated = hypothesis.with_term("contours", _widened(belief, prior), features)
         return replace(updated, influence=belief.covariance @ prior.information)
 
 

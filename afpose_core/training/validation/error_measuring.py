@@ -22,7 +22,6 @@ from afpose_core.inference.neural.refiner import BodyRefiner, Correspondences
 from afpose_core.inference.score import conditions
 from afpose_core.models.error_model import (
     DIRECTIONS,
-    MAX_LOG_ODDS,
     MODEL_LABELLED,
     ErrorModel,
     ViewpointTable,
@@ -43,7 +42,7 @@ from afpose_core.training.validation.hard_cases import Case
 MIN_RESULTS, MIN_PHOTOGRAPHS = 20, 10
 VIEWPOINTS, BIAS_FRAMES = 3000, 120
 # The residuals tell a photograph from a render far better than a wrong pose from a right one.
-UNFITTED = {"normalised_residual", "contour_residual", MAX_LOG_ODDS}
+UNFITTED = {"normalised_residual", "contour_residual"}
 # Shares of the error at which a pose is wrong.
 BOUNDS = np.array([1, 0.7, 0.5, 0.35])
 

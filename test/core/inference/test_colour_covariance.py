@@ -7,7 +7,9 @@ from scipy.special import expit
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.models.error_model import MODEL_LABELLED
 from afpose_core.models.storage import SavedModel
+from afpose_core.observation import Observation
 from afpose_core.solving.covariances import log_odds_within
+from afpose_core.solving.solver import Belief
 from support import DEMO_MODEL
 from support.scenes import eye, on_table, photograph
 from support.synthetic import CAMERA, PART
@@ -37,6 +39,18 @@ def test_a_radius_of_two_standard_deviations_holds_95_percent():
     covariance = np.diag([0, 0, 0.01**2, 1, 1, 1])
     assert expit(log_odds_within(covariance, 0.0196)) == pytest.approx(0.95, abs=1e-4)
     assert 30 < log_odds_within(covariance, 10) < np.inf
+
+
+def test_a_score_without_contours_is_bound_by_the_covariance_too():
+    estimator = PoseEstimator.load(DEMO_MODEL, meshes={"bracket": None})
+    image, _ = photograph(eye(), [on_table()])
+    (found,) = estimator.locate(Observation(image, CAMERA)).accepted
+    vague = Belief.from_covariance(
+        found.pose, np.diag([1e-9, 1e-9, 0.25, 1, 1, 1]) * PART.diameter**2
+    )
+    assert found.score > 0.9
+    scored = estimator.pipeline.scorers["bracket"].scored(replace(found, belief=vague))
+    assert scored.score == pytest.approx(0.83, abs=0.01)
 
 
 def test_a_score_is_no_higher_than_its_covariance_allows(monkeypatch):
