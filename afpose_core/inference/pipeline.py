@@ -108,9 +108,8 @@ class Pipeline:
             is_steady = "depth" in first.evidence or (
                 "contours" in first.evidence and first.crops[0].is_clear
             )
-            if (is_steady and score > FURTHER_CROPS_UP_TO) or score < min(
-                FURTHER_CROPS_FROM, min_score
-            ):
+            is_settled = is_steady and score > FURTHER_CROPS_UP_TO
+            if is_settled or score < min(FURTHER_CROPS_FROM, min_score):
                 return first
         if crops := self.refiners[first.body.name].reframed(observation, first.crops[0]):
             return self.fit(observation, replace(proposal, crops=tuple(crops)))
