@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-import rclpy
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
@@ -13,6 +12,7 @@ from afpose_ros.jobs.evaluate import EvaluateJob, finish, run_evaluate
 from afpose_ros.nodes.live_scoring import LiveScoring
 from afpose_ros.nodes.process.parameters import declare_parameters
 from afpose_ros.nodes.process.running import INTERRUPTED, destroying, run_node
+from afpose_ros.nodes.process.stopping import spin_until_stopped
 from afpose_ros.parameters.jobs import EvaluateParameters
 
 NAME = "afpose_evaluate"
@@ -27,7 +27,7 @@ def _score_live(node: Any, job: EvaluateJob) -> dict[str, Any]:
         node.get_logger().info(
             f"Scoring {job.sources.estimate_topic}. Press Ctrl-C for the results"
         )
-        rclpy.spin(node)
+        spin_until_stopped(node)
     return finish(job, scoring.evaluation())
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
-import rclpy
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
@@ -25,6 +24,7 @@ from afpose_ros.nodes.pose.requests import Answer, LocateRequest, Reply
 from afpose_ros.nodes.pose.warm_up import warm_up_node
 from afpose_ros.nodes.process.parameters import declare_parameters
 from afpose_ros.nodes.process.running import destroying, run_node
+from afpose_ros.nodes.process.stopping import spin_until_stopped
 from afpose_ros.parameters.pose_node import PoseParameters
 from afpose_ros.streaming import OutputFrame
 
@@ -200,7 +200,7 @@ def _run() -> None:
         for transition in (node.trigger_configure, node.trigger_activate):
             if node.settings.autostart and transition() != TransitionCallbackReturn.SUCCESS:
                 raise node.fault or RuntimeError(f"{transition.__name__} failed")
-        rclpy.spin(node)
+        spin_until_stopped(node)
 
 
 def main() -> None:

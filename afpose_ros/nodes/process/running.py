@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from afpose_core.private_folders import is_writable, private_folder
 from afpose_ros.nodes.process.dds import use_large_shared_memory
 from afpose_ros.nodes.process.parameters import usage
 from afpose_ros.nodes.process.shared_memory import track_shared_memory
+from afpose_ros.nodes.process.stopping import interrupt_on_signals, is_stopping
 from afpose_ros.parameters.declaration import Parameters
 
 USER_ERROR, INTERRUPTED = 2, 130
@@ -51,13 +51,6 @@ def _ensure_log_folder() -> None:
         os.environ["ROS_LOG_DIR"] = str(folder)
 
 
-def _interrupt(*_: object) -> None:
-    """Stop once. Under launch, Ctrl-C arrives twice, and the second must not break the clean-up."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt
-
-
 def run_node(
     name: str,
     work: Callable[[], None],
@@ -69,8 +62,7 @@ def run_node(
     if {"-h", "--help"} & set(sys.argv):
         print(usage(Path(sys.argv[0]).stem, parameters))
         return
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    interrupt_on_signals()
     use_large_shared_memory()
     track_shared_memory()
     _ensure_log_folder()
@@ -86,7 +78,7 @@ def run_node(
         sys.exit(interrupted_status)
     except (RuntimeError, SystemError):
         # An interrupt that lands inside a compiled extension comes out as one of these.
-        if signal.getsignal(signal.SIGTERM) is not signal.SIG_IGN:
+        if not is_stopping():
             raise
         sys.exit(interrupted_status)
     except (AfposeError, OSError, ParameterException) as error:
