@@ -116,7 +116,7 @@ setup(
     },
     entry_points={
         "console_scripts": [
-            "afpose = afpose_ros.cli.main:main",
+            "afpose = afpose_ros.cli.main:executable",
             "pose_node = afpose_ros.nodes.executables:pose_node",
             "inpaint_node = afpose_ros.nodes.executables:inpaint_node",
             "evaluate_node = afpose_ros.nodes.executables:evaluate_node",

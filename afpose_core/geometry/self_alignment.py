@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numba
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from afpose_core.arrays import Array, Mask
 from afpose_core.geometry.mesh import Mesh
@@ -103,7 +103,9 @@ class SampledSurface:
         low, nearest, *_ = self._grid
         cells = _cell_numbers(self._points, low, nearest.shape)
         sums = [
-            ndimage.uniform_filter(np.bincount(cells, channel, nearest.size).reshape(nearest.shape))
+            scipy.ndimage.uniform_filter(
+                np.bincount(cells, channel, nearest.size).reshape(nearest.shape)
+            )
             for channel in (*colours.T, np.ones(len(cells)))
         ]
         *channels, counts = (total.ravel()[cells] for total in sums)
@@ -134,7 +136,7 @@ def _lookup_grid(points: Array) -> Grid:
     shape = tuple(((points.max(axis=0) + MARGIN - low) / CELL).astype(int) + 1)
     cells, sample = _cell_numbers(points, low, shape), np.full(shape, -1)
     sample.ravel()[cells] = np.arange(len(points))
-    nearest = ndimage.distance_transform_edt(sample < 0, None, False, True)
+    nearest = scipy.ndimage.distance_transform_edt(sample < 0, None, False, True)
     starts = np.append(0, np.cumsum(np.bincount(cells, minlength=sample.size)))
     return low, sample[tuple(nearest)], np.argsort(cells), starts
 

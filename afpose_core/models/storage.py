@@ -11,7 +11,9 @@ import safetensors.numpy
 
 from afpose_core.arrays import Array
 from afpose_core.errors import ModelError, SettingsError
+from afpose_core.files.cached_results import cached_result
 from afpose_core.files.documents import read_json, reading, write_json
+from afpose_core.files.inputs import note_input
 from afpose_core.files.meshes import read_mesh, write_mesh
 from afpose_core.geometry import Mesh
 from afpose_core.geometry.body import Body
@@ -89,8 +91,13 @@ class SavedModel:
         return self.folder / f"mesh_{self.manifest.names.index(name)}.ply"
 
     def mesh(self, name: str) -> Mesh | None:
-        path = self.mesh_path(name)
-        return read_mesh(path, units="m") if path.is_file() else None
+        """The mesh is cached, since importing the library that reads it slows every start."""
+        if not (path := self.mesh_path(name)).is_file():
+            return None
+        files = [one for one in (path, path.with_suffix(".png")) if one.is_file()]
+        for file in files:
+            note_input(file)
+        return cached_result("meshes", files, lambda: read_mesh(path, units="m"))
 
     def bodies(self, meshes: Mapping[str, Mesh | None]) -> dict[str, Body]:
         """Return the objects whose size is known. `meshes`, by name, replace the folder's own."""

@@ -8,7 +8,7 @@ import fast_simplification
 import numpy as np
 from scipy.spatial import KDTree
 
-from afpose_core.arrays import image_size
+from afpose_core.arrays import Array, image_size
 from afpose_core.geometry import Mesh
 
 MAX_TRIANGLES, MAX_TEXTURE_SIDE = 12_000, 1024
@@ -21,12 +21,12 @@ def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
     if len(mesh.faces) <= triangles * (1 if mesh.texture is None else 4):
         return mesh
     # Edges collapse only where triangles share vertices, which STL files and texture seams do not.
-    welded, inverse = np.unique(mesh.vertices, axis=0, return_inverse=True)
+    welded, inverse = _distinct(mesh.vertices)
     # The algorithm's thresholds are absolute, and suit a mesh of about unit size.
     scale = float(np.ptp(mesh.bounds, axis=0).max())
     with _ONE_AT_A_TIME:
         vertices, faces = fast_simplification.simplify(
-            (welded - mesh.centre) / scale, inverse.reshape(-1)[mesh.faces], target_count=triangles
+            (welded - mesh.centre) / scale, inverse[mesh.faces], target_count=triangles
         )
     vertices = vertices * scale + mesh.centre
     if mesh.colours is None and mesh.guessed is None:
@@ -36,6 +36,15 @@ def simplified(mesh: Mesh, *, triangles: int = MAX_TRIANGLES) -> Mesh:
         None if one is None else one[nearest] for one in (mesh.colours, mesh.guessed)
     )
     return Mesh(vertices, faces.astype(np.int64), colours, guessed=guessed)
+
+
+def _distinct(points: Array) -> tuple[Array, Array]:
+    """Return what `np.unique` does for rows and their inverse, several times as quickly."""
+    ordered = points[order := np.lexsort(points.T[::-1])]
+    is_new = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    inverse = np.empty(len(points), np.int64)
+    inverse[order] = is_new.cumsum() - 1
+    return ordered[is_new], inverse
 
 
 def with_small_texture(mesh: Mesh) -> Mesh:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from afpose_core.arrays import Array
 from afpose_core.geometry import Pose
@@ -103,5 +103,6 @@ def _distances(centres: Array, expected: Array) -> Array:
 
 
 def _assigned(costs: Array, gate: float) -> dict[int, int]:
-    rows, columns = linear_sum_assignment(np.minimum(costs, gate) ** 2)
+    # SciPy imports this slow module on first use, which a single frame never comes to.
+    rows, columns = scipy.optimize.linear_sum_assignment(np.minimum(costs, gate) ** 2)
     return {int(r): int(c) for r, c in zip(rows, columns, strict=True) if costs[r, c] < gate}

@@ -1,6 +1,6 @@
 import sys
 
-from afpose_ros.cli.main import main
+from afpose_ros.cli.main import executable
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(executable())

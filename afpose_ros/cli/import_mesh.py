@@ -22,6 +22,7 @@ def run(arguments: Namespace) -> None:
     check_output(arguments.out, overwrite=arguments.overwrite)
     parts = load_parts(arguments)
     with staged_output(arguments.out, overwrite=arguments.overwrite) as staged:
-        import_meshes(parts, staged)
+        # Reading the meshes back checks them, and caches them for the model's first start.
+        import_meshes(parts, staged).bodies({})
     print("\n".join(map(describe_part, parts)))
     print(f"Wrote {arguments.out}. It needs depth.")

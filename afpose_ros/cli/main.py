@@ -1,6 +1,7 @@
 """Choosing a subcommand, and turning a user's mistake into one line."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -37,8 +38,26 @@ COMMANDS = {
 NETWORK_BOUND = ("predict", "evaluate", "label", "explain", "audit", "bench", "demo")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def main(argv: Sequence[str]) -> int:
+    return _run(_parse(list(argv)))
+
+
+def executable() -> int:
+    """Do what `main` does, in a process that ends with it.
+
+    Searching the libraries' objects for garbage, while they load and again at exit, would add half
+    a second to every command.
+    """
+    gc.disable()
+    arguments = _parse(sys.argv[1:])
+    gc.freeze()
+    gc.enable()
+    status = _run(arguments)
+    gc.freeze()
+    return status
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name need not be valid in the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -57,8 +76,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             # Before Python 3.13, argparse takes a list such as -0.2,0.1 for an unknown option.
             command._negative_number_matcher = re.compile(r"-\.?\d")
-            command.set_defaults(run=module.run)
-    arguments = parser.parse_args(words)
+            command.set_defaults(run=module.run, is_network_bound=name in NETWORK_BOUND)
+    return parser.parse_args(words)
+
+
+def _run(arguments: argparse.Namespace) -> int:
     libraries = [logging.getLogger(name) for name in ("afpose_core", "afpose_ros")]
     handler = logging.StreamHandler()
     for library in libraries:
@@ -67,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         library.propagate = False
     try:
         with guarding_inputs(_inputs(arguments)), ExitStack() as stack:
-            if words[0] in NETWORK_BOUND:
+            if arguments.is_network_bound:
                 from afpose_core.hardware import single_threaded_helpers
 
                 stack.enter_context(single_threaded_helpers())

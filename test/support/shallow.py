@@ -7,7 +7,7 @@ that network. A Dask worker can preload it.
 import sys
 
 from afpose_core.networks import efficientnet, efficientpose
-from afpose_ros.cli.main import main
+from afpose_ros.cli.main import executable
 
 STAGES = ((3, 1, 8, 1, 2), (3, 1, 16, 2, 2), (3, 1, 24, 1, 2), (3, 1, 32, 1, 2))
 SCALING = efficientpose.SCALINGS[0]._replace(width=16, cells=1, head_depth=2)
@@ -25,4 +25,4 @@ def dask_setup(worker):
 
 if __name__ == "__main__":
     make_shallow()
-    sys.exit(main())
+    sys.exit(executable())

@@ -12,12 +12,12 @@ import numpy as np
 
 from afpose_core.arrays import Array
 from afpose_core.comparison.frame import DenseFrame
+from afpose_core.files.cached_results import cached_result
 from afpose_core.geometry import Pose
 from afpose_core.geometry.body import Body
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.proposers.candidates import Candidates
 from afpose_core.inference.proposers.narrowing import pixels_out_of_reach, sought_bodies
-from afpose_core.inference.proposers.template_cache import cached_templates
 from afpose_core.inference.select import Selection
 from afpose_core.inference.shape import surface_points
 from afpose_core.matching import FramePyramid, Templates, TemplateSearch
@@ -97,6 +97,10 @@ class TemplateProposer:
         for move in moves[np.argsort(-merits)[:2]]:
             start = Pose(centred.rotation, centred.translation + move)
             yield Hypothesis.from_depth_pose(body, start, is_expected=True)
+
+
+def cached_templates(body: Body) -> Templates:
+    return cached_result("templates", body, lambda: Templates.from_body(body))
 
 
 def _pauses[Result](steps: Steps[Result]) -> Generator[Sequence[Hypothesis], None, Result]:

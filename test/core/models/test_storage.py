@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,7 +12,10 @@ import trimesh
 from afpose_core import PoseEstimator
 from afpose_core.datasets import KnownObject
 from afpose_core.errors import AfposeError
+from afpose_core.files.images import write_image
+from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Mesh
+from afpose_core.geometry.mesh import Texture
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.modalities.correspondences import calibrated
 from afpose_core.models.conversions import import_meshes
@@ -20,6 +24,7 @@ from afpose_core.models.storage import SavedModel
 from afpose_core.observation import Observation
 from afpose_core.solving.solver import Belief
 from afpose_core.training.validation.precision import survives_bfloat16
+from afpose_ros.cli.main import main
 from support import CAT_MODEL, DEMO_MODEL, PAPER_MODEL, REPOSITORY
 from support.poses import assert_near, pose_of
 from support.scenes import eye, on_table, photograph
@@ -179,3 +184,29 @@ def test_a_very_fine_mesh_is_stored_lighter_and_keeps_its_size(tmp_path):
     stored = import_meshes([part], tmp_path / "model").mesh("ball")
     assert len(stored.faces) <= 100_000 < len(mesh.faces)
     assert np.linalg.norm(stored.vertices, axis=1) == pytest.approx(0.05, abs=1e-5)
+
+
+def test_a_cached_mesh_follows_its_file_and_its_texture(tmp_path):
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(0, 255, (2, 8, 8, 3), np.uint8)
+    texture = Texture(first, rng.random((len(PART.mesh.vertices), 2)))
+    model = import_meshes([replace(PART, mesh=replace(PART.mesh, texture=texture))], tmp_path / "m")
+    path = model.mesh_path(PART.name)
+    assert np.array_equal(model.mesh(PART.name).texture.image, first)
+    write_image(path.with_suffix(".png"), second)
+    assert np.array_equal(model.mesh(PART.name).texture.image, second)
+    write_mesh(path, Mesh(2 * PART.mesh.vertices, PART.mesh.faces), units="m")
+    assert model.mesh(PART.name).diameter == pytest.approx(2 * PART.mesh.diameter)
+
+
+def test_a_model_that_was_just_imported_starts_without_the_mesh_library(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    write_mesh(mesh := tmp_path / "part.stl", PART.mesh, units="m")
+    assert main(["import-mesh", str(mesh), "--units", "m", "--out", str(tmp_path / "m")]) == 0
+    program = f"""
+import sys
+from afpose_core import PoseEstimator
+assert len(PoseEstimator.load({str(tmp_path / "m")!r}).body("part").mesh.faces)
+assert "trimesh" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from afpose_core.files import cached_results
 from afpose_core.files.cache import cache_folder, read_cached, trim_cached, write_cached
 from afpose_core.files.fingerprints import fingerprint
 from afpose_core.geometry.body import Body
 from afpose_core.geometry.symmetry_text import parse_symmetries
-from afpose_core.inference.proposers import template_cache
-from afpose_core.inference.proposers.template_cache import cached_templates
+from afpose_core.inference.proposers.templates import cached_templates
 from afpose_core.matching import Templates
 from afpose_core.synthetic.solids import box
 
@@ -44,7 +44,7 @@ def test_another_mesh_symmetry_or_source_makes_them_again(made, monkeypatch):
     cached_templates(BODY)
     cached_templates(replace(BODY, mesh=replace(MESH, vertices=MESH.vertices * (1, 1, 0.9))))
     cached_templates(replace(BODY, symmetries=parse_symmetries(["x:2"], MESH)))
-    monkeypatch.setattr(template_cache, "source_digest", lambda: "another release")
+    monkeypatch.setattr(cached_results, "source_digest", lambda: "another release")
     cached_templates(BODY)
     assert len(made) == 4
 
