@@ -1,9 +1,12 @@
 """95% confidence intervals over frames. SciPy's statistics are slow to import, so that waits."""
 
+import math
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 
 from afpose_core.arrays import Array
 
+Z_95 = NormalDist().inv_cdf(0.975)
 RESAMPLES = 2000
 # Resampling fewer values than this only repeats them.
 MIN_VALUES = 5
@@ -11,9 +14,9 @@ MIN_VALUES = 5
 
 def share_interval(count: int, total: int) -> list[float]:
     """Return Wilson's interval, which stays wide when a few frames all agree."""
-    from scipy.stats import binomtest
-
-    return [float(limit) for limit in binomtest(count, total).proportion_ci(method="wilson")]
+    middle, reach = count + Z_95**2 / 2, Z_95 * math.sqrt(count - count**2 / total + Z_95**2 / 4)
+    low, high = ((middle + side * reach) / (total + Z_95**2) for side in (-1, 1))
+    return [low if count else 0.0, high if count < total else 1.0]
 
 
 def bootstrap_interval(

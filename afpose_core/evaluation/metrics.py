@@ -25,7 +25,7 @@ def add(estimate: Pose, truth: Pose, points: Array) -> float:
 
 def add_s(estimate: Pose, truth: Pose, points: Array) -> float:
     """The mean distance from each true point to the nearest estimated one."""
-    return float(nearest_distances(truth.apply(points), estimate.apply(points)).mean())
+    return float(nearest_distances(_placed(truth, points), _placed(estimate, points)).mean())
 
 
 def translation_error(estimate: Pose, truth: Pose) -> float:
@@ -54,7 +54,7 @@ def wrongness(
 
 def projection_error(estimate: Pose, truth: Pose, points: Array, camera: Camera) -> float:
     """The mean distance in the image between each point's two places."""
-    first, second = (camera.project(pose.apply(points)) for pose in (estimate, truth))
+    first, second = (camera.project(_placed(pose, points)) for pose in (estimate, truth))
     return float(_distances(first, second).mean())
 
 
@@ -97,18 +97,23 @@ def _least_maximum(
     bounds = _distances(ours, theirs).reshape(len(rotations), -1).max(axis=1)
     if bounds.min() >= limit:
         return limit
-    ours = seen(estimate.apply(points))
+    ours = seen(_placed(estimate, points))
     for index in np.argsort(bounds):
         if bounds[index] >= limit:
             break
         equivalent = truth @ Pose(rotations[index], translations[index])
-        limit = min(limit, float(_distances(ours, seen(equivalent.apply(points))).max()))
+        limit = min(limit, float(_distances(ours, seen(_placed(equivalent, points))).max()))
     return limit
 
 
 @lru_cache(maxsize=64)
 def _transforms(symmetries: Symmetries) -> tuple[Array, Array]:
     return symmetries.transforms(BOP_SYMMETRY_STEPS)
+
+
+def _placed(pose: Pose, points: Array) -> Array:
+    """Apply a pose. Each coordinate gets a row of memory, on which NumPy is much quicker."""
+    return np.asarray(pose.rotation @ points.T + pose.translation[:, None]).T
 
 
 def _distances(first: Array, second: Array) -> Array:

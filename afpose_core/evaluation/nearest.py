@@ -8,7 +8,7 @@ import numpy as np
 
 from afpose_core.arrays import Array
 
-BLOCK = 32
+BLOCK, UNROLLED = 32, 4
 
 
 def in_compact_blocks(points: Array) -> Array:
@@ -79,13 +79,18 @@ def _may_be_nearer(queries: Array, block: int, boxes: Array, near: int, squares:
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _compare(queries: Array, block: int, points: Array, near: int, squares: Array) -> float:
     """Lower each query's squared distance to that of a block's nearest, and return the largest."""
+    xs, ys, zs, leasts = queries[block, 0], queries[block, 1], queries[block, 2], squares[block]
+    for first in range(0, BLOCK, UNROLLED):
+        # SIMD runs along the queries, which is twice as quick as along the points.
+        for one in range(len(leasts)):
+            least = leasts[one]
+            for step in range(UNROLLED):
+                point = np.uint64(first + step)
+                square = (points[near, 0, point] - xs[one]) ** 2
+                square += (points[near, 1, point] - ys[one]) ** 2
+                least = min(least, square + (points[near, 2, point] - zs[one]) ** 2)
+            leasts[one] = least
     worst = 0.0
-    for one in range(BLOCK):
-        x, y, z = queries[block, 0, one], queries[block, 1, one], queries[block, 2, one]
-        least = squares[block, one]
-        for point in range(BLOCK):
-            square = (points[near, 0, point] - x) ** 2 + (points[near, 1, point] - y) ** 2
-            square += (points[near, 2, point] - z) ** 2
-            least = square if square < least else least
-        squares[block, one], worst = least, max(worst, least)
+    for least in leasts:
+        worst = max(worst, least)
     return worst

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from afpose_core.evaluation.intervals import bootstrap_interval, share_interval
 
@@ -22,3 +23,9 @@ def test_series_are_resampled_by_frame_so_a_constant_ratio_has_no_width():
 def test_equal_values_have_an_interval_and_four_values_have_none():
     assert bootstrap_interval(np.median, [2.0] * 5) == [2, 2]
     assert bootstrap_interval(np.mean, [1, 2, 3, 4]) is None
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 1), (1, 1), (1, 2), (3, 17), (485, 496)])
+def test_a_shares_interval_is_scipys(count, total):
+    expected = binomtest(count, total).proportion_ci(method="wilson")
+    assert share_interval(count, total) == pytest.approx(expected, abs=1e-12)
