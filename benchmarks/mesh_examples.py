@@ -23,7 +23,7 @@ from afpose_core.geometry.symmetry_search import find_symmetries
 from afpose_core.inference.estimator import PoseEstimator
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.proposers.templates import TemplateProposer
-from afpose_core.inference.rivals import is_same, shortfalls
+from afpose_core.inference.rivals import shortfalls
 from afpose_core.inference.score import Scorer, conditions, contest_conditions
 from afpose_core.inference.select import Placement, is_excluded
 from afpose_core.inference.shape import compared
@@ -227,7 +227,7 @@ def fitted_proposals(
         poses = finished(TemplateSearch(pyramid, templates).best_poses(count=count))
         for pose in islice(map(Pose, poses.rotations, poses.centres), count):
             one = estimator.pipeline.fit(observation, Hypothesis.from_depth_pose(body, pose))
-            if not one.reason and not any(is_same(one, other) for other in fitted):
+            if not one.reason and not any(map(one.is_same, fitted)):
                 fitted.append(one)
     return fitted
 

@@ -12,7 +12,6 @@ from afpose_core.inference.diagnosis.causes import Diagnosis
 from afpose_core.inference.diagnosis.inquiry import Inquiry
 from afpose_core.inference.diagnosis.verdict import set_up_fault, without_trials
 from afpose_core.inference.hypothesis import Hypothesis
-from afpose_core.inference.rivals import is_same
 from afpose_core.inference.select import Selection
 from afpose_core.inference.visibility import visible_share
 from afpose_core.observation import Observation
@@ -62,7 +61,7 @@ class Findings:
         """
         selection, others = self.selection, list[Hypothesis]()
         for one in sorted(selection.rejected, key=lambda one: (-one.score, -len(one.evidence))):
-            is_new = one.has_rotation and not any(is_same(one, other) for other in others)
+            is_new = one.has_rotation and not any(map(one.is_same, others))
             if is_new and not selection.excludes(one):
                 others.append(one)
         explained = [one.rejected(rejection(self.inquiry, one).sentence) for one in others]

@@ -77,6 +77,9 @@ class Hypothesis:
     def pose(self) -> Pose:
         return self.belief.pose
 
+    def is_same(self, other: Hypothesis) -> bool:
+        return self.body is other.body and self.body.is_same_pose(self.pose, other.pose)
+
     def with_term(self, name: str, belief: Belief, features: dict[str, float]) -> Hypothesis:
         evidence, features = (*self.evidence, name), self.features | features
         return replace(self, belief=belief, evidence=evidence, features=features)

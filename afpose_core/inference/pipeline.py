@@ -13,7 +13,7 @@ from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.inference.rivals import Contest
 from afpose_core.inference.score import Scorer
-from afpose_core.inference.select import Placement, Selection
+from afpose_core.inference.select import DUPLICATE, Placement, Selection
 from afpose_core.inference.sizes import wrong_sizes
 from afpose_core.observation import Observation
 from afpose_core.steps import Steps, finished
@@ -123,13 +123,15 @@ class Pipeline:
         selection: Selection,
     ) -> Steps[None]:
         """Score a fitted hypothesis, let its rivals compete with it, and select."""
-        lead = self._scored(lead)
+        lead, contest = self._scored(lead), self._contest(observation)
         is_likely = lead.agreement and lead.score >= min(CONTEST_FROM, selection.min_score)
         # A search proposes only open places, but a lost track often slides onto its neighbour.
-        if is_likely and not (lead.is_expected and selection.excludes(lead)):
-            self._select((yield from self._contest(observation).winner(lead, rivals)), selection)
-        else:
+        if not is_likely or (lead.is_expected and selection.excludes(lead)):
             selection.add(lead)
+        elif not lead.is_expected and contest.is_outdone(lead, selection.unsettled):
+            selection.add(lead.rejected(DUPLICATE))
+        else:
+            self._select((yield from contest.winner(lead, rivals)), selection)
 
     def _select(self, winner: Hypothesis, selection: Selection) -> None:
         """Add the winner of a contest, or withhold it if only its rivals stand in its way."""
@@ -142,7 +144,7 @@ class Pipeline:
 
     def _reconsider(self, selection: Selection) -> Steps[None]:
         """Score the contests' winners again, now that more of the frame's parts are known."""
-        winners = [one for one in selection.rejected if one.margin is not None]
+        winners = selection.unsettled
         for one in sorted(winners, key=lambda x: -self.scorers[x.body.name].frame_log_odds(x)):
             yield
             selection.rejected.remove(one)

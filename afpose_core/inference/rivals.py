@@ -9,6 +9,7 @@ from afpose_core.comparison.agreement import Agreement
 from afpose_core.comparison.differences import differences
 from afpose_core.comparison.projection import window_of
 from afpose_core.geometry import Pose
+from afpose_core.geometry.body import Body
 from afpose_core.inference.ambiguity import SimilarPoses
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.score import Scorer, score_shortfall
@@ -18,6 +19,8 @@ from afpose_core.steps import Steps
 
 # A rival that is this far behind before it is fitted, in log odds, is dropped.
 CLEAR_MARGIN = 7.0
+# One of another body that is less far behind than this still has its flips tried.
+NEAR_COPY_MARGIN = 1.5 * CLEAR_MARGIN
 # A pose that scores less than these log odds is also tried upside down, if its readings have a
 # standard deviation from one plane of less than this many diameters.
 SURE_LOG_ODDS, MAX_RELIEF = 5.0, 0.03
@@ -52,6 +55,8 @@ class Contest:
             others = [best]
             best = yield from self._challenged(best, self._flips(best), others)
             entrants = others + [x for x in entrants if not self._is_among(x, others)]
+        for other in self._near_copies(best, [*entrants, *proposals]):
+            best = yield from self._challenged(best, self._flips(other), entrants)
         if self.scorers[best.body.name].log_odds(best) < SURE_LOG_ODDS:
             best = yield from self._challenged(best, overturned(best), entrants, hastily=False)
         rivals = [one for one in (*entrants, best.runner_up) if one is not None and one is not best]
@@ -60,6 +65,15 @@ class Contest:
         is_ambiguous = margins.min(initial=np.inf) < scorer.log_odds(best)
         runner_up = rivals[margins.argmin()] if is_ambiguous else None
         return scorer.scored(replace(best, margin=margin, runner_up=runner_up))
+
+    def is_outdone(self, lead: Hypothesis, winners: Sequence[Hypothesis]) -> bool:
+        """Tell whether a pose is no better than the `winners` of earlier contests for its place.
+
+        Another contest there would meet the same rivals, and leave the place as unsettled.
+        """
+        same_place = [one for one in winners if Placement.from_hypothesis(one).excludes(lead)]
+        best = max(same_place, key=lambda one: one.score, default=None)
+        return best is not None and self._margin(best, lead) > 0
 
     def margin_over(self, fitted: Hypothesis, proposal: Hypothesis, hastily: bool) -> float:
         """Return the log odds of a fitted hypothesis against one proposal of its place.
@@ -96,9 +110,21 @@ class Contest:
                 best = rival if self._margin(best, rival) < 0 else best
         return best
 
-    def _flips(self, fitted: Hypothesis) -> list[Hypothesis]:
-        motions = self.similar[fitted.body.name].near_symmetries
-        return [Hypothesis.from_depth_pose(fitted.body, fitted.pose @ one) for one in motions]
+    def _near_copies(self, best: Hypothesis, rivals: Sequence[Hypothesis]) -> list[Hypothesis]:
+        """Return the first rival of each other body that differs little from the best pose.
+
+        It may have lost only because the feature that tells it apart was turned the wrong way.
+        """
+        copies: dict[Body, Hypothesis] = {}
+        for one in rivals:
+            is_new = one.body is not best.body and one.body not in copies
+            if is_new and (one.agreement or self._margin(best, one) < NEAR_COPY_MARGIN):
+                copies[one.body] = one
+        return list(copies.values())
+
+    def _flips(self, start: Hypothesis) -> list[Hypothesis]:
+        motions = self.similar[start.body.name].near_symmetries
+        return [Hypothesis.from_depth_pose(start.body, start.pose @ one) for one in motions]
 
     def _is_among(self, fitted: Hypothesis, others: Sequence[Hypothesis]) -> bool:
         same = self.similar[fitted.body.name].are_the_same
@@ -160,7 +186,3 @@ def shortfalls(first: Hypothesis, second: Hypothesis) -> dict[str, float]:
         # Two prints are compared less surely than two sides of one.
         features["other_print_differs"], features["print_differs"] = features["print_differs"], 0.0
     return {"other_print_differs": 0.0} | features
-
-
-def is_same(first: Hypothesis, second: Hypothesis) -> bool:
-    return first.body is second.body and first.body.is_same_pose(first.pose, second.pose)

@@ -104,6 +104,11 @@ class Selection:
         self.rejected: list[Hypothesis] = []
         self.withheld: list[Hypothesis] = []
 
+    @property
+    def unsettled(self) -> list[Hypothesis]:
+        """The winners of contests that were rejected all the same."""
+        return [one for one in self.rejected if one.margin is not None]
+
     def excludes(self, hypothesis: Hypothesis) -> bool:
         return is_excluded(hypothesis, self.placed)
 

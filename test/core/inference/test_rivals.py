@@ -2,6 +2,9 @@
 
 import json
 import re
+from dataclasses import replace
+from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import trimesh
@@ -12,6 +15,7 @@ from afpose_core.files.meshes import write_mesh
 from afpose_core.geometry import Mesh
 from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.rivals import Contest, overturned
+from afpose_core.inference.select import Selection
 from afpose_core.models.conversions import import_meshes
 from afpose_core.observation import Observation
 from afpose_core.steps import finished
@@ -143,3 +147,45 @@ def test_a_hidden_sockets_flip_is_a_rival_even_if_it_drifts_half_way_back(tmp_pa
     contest = Contest(pipeline.similar, pipeline.scorers, lambda _: fitted(15))
     assert lead.score > 0.9
     assert finished(contest.winner(lead, [])).score < 0.7
+
+
+def test_a_near_copy_that_is_proposed_the_wrong_way_round_still_casts_doubt(tmp_path):
+    plain = blocks(tmp_path, "plain", (-30, -30, 0, 30, 30, 20))
+    sides = [(15, y, 0, 30, y + 20, 20) for y in (-30, 10)]
+    pocketed = blocks(
+        tmp_path, "pocketed", (-30, -30, 0, 15, 30, 20), *sides, (15, -10, 0, 30, 10, 8)
+    )
+    estimator = PoseEstimator(import_meshes([plain, pocketed], tmp_path / "model"))
+    pipeline, above = estimator.pipeline, eye(0, 1.55)
+    pocket_down = pose_of((180, 0, 0), (0, 0, 0.02))
+    image, depth = photograph(above, [pocket_down], mesh=pocketed.mesh)
+    fit = partial(pipeline.fit, Observation.from_image(image, CAMERA, depth=depth))
+    lead, pocket_up = (
+        Hypothesis.from_depth_pose(body, body.centred(above @ on_table()))
+        for body in estimator.bodies.values()
+    )
+    lead = pipeline.scorers["plain"].scored(fit(lead))
+    contest = Contest(pipeline.similar, pipeline.scorers, fit)
+    assert lead.score > 0.9
+    assert finished(contest.winner(lead, [pocket_up])).score < 0.9
+
+
+def test_an_unsettled_place_is_contested_again_only_by_a_better_pose(tmp_path):
+    part = notched(tmp_path)
+    estimator = PoseEstimator(import_meshes([part], tmp_path / "model"))
+    body, places = estimator.body("slab"), [on_table(-0.06), on_table(0.06)]
+    image, depth = photograph(eye(), places, mesh=part.mesh)
+    right, beside, turned = (
+        Hypothesis.from_depth_pose(body, body.centred(eye() @ place))
+        for place in (*places, on_table(-0.06, 0, np.pi))
+    )
+
+    def contests(*leads):
+        proposer = Mock(needs_depth=True, is_slow=True)
+        proposer.propose.return_value = [[lead] for lead in leads]
+        pipeline, selection = replace(estimator.pipeline, proposers=[proposer]), Selection([], 1.0)
+        finished(pipeline.search(Observation.from_image(image, CAMERA, depth=depth), selection))
+        return len(selection.unsettled)
+
+    assert contests(right, turned, turned, turned) == 1
+    assert contests(turned, right) == contests(right, beside) == 2
