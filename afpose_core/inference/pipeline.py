@@ -13,7 +13,7 @@ from afpose_core.inference.hypothesis import Hypothesis
 from afpose_core.inference.neural.refiner import BodyRefiner
 from afpose_core.inference.rivals import Contest
 from afpose_core.inference.score import Scorer
-from afpose_core.inference.select import DUPLICATE, Placement, Selection
+from afpose_core.inference.select import Placement, Selection
 from afpose_core.inference.sizes import wrong_sizes
 from afpose_core.observation import Observation
 from afpose_core.steps import Steps, finished
@@ -128,9 +128,7 @@ class Pipeline:
         # A search proposes only open places, but a lost track often slides onto its neighbour.
         if not is_likely or (lead.is_expected and selection.excludes(lead)):
             selection.add(lead)
-        elif not lead.is_expected and contest.is_outdone(lead, selection.unsettled):
-            selection.add(lead.rejected(DUPLICATE))
-        else:
+        elif lead.is_expected or not contest.is_outdone(lead, selection.unsettled):
             self._select((yield from contest.winner(lead, rivals)), selection)
 
     def _select(self, winner: Hypothesis, selection: Selection) -> None:
